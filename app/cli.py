@@ -1,7 +1,9 @@
 """The `trueward` program. Commands import what they need when they run, to keep it quick."""
 
+import atexit
 import gc
 import logging
+import os
 import sys
 from io import TextIOWrapper
 
@@ -41,8 +43,17 @@ program.add_typer(replays, name="replay")
 program.add_typer(simulations, name="simulate")
 
 
-def main() -> None:
+def _tune_process() -> None:
     gc.set_threshold(100_000)  # Imports and batches make many objects, and hardly any cycles.
+    atexit.register(gc.freeze)  # Or leaving would take a last look at every one.
+    # Once glibc has freed a block this large, it keeps a batch's buffers for the next (mallopt(3)).
+    bytes(31 * 2**20)
+    # Our matrices are small, and spare threads spin while they wait for the next.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def main() -> None:
+    _tune_process()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may be ASCII.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from trueward.agents.fraud import controls, inspection, records, versions
+from trueward.agents.fraud import book, controls, inspection, packing, records, versions
 from trueward.agents.fraud.labels import read_label
 from trueward.agents.fraud.operations import operation
 from trueward.agents.fraud.overview import overview
@@ -96,11 +96,11 @@ class Desk:
 
 
 def _scan(store: Store, shard: int, cursor: int, entity: bytes) -> tuple[int, list[str]]:
-    cursor, found = store.scan(Table(records.RECORDS.name, shard), cursor, _SCANNED_PER_STEP)
+    cursor, found = store.scan(Table(book.RECORDS.name, shard), cursor, _SCANNED_PER_STEP)
     return cursor, [
         id_.decode()
         for id_, record in found.items()
         if entity in record
         and record[0] == records.SCORED
-        and entity in records.entity_bytes(record)
+        and entity in packing.entity_bytes(record)
     ]

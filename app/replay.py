@@ -6,19 +6,19 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import compress
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from trueward.agents.fraud.held_book import HeldBook, Numbers
 from trueward.agents.fraud.labels import read_label
 from trueward.agents.fraud.operations import operation
 from trueward.agents.fraud.policy import ByCapacity
 from trueward.agents.fraud.processor import TRANSACTIONS, FraudProcessor
-from trueward.agents.fraud.records import NO_LABEL, RECORDS, Heads
+from trueward.agents.fraud.records import NO_LABEL, Heads
 from trueward.agents.fraud.scoring import CLOCK_SKEW_SECONDS, CONFLICT
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.transactions import Transactions
@@ -29,7 +29,7 @@ from trueward.streams.errors import Refusal
 from trueward.streams.events import Event, read_fields
 from trueward.streams.files import Chunk, FileError
 from trueward.streams.state import MemoryStore, State
-from trueward.streams.tables import as_list
+from trueward.streams.tables import Column
 
 REMEMBERED_ROWS = 100_000
 """A repeated id is recognised at least this far back."""
@@ -64,10 +64,16 @@ class Scored(NamedTuple):
 class _Pending:
     """Labels not yet revealed. `due` rises, in rows or seconds as the delay is."""
 
-    ids: list[bytes]
+    numbers: Numbers
     labels: NDArray[np.int8]
     due: NDArray[np.float64]
     scored_at: float
+
+    def pop(self, position: float) -> tuple[Numbers, NDArray[np.int8]]:
+        n = np.searchsorted(self.due, position, side="right")
+        popped = self.numbers[:n], self.labels[:n]
+        self.numbers, self.labels, self.due = self.numbers[n:], self.labels[n:], self.due[n:]
+        return popped
 
 
 class Replay:
@@ -79,8 +85,9 @@ class Replay:
 
     def __init__(self, settings: FraudSettings, entity_key: bytes, delay: LabelDelay) -> None:
         self.store = MemoryStore()
+        self.book = HeldBook(len(settings.entities))
         self._processor = FraudProcessor(
-            settings, entity_key, self.store, self.store.shards, in_step=True
+            settings, entity_key, self.store, self.store.shards, in_step=True, book=self.book
         )
         self._processor.learning.attended = False
         self._delay = delay
@@ -164,28 +171,23 @@ class Replay:
             due = clock + self._delay.seconds
         else:
             due = np.arange(1.0, len(ids) + 1) + self._rows + self._delay.rows
-        self._pending.append(_Pending(ids, labels, due, self._now))
+        self._pending.append(_Pending(self.book.numbers_of(ids), labels, due, self._now))
         self._rows += len(ids)
 
     def _catch_up(self, position: float) -> None:
-        revealed: dict[bytes, int] = {}
+        parts = []
         while self._pending and (oldest := self._pending[0]).due[0] <= position:
-            n = int(np.searchsorted(oldest.due, position, side="right"))
-            pairs = zip(oldest.ids[:n], oldest.labels[:n].tolist(), strict=True)
-            revealed.update(compress(pairs, (oldest.labels[:n] != NO_LABEL).tolist()))
-            oldest.ids, oldest.labels, oldest.due = (
-                oldest.ids[n:],
-                oldest.labels[n:],
-                oldest.due[n:],
-            )
-            if not oldest.ids:
+            parts.append(oldest.pop(position))
+            if not len(oldest.due):
                 self._pending.popleft()
         state, labelling = self._state(), self._processor.labelling
-        # Only the repeat of a long-forgotten transaction can have lost its record.
-        stored = state.get(RECORDS, list(revealed))
-        if ids := list(compress(revealed, stored)):
-            values, found = list(compress(revealed.values(), stored)), list(filter(None, stored))
-            labelling.join(ids, found, values, [self._now] * len(ids), state)
+        if parts:
+            numbers, labels = map(np.concatenate, zip(*parts, strict=True))
+            # Only the repeat of a long-forgotten transaction can have lost its record.
+            usable = (labels != NO_LABEL) & self.book.holds(numbers)
+            numbers, labels = _last_of_each(numbers[usable], labels[usable])
+            labelling.join(found := self.book.take(numbers), labels, self._now, state)
+            self.book.put(numbers, found.heads)
         while self._maturity and labelling.mature(state):
             pass
         self.store.commit(state.writes)
@@ -196,14 +198,12 @@ class Replay:
             self._pending[0].scored_at if self._pending else math.inf,
             self._now - (self._maturity or 0),
         )
-        state = self._state()
         while len(self._steps) > 1:
             (_, scored_at), (end, _) = self._steps[0], self._steps[1]
             if scored_at >= needed_from or self._rows - end < REMEMBERED_ROWS:
                 break
             self._steps.popleft()
-            self._processor.scoring.forget(state, scored_at)
-        self.store.commit(state.writes)
+            self.book.forget(self._state(), scored_at)
 
     def _state(self) -> State:
         return State(self.store, self.store.shards, self._now)
@@ -212,8 +212,7 @@ class Replay:
         reader, columns = self._processor.scoring.reader, chunk.columns
         if columns:
             with suppress(Refusal):
-                labels = as_list(columns["label"])
-                return reader.read_columns(columns), np.fromiter(map(_label, labels), np.int8)
+                return reader.read_columns(columns), _read_labels(columns["label"])
         # Row by row, which also finds the line at fault in a table.
         events = [Event(TRANSACTIONS, body, math.nan) for body in chunk.events()]
         batch, refusals = reader.read(events)
@@ -248,9 +247,21 @@ class Replay:
         return clock
 
 
+def _last_of_each(numbers: Numbers, labels: NDArray[np.int8]) -> tuple[Numbers, NDArray[np.int8]]:
+    if (np.diff(numbers) > 0).all():
+        return numbers, labels
+    latest = dict(zip(numbers.tolist(), labels.tolist(), strict=True))
+    return np.array(list(latest)), np.array(list(latest.values()), np.int8)
+
+
 def _read_optional_label(value: object) -> int:
     missing = value is None or value == "" or value != value
     return NO_LABEL if missing else read_label(value)
 
 
-_label = lru_cache(maxsize=64)(_read_optional_label)
+def _read_labels(column: Column) -> NDArray[np.int8]:
+    """Each distinct value is read once."""
+    if isinstance(column, np.ndarray):
+        distinct, places = np.unique(column, return_inverse=True)
+        return np.array(list(map(_read_optional_label, distinct.tolist())), np.int8)[places]
+    return np.fromiter(map(cache(_read_optional_label), column), np.int8)

@@ -60,7 +60,7 @@ async def serve(
         parts = await (_worker if settings.kafka else _embedded)(settings, stack)
         engine, relay = parts.engine, Relay(parts.engine.store, parts.engine)
         warm_up()
-        _tune_memory()
+        gc.freeze()
 
         def health() -> str | None:
             stalled = time.monotonic() - parts.last_progress() > settings.stall_timeout
@@ -172,13 +172,6 @@ async def _listening(app: web.Application, settings: Settings) -> AsyncIterator[
             address.write_text(url)
             stack.callback(address.unlink, missing_ok=True)
         yield url
-
-
-def _tune_memory() -> None:
-    gc.freeze()
-    gc.set_threshold(100_000)  # A batch makes many objects and no cycles.
-    # Once glibc has freed a block this large, it keeps a batch's buffers for the next (mallopt(3)).
-    bytes(31 * 2**20)
 
 
 async def _until_ready(engine: Engine, running: asyncio.Task[None]) -> None:

@@ -1,11 +1,16 @@
 """Compiled steps that assemble feature rows."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from trueward.models.rows import CATEGORY_CODES, LARGEST_NUMBER, Rows, starts_of
+from trueward.models.runs import gather, scatter
 from trueward.models.strategic.fields import scramble
+
+_LAST_PLACE = 0xFFFF
 
 
 def compact(
@@ -15,28 +20,25 @@ def compact(
 
     Also returns a digest of each row at full precision, whatever the order of its cells.
     """
-    starts, keys, values, digests = _compact(starts, keys, numbers + 0.0)  # -0.0 becomes 0.0.
+    starts, keys, values, digests = _compact(starts, keys, numbers)
     return Rows(starts, keys, values), digests
 
 
-def cells_of(
-    starts: NDArray[np.int64], chosen: NDArray[np.intp]
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """For some of the runs that `starts` marks out: their new starts, and their old positions."""
-    lengths = starts[chosen + 1] - starts[chosen]
-    new_starts = starts_of(lengths)
-    return new_starts, np.arange(new_starts[-1]) + np.repeat(
-        starts[chosen] - new_starts[:-1], lengths
-    )
+def of_rows(
+    per_cell: NDArray[Any], starts: NDArray[np.int64], chosen: NDArray[np.intp]
+) -> NDArray[Any]:
+    """The entries that belong to some of the rows that `starts` marks out."""
+    firsts = starts[chosen]
+    return gather(per_cell, firsts, starts[chosen + 1] - firsts)
 
 
 def take(rows: Rows, chosen: NDArray[np.intp]) -> Rows:
-    if len(chosen) and (np.diff(chosen) == 1).all():
-        starts = rows.starts[chosen[0] : chosen[-1] + 2]
-        run = slice(starts[0], starts[-1])
-        return Rows(starts - starts[0], rows.keys[run].copy(), rows.values[run].copy())
-    starts, positions = cells_of(rows.starts, chosen)
-    return Rows(starts, rows.keys[positions], rows.values[positions])
+    starts, keys, values = rows
+    return Rows(
+        starts_of(starts[chosen + 1] - starts[chosen]),
+        of_rows(keys, starts, chosen),
+        of_rows(values, starts, chosen),
+    )
 
 
 def stacked(parts: list[Rows]) -> Rows:
@@ -46,13 +48,13 @@ def stacked(parts: list[Rows]) -> Rows:
 
 
 def side_by_side(left: Rows, right: Rows) -> Rows:
-    return Rows(
-        left.starts + right.starts,
-        _interleave(left.starts, left.keys, right.starts, right.keys),
-        _interleave(
-            left.starts, left.values.view(np.uint32), right.starts, right.values.view(np.uint32)
-        ).view(np.float32),
-    )
+    starts = left.starts + right.starts
+    keys, values = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
+    for part, firsts in ((left, starts[:-1]), (right, left.starts[1:] + right.starts[:-1])):
+        places = firsts * keys.itemsize, np.diff(part.starts) * keys.itemsize
+        scatter(keys.view(np.uint8), *places, part.keys)
+        scatter(values.view(np.uint8), *places, part.values)
+    return Rows(starts, keys, values)
 
 
 def column(rows: Rows, key: int) -> NDArray[np.float64]:
@@ -80,22 +82,25 @@ def run_starts(
 
 
 @njit(cache=True)
-def strongest(
-    starts: NDArray[np.int64], effects: NDArray[np.float32], count: int
+def strongest_four(
+    starts: NDArray[np.int64], effects: NDArray[np.float32]
 ) -> tuple[NDArray[np.uint16], NDArray[np.float32]]:
     """The places in each row of its largest effects, and those effects. Spare ones are zero."""
-    places = np.zeros((len(starts) - 1, count), np.uint16)
-    largest = np.zeros((len(starts) - 1, count), np.float32)
+    places = np.zeros((len(starts) - 1, 4), np.uint16)
+    largest = np.zeros((len(starts) - 1, 4), np.float32)
+    bits = effects.view(np.uint32)
     for row in range(len(starts) - 1):
-        for cell in range(starts[row], starts[row + 1]):
-            rank = count
-            while rank and abs(effects[cell]) > abs(largest[row, rank - 1]):
-                rank -= 1
-                if rank + 1 < count:
-                    places[row, rank + 1] = places[row, rank]
-                    largest[row, rank + 1] = largest[row, rank]
-            if rank < count:
-                places[row, rank], largest[row, rank] = cell - starts[row], effects[cell]
+        a = b = c = d = 0
+        for place in range(starts[row + 1] - starts[row]):
+            # Size above place, in one integer, so that they are sorted with no branch.
+            new = (bits[starts[row] + place] & 0x7FFFFFFF) << 16 | _LAST_PLACE - place
+            a, new = max(a, new), min(a, new)
+            b, new = max(b, new), min(b, new)
+            c, d = max(c, new), max(d, min(c, new))
+        for rank, kept in enumerate((a, b, c, d)):
+            if kept > _LAST_PLACE:
+                places[row, rank] = place = _LAST_PLACE - (kept & _LAST_PLACE)
+                largest[row, rank] = effects[starts[row] + place]
     return places, largest
 
 
@@ -106,32 +111,16 @@ def _compact(
     new_starts, new_keys = np.zeros_like(starts), np.empty_like(keys)
     values = np.empty(len(keys), np.float32)
     digests = np.zeros(len(starts) - 1, np.uint64)
-    bits = numbers.view(np.uint64)
     kept = 0
     for row in range(len(digests)):
         for cell in range(starts[row], starts[row + 1]):
             key, number = keys[cell], numbers[cell]
             if not np.isnan(number):
-                digests[row] += scramble(scramble(np.uint64(key)) ^ bits[cell])
+                bits = np.float64(number + 0.0).view(np.uint64)  # -0.0 becomes 0.0.
+                digests[row] += scramble(scramble(np.uint64(key)) ^ bits)
                 clipped = min(max(number, -LARGEST_NUMBER), LARGEST_NUMBER)
                 new_keys[kept] = key
                 values[kept] = np.int64(number) % CATEGORY_CODES if key & 1 else clipped
                 kept += 1
         new_starts[row + 1] = kept
     return new_starts, new_keys[:kept], values[:kept], digests
-
-
-@njit(cache=True)
-def _interleave(
-    left_starts: NDArray[np.int64],
-    left: NDArray[np.uint32],
-    right_starts: NDArray[np.int64],
-    right: NDArray[np.uint32],
-) -> NDArray[np.uint32]:
-    joined = np.empty(len(left) + len(right), np.uint32)
-    for row in range(len(left_starts) - 1):
-        for cell in range(left_starts[row], left_starts[row + 1]):
-            joined[cell + right_starts[row]] = left[cell]
-        for cell in range(right_starts[row], right_starts[row + 1]):
-            joined[cell + left_starts[row + 1]] = right[cell]
-    return joined

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Sequence
 
 from msgspec import msgpack
 
@@ -22,7 +23,7 @@ class Agenda:
     def __init__(self, name: str, store: Store, shards: Shards) -> None:
         self._queues = {shard: _Queue(Table(name, shard), store) for shard in sorted(shards.owned)}
 
-    def add(self, state: State, keys: list[bytes]) -> None:
+    def add(self, state: State, keys: Sequence[bytes]) -> None:
         for shard, group in enumerate(spread(keys, keys, state.shards.count)):
             if group:
                 self._queues[shard].push(state, group)

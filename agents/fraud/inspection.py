@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from trueward.agents.fraud import backlog, controls, deciding, records, versions
+from trueward.agents.fraud import backlog, book, controls, deciding, packing, records, versions
 from trueward.agents.fraud.field_names import names_by_key
 from trueward.agents.fraud.policy import ByCapacity
 from trueward.agents.fraud.settings import FraudSettings
@@ -89,27 +89,24 @@ def explain(settings: FraudSettings, store: Store, shard_count: int, id_: str) -
 
 
 def _explain_all(
-    settings: FraudSettings, store: Store, shard_count: int, ids: list[bytes]
+    settings: FraudSettings, store: Store, shard_count: int, asked: list[bytes]
 ) -> dict[bytes, Facts]:
-    ids, scored = records.stored_as(records.SCORED, ids, store)
-    heads, rows, _, kept = records.unpack(scored, store)
-    places = {record: row for row, record in enumerate(kept)}
-    names = names_by_key(store, range(shard_count)) if kept else {}
+    stored = book.stored_as(records.SCORED, asked, store)
+    ids, heads, _, rows, _, packed = packing.unpack(*stored, store)
+    names = names_by_key(store, range(shard_count)) if ids else {}
     overrides = {n: controls.override_name(store, n) for n in {*heads["override"].tolist()} if n}
     explained = {}
-    for id_, record in zip(ids, scored, strict=True):
-        if (row := places.get(record)) is not None:
-            cells = slice(rows.starts[row], rows.starts[row + 1])
-            texts = iter(records.texts_of(record, cells.stop - cells.start))
-            values = [
-                (_name(names, key), next(texts) if key & 1 else float(f"{value:.7g}"))
-                for key, value in zip(rows.keys[cells].tolist(), rows.values[cells], strict=True)
-            ]
-            [decision] = records.decisions_of([id_], heads[row : row + 1])
-            facts = msgspec.structs.asdict(decision) | _facts(heads[row], record, values, settings)
-            if override := overrides.get(heads[row]["override"]):
-                facts["reasons"].insert(0, {"rule": override})
-            explained[id_] = facts
+    for row, decision in enumerate(records.decisions_of(ids, heads)):
+        cells = slice(rows.starts[row], rows.starts[row + 1])
+        texts = iter(packing.texts_of(packed[row], cells.stop - cells.start))
+        values = [
+            (_name(names, key), next(texts) if key & 1 else float(f"{value:.7g}"))
+            for key, value in zip(rows.keys[cells].tolist(), rows.values[cells], strict=True)
+        ]
+        facts = msgspec.structs.asdict(decision) | _facts(heads[row], packed[row], values, settings)
+        if override := overrides.get(heads[row]["override"]):
+            facts["reasons"].insert(0, {"rule": override})
+        explained[ids[row]] = facts
     return explained
 
 
@@ -123,7 +120,7 @@ def _facts(
         else (field, value)
         for field, value in values
     ]
-    hashes = records.rows_as_bytes(np.frombuffer(records.entity_bytes(record), np.uint64))
+    hashes = records.rows_as_bytes(np.frombuffer(packing.entity_bytes(record), np.uint64))
     known = len(hashes) == len(settings.entities)
     fields = settings.entities if known else [f"entity {n + 1}" for n in range(len(hashes))]
     masks = {f: MASK_PREFIX + h.hex() for f, h in zip(fields, hashes, strict=True) if any(h)}

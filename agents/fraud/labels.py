@@ -6,12 +6,14 @@ from contextlib import suppress
 import msgspec
 import numpy as np
 from msgspec import msgpack
+from numpy.typing import NDArray
 
-from trueward.agents.fraud import metrics, records
+from trueward.agents.fraud import metrics, packing, records
 from trueward.agents.fraud.backlog import REVIEWS, Backlog
+from trueward.agents.fraud.book import RECORDS, Book, stored_as
 from trueward.agents.fraud.entities import EntityHistory
 from trueward.agents.fraud.learning import Learning
-from trueward.agents.fraud.records import EARLY_LABEL, NO_LABEL, RECORDS, SCORED, Heads
+from trueward.agents.fraud.records import EARLY_LABEL, NO_LABEL, SCORED, Records
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.models import history
 from trueward.streams.agenda import Agenda
@@ -87,7 +89,9 @@ class Labelling:
         shards: Shards,
         learning: Learning,
         entities: EntityHistory,
+        book: Book,
     ) -> None:
+        self.book = book
         self._settings = settings
         self._learning = learning
         self._entities = entities
@@ -124,7 +128,7 @@ class Labelling:
         joined, stored, early, unseen = [], [], set(), []
         for label, record in zip(latest.values(), state.get(RECORDS, list(latest)), strict=True):
             if record and record[0] == SCORED:
-                joined.append(label)
+                joined.append(label.id)
                 stored.append(record)
                 continue
             early.add(label.id)
@@ -135,20 +139,22 @@ class Labelling:
         self._early.add(state, unseen)
         state.count(metrics.LABELS["early"], len(early))
         if joined:
-            ids, values = [label.id for label in joined], [label.value for label in joined]
-            self.join(ids, stored, values, [label.event.received for label in joined], state)
+            found = packing.unpack(joined, stored, state)
+            theirs = list(map(latest.__getitem__, found.ids))
+            values = np.array([label.value for label in theirs], np.int8)
+            self.join(found, values, np.array([label.event.received for label in theirs]), state)
+            self.book.save(found, state)
         return early
 
     def join(
         self,
-        ids: Sequence[bytes],
-        stored: Sequence[bytes],
-        values: Sequence[int],
-        received: Sequence[float],
+        found: Records,
+        values: NDArray[np.int8],
+        received: NDArray[np.float64] | float,
         state: State,
     ) -> None:
-        """Label distinct scored transactions. Of two labels, the one sent last stands."""
-        heads = records.heads_of(stored)
+        """Label distinct records, in their heads. Of two labels, the one sent last stands."""
+        heads = found.heads
         previous = heads["label"].copy()
         heads["label"] = np.where(received >= heads["labelled_at"], values, previous)
         heads["labelled_at"] = np.maximum(received, heads["labelled_at"])
@@ -159,36 +165,36 @@ class Labelling:
         if self._learning.attended:
             is_review = heads["decision"] == records.DECISIONS.index(records.REVIEW)
             reviewed = np.flatnonzero(first & is_review).tolist()
-            self.reviews.remove(
-                [ids[i] for i in reviewed], heads["ticket"][reviewed].tolist(), state
-            )
-        if heads["entity_count"].any():
+            tickets = heads["ticket"][reviewed].tolist()
+            self.reviews.remove([found.ids[i] for i in reviewed], tickets, state)
+        if found.entities.size:
             changes = history.of_labels(heads["time"], heads["label"], previous)
-            changes = np.repeat(changes, heads["entity_count"], axis=0)
-            self._entities.merge(records.entities_of(stored), changes, state)
-        self._settle(
-            ids, stored, heads, np.where(heads["maturing"], NO_LABEL, heads["label"]), state
-        )
+            changes = np.repeat(changes, found.entities.shape[1], axis=0)
+            self._entities.merge(found.entities.ravel(), changes, state)
+        self._teach(found, np.where(heads["maturing"], NO_LABEL, heads["label"]), state)
 
     def mature(self, state: State) -> bool:
         """Teach the transactions that have come of age. True if there were any."""
         window = self._settings.maturity
         scored_by = state.now - (window or 0)
-        due = self.maturing.take(state, scored_by)
-        ids, stored, heads = records.scored_by(scored_by, due, state)
-        if ids:
+        if due := self.maturing.take(state, scored_by):
+            found = self.book.find(due, state)
+            # An id that was erased may have been sent again.
+            found = found.take(np.flatnonzero(found.heads["scored_at"] <= scored_by))
+            heads = found.heads
             heads["maturing"] = False
             # A declined transaction had no chance to go bad, so its silence says nothing.
             went_through = heads["decision"] != records.DECISIONS.index(records.DECLINE)
             honest = (heads["label"] == NO_LABEL) & went_through & (window is not None)
             state.count(metrics.LABELS["matured"], honest.sum())
-            self._settle(ids, stored, heads, np.where(honest, 0, heads["label"]), state)
+            self._teach(found, np.where(honest, 0, heads["label"]), state)
+            self.book.save(found, state)
         return bool(due)
 
     def give_up_waiting(self, state: State) -> bool:
         """Dead-letter the labels whose transactions never came. True if any were due."""
         due = self._early.take(state, state.now - self._settings.early_label_wait)
-        ids, stored = records.stored_as(EARLY_LABEL, due, state)
+        ids, stored = stored_as(EARLY_LABEL, due, state)
         refusal = Refusal(
             "id", "no such transaction came within early_label_wait, or it has expired"
         )
@@ -198,18 +204,11 @@ class Labelling:
         state.count(metrics.LABELS["expired"], len(ids))
         return bool(due)
 
-    def _settle(
-        self,
-        ids: Sequence[bytes],
-        stored: Sequence[bytes],
-        heads: Heads,
-        truth: Heads,
-        state: State,
-    ) -> None:
-        """Store the new heads, and teach each truth that the model has not been told."""
+    def _teach(self, found: Records, truth: NDArray[np.int8], state: State) -> None:
+        """Teach each truth that the model has not been told, and note that in the heads."""
+        heads = found.heads
         news = np.flatnonzero((truth != NO_LABEL) & (truth != heads["learned"]))
-        lessons = heads[news]
-        lessons["label"] = heads["learned"][news] = truth[news]
+        lessons = found.take(news)
+        lessons.heads["label"] = heads["learned"][news] = truth[news]
         heads["learned_in"][news] = (self._learning.live.version + 1) % records.SHORT_NUMBERS
-        self._learning.teach(records.with_heads([stored[i] for i in news.tolist()], lessons), state)
-        state.put(RECORDS, zip(ids, records.with_heads(stored, heads), strict=True))
+        self._learning.teach(lessons, state)

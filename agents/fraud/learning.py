@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.agents.fraud import metrics, records, versions
+from trueward.agents.fraud import metrics, packing, records, versions
 from trueward.agents.fraud.activity import Activity
 from trueward.agents.fraud.controls import InForce
 from trueward.agents.fraud.policy import Shadow
@@ -110,13 +110,17 @@ class Learning:
         self.live.skip(discarded, state)
         self.save_version(cause, state)
 
-    def teach(self, examples: Sequence[bytes], state: State) -> None:
+    def teach(self, lessons: records.Records, state: State) -> None:
         """Learn from records whose `label` is to replace what was `learned`."""
         if not self._writer:
-            for example in examples:
+            for example in packing.repack(lessons):
                 state.send(LEARNER_SHARD, Event(EXAMPLE, example, state.now))
-        elif examples:
-            self._learn(records.unpack(examples, state), state)
+        elif len(lessons.heads):
+            self._learn(lessons, state)
+
+    def receive(self, examples: Sequence[Event], state: State) -> None:
+        nameless = [b""] * len(examples)
+        self.teach(packing.unpack(nameless, [e.body for e in examples], state), state)
 
     def store_models(self, state: State) -> None:
         for stored in self._models():
@@ -145,8 +149,8 @@ class Learning:
     def _models(self) -> list[StoredModel]:
         return [self.live, self.shadow] if self.shadow else [self.live]
 
-    def _learn(self, unpacked: records.Unpacked, state: State) -> None:
-        heads, rows, slopes, kept = unpacked
+    def _learn(self, taught: records.Records, state: State) -> None:
+        _, heads, entities, rows, slopes, _ = taught
         lessons = Examples(
             rows=rows,
             slopes=slopes,
@@ -167,9 +171,7 @@ class Learning:
             lost = stored.has_skipped(learned_in)
             stored.model.sample.take_back(lessons.seeds[lost], lessons.previous[lost])
             theirs = lessons._replace(previous=np.where(lost, records.NO_LABEL, lessons.previous))
-            stored.model.learn(
-                theirs, members, state.now, lambda row: records.entity_bytes(kept[row])
-            )
+            stored.model.learn(theirs, members, state.now, lambda row: entities[row].tobytes())
             if self.attended:
                 stored.publish(state)
             if self._in_step:

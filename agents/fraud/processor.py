@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from trueward.agents.fraud import seeding
+from trueward.agents.fraud.book import Book, StoredBook
 from trueward.agents.fraud.entities import ENTITY_CHANGES, EntityHistory
 from trueward.agents.fraud.labels import Labelling
 from trueward.agents.fraud.learning import EXAMPLE, Learning
@@ -40,12 +41,14 @@ class FraudProcessor:
         shards: Shards,
         *,
         in_step: bool = False,
+        book: Book | None = None,
     ) -> None:
         """With `in_step`, no work is left to another thread, so a run can be repeated exactly."""
         self.settings = settings
         self.learning = Learning(settings, store, shards, in_step=in_step)
         self.entities = EntityHistory(settings.entities, store, shards)
-        self.labelling = Labelling(settings, store, shards, self.learning, self.entities)
+        book = book or StoredBook(store, shards)
+        self.labelling = Labelling(settings, store, shards, self.learning, self.entities, book)
         self.scoring = Scoring(
             settings, entity_key, store, shards, self.learning, self.entities, self.labelling
         )
@@ -85,7 +88,7 @@ class FraudProcessor:
         if kind == seeding.SEED_ENTITIES:
             return [seeding.plant_entities(event, self.entities, state) for event in events]
         if kind == EXAMPLE:
-            self.learning.teach([event.body for event in events], state)
+            self.learning.receive(events, state)
         else:
             self.entities.receive(events, state)
         return [seeding.DONE] * len(events)

@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from trueward.agents.fraud import metrics, records
+from trueward.agents.fraud import book, metrics, packing, records
 from trueward.agents.fraud.backlog import LET_THROUGH, Backlog
 from trueward.agents.fraud.controls import Controls
 from trueward.agents.fraud.deciding import Deciding
@@ -14,17 +14,16 @@ from trueward.agents.fraud.field_names import FieldNames
 from trueward.agents.fraud.labels import Label, Labelling
 from trueward.agents.fraud.learning import Learning
 from trueward.agents.fraud.policy import ByCapacity
-from trueward.agents.fraud.records import LAYOUTS, NO_LABEL, RECORDS, SCORED, Heads
+from trueward.agents.fraud.records import NO_LABEL, SCORED, Heads, Records
 from trueward.agents.fraud.rules import Vocabulary
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.transactions import TransactionReader, Transactions
 from trueward.models import cells
 from trueward.models.rows import Rows, number_key
 from trueward.models.strategic import Scored
-from trueward.streams.agenda import Agenda
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
-from trueward.streams.state import Answer, Shards, State, Store, Table
+from trueward.streams.state import Answer, Shards, State, Store
 from trueward.streams.tables import encode_each
 
 DECISIONS_TOPIC = "decisions"
@@ -34,7 +33,6 @@ CLOCK_SKEW_SECONDS = 120
 
 _SCORE_DECIMALS = 10
 _REVIEW = records.DECISIONS.index(records.REVIEW)
-_ERASED = b"erased"
 
 
 class Scoring:
@@ -55,10 +53,8 @@ class Scoring:
         self._settings = settings
         self._entities = entities
         self._labelling = labelling
-        self._retained = Agenda("retained", store, shards)
-        self._retained_layouts = Agenda("retained-layouts", store, shards)
+        self._book = labelling.book
         self._let_through = Backlog(LET_THROUGH, store, shards)
-        self._has_erased = any(store.get(_notes(s), [_ERASED])[0] for s in shards.owned)
         self.adopt_controls(store)
 
     def adopt_controls(self, store: Store, state: State | None = None) -> None:
@@ -102,54 +98,41 @@ class Scoring:
 
     def decide(self, batch: Transactions, state: State) -> tuple[Heads, list[int]]:
         """The head of each id's record, and the positions of bodies that conflict with theirs."""
-        stored = state.get(RECORDS, batch.ids)
-        pairs = zip(batch.ids, stored, strict=True) if any(stored) else ()
-        known = {id_: record for id_, record in pairs if record}
+        known, size = self._book.look_up(batch.ids, state), len(batch.ids)
         early = [Label.unpack(known.pop(id_)) for id_, r in list(known.items()) if r[0] != SCORED]
         fresh = batch
-        if known or len(set(batch.ids)) < len(stored):
-            firsts = dict(zip(reversed(batch.ids), reversed(range(len(stored))), strict=True))
+        if known or len(set(batch.ids)) < size:
+            firsts = dict(zip(reversed(batch.ids), reversed(range(size)), strict=True))
             fresh = batch.take(sorted(i for id_, i in firsts.items() if id_ not in known))
-        heads, scored = self._score(fresh, state) if fresh.ids else (records.heads_of([]), [])
+        heads = self._score(fresh, state) if fresh.ids else np.zeros(0, records.HEAD)
         if early:
             self._labelling.accept(early, state)
         if fresh is batch:
             return heads, []
-        known.update(zip(fresh.ids, scored, strict=True))
-        heads = records.heads_of([known[id_] for id_ in batch.ids])
+        known.update(zip(fresh.ids, records.rows_as_bytes(heads), strict=True))
+        heads = packing.heads_of([known[id_] for id_ in batch.ids])
         conflicts = np.flatnonzero(heads["fingerprint"] != batch.fingerprints).tolist()
-        repeats = len(heads) - len(scored) - len(conflicts)
+        repeats = size - len(fresh.ids) - len(conflicts)
         state.count(metrics.TRANSACTIONS["refused"], len(conflicts))
         state.count(metrics.TRANSACTIONS["repeated"], repeats)
         return heads, conflicts
 
     def forget(self, state: State, scored_by: float) -> bool:
         """Delete some of the records made no later than a time. True if there were any."""
-        due = self._retained.take(state, scored_by)
-        layouts = self._retained_layouts.take(state, scored_by)
-        # Until something has been erased, no record need be read to know that it is due.
-        expired = records.scored_by(scored_by, due, state)[0] if self._has_erased else due
-        state.delete(RECORDS, expired)
-        state.delete(LAYOUTS, layouts)
         queued = [b.expire(state, scored_by) for b in (self._labelling.reviews, self._let_through)]
-        return bool(due or layouts or any(queued))
+        return self._book.forget(state, scored_by) or any(queued)
 
     def erase(self, ids: list[bytes], state: State) -> int:
         """Delete transactions. Returns how many there were."""
-        ids, stored = records.stored_as(SCORED, ids, state)
-        heads = records.heads_of(stored)
+        ids, heads = book.erase(ids, state)
         for backlog, entered in (
             (self._labelling.reviews, heads["decision"] == _REVIEW),
             (self._let_through, heads["let_through"]),
         ):
             backlog.remove(list(compress(ids, entered)), heads["ticket"][entered].tolist(), state)
-        state.delete(RECORDS, ids)
-        for shard in set(map(state.shards.of, ids)):
-            state.put(_notes(shard), [(_ERASED, b"1")])
-            self._has_erased = True
         return len(ids)
 
-    def _score(self, batch: Transactions, state: State) -> tuple[Heads, list[bytes]]:
+    def _score(self, batch: Transactions, state: State) -> Heads:
         rows, times, settings = batch.rows, batch.times, self._settings
         if settings.entities:
             amounts = cells.column(rows, number_key(settings.amount))
@@ -163,11 +146,10 @@ class Scoring:
         if self.learning.attended or isinstance(self.controls.policy.thresholds, ByCapacity):
             self.learning.activity.note_decisions(heads, state)
 
-        packed, layouts = records.pack(heads, batch.entities, rows, batch.texts, scored, state)
-        state.put(LAYOUTS, layouts.items())
-        state.put(RECORDS, zip(batch.ids, packed, strict=True))
-        self._retained.add(state, batch.ids)
-        self._retained_layouts.add(state, list(layouts))
+        heads["kind"], heads["entity_count"] = SCORED, batch.entities.shape[1]
+        heads["scored_at"] = min(max(state.now, 0), records.SHORT_NUMBERS - 1)
+        made = Records(batch.ids, heads, batch.entities, rows, scored.slopes)
+        self._book.add(made, batch.texts, scored.effects, state)
         if settings.maturity:
             self._labelling.maturing.add(state, batch.ids)
 
@@ -175,7 +157,7 @@ class Scoring:
         for decision, n in zip(records.DECISIONS, np.bincount(heads["decision"]), strict=False):
             state.count(metrics.DECISIONS[decision], n)
         state.count(metrics.OVERRIDES, int(np.count_nonzero(heads["override"])))
-        return heads, packed
+        return heads
 
     def _judge(self, batch: Transactions, rows: Rows, state: State) -> tuple[Heads, Scored]:
         serving, deciding = self.learning.serving, self._deciding
@@ -214,7 +196,3 @@ class Scoring:
         ):
             if chosen:
                 heads["ticket"][chosen] = backlog.add([ids[i] for i in chosen], state)
-
-
-def _notes(shard: int) -> Table:
-    return Table("transaction-notes", shard)

@@ -47,7 +47,7 @@ class Transactions:
         """The transactions at these positions, which must be in rising order."""
         if len(positions) == len(self.ids):
             return self
-        chosen = np.asarray(positions, np.intp)
+        chosen = np.fromiter(positions, np.intp, len(positions))
         return Transactions(
             list(map(self.ids.__getitem__, positions)),
             self.times[chosen],

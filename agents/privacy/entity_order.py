@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from trueward.agents.fraud import records
+from trueward.agents.fraud import packing
 from trueward.streams.state import State, Store, Table
 
 _HASH_BYTES = 8
@@ -34,7 +34,7 @@ def hash_in(record: bytes, places: dict[int, int | None]) -> bytes | None:
     """None if the record lacks the field, or its place is not certain."""
     if (place := places.get(record[1])) is None:
         return None
-    found = records.entity_bytes(record)[_HASH_BYTES * place : _HASH_BYTES * (place + 1)]
+    found = packing.entity_bytes(record)[_HASH_BYTES * place : _HASH_BYTES * (place + 1)]
     return found if any(found) else None
 
 

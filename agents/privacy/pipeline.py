@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from trueward.agents.crowd.shelf import Shelf
-from trueward.agents.fraud import records
+from trueward.agents.fraud import book, packing, records
 from trueward.agents.privacy import stored_reports
 from trueward.agents.privacy.entity_order import hash_in, note_order, places_of
 from trueward.agents.privacy.running import Running
@@ -90,7 +90,7 @@ class Continual:
         return busy
 
     def see_fraud(self, _: Sequence[Event], __: list[Answer], state: State) -> None:
-        if not self._is_noted and state.writes.get(records.RECORDS):
+        if not self._is_noted and state.writes.get(book.RECORDS):
             note_order(self._entities, state)
             self._is_noted = True
         watching = [*self._of_transactions, *(running.series for running in self._running())]
@@ -167,17 +167,17 @@ class Continual:
 
 def _changed_records(state: State) -> dict[str, list[bytes]]:
     """The batch's new transactions, and those that it has labelled as fraud."""
-    written = state.writes.get(records.RECORDS, {})
+    written = state.writes.get(book.RECORDS, {})
     scored = {
         id_: record for id_, record in written.items() if record and record[0] == records.SCORED
     }
     if not scored:
         return {}
-    before = dict(zip(*records.stored_as(records.SCORED, list(scored), state.store), strict=True))
+    before = dict(zip(*book.stored_as(records.SCORED, list(scored), state.store), strict=True))
     was, now = (
         {
             i
-            for i, label in zip(t, records.heads_of(list(t.values()))["label"], strict=True)
+            for i, label in zip(t, packing.heads_of(list(t.values()))["label"], strict=True)
             if label == 1
         }
         for t in (before, scored)

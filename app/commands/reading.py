@@ -13,7 +13,7 @@ from trueward.agents.fraud.settings import FraudSettings
 from trueward.streams.files import Chunk, Layout, read_chunks
 
 _CHUNKS_AHEAD = 8
-_SWITCH_SECONDS = 1e-4  # The reader needs the GIL often, and only for a moment.
+_SWITCH_SECONDS = 1e-3  # The reader needs the GIL often, and only for a moment.
 
 
 def fraud_layout(

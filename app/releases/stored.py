@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trueward.agents.crowd.snapshots import decompressed
-from trueward.agents.fraud import controls, records
+from trueward.agents.fraud import book, controls, packing, records
 from trueward.agents.privacy.entity_order import hash_in, places_of
 from trueward.agents.privacy.pipeline import REQUEST
 from trueward.agents.privacy.stored_reports import Reports
@@ -50,7 +50,7 @@ class StoredTransactions:
         as_texts: dict[str, list[Any]] = {name: [] for name in texts}
         size = 0
         for batch in self._batches():
-            size += len(batch.records)
+            size += len(batch.packed)
             for name in numbers:
                 as_numbers[name].append(_numbers(name, batch, shadow))
             for name in texts:
@@ -62,21 +62,21 @@ class StoredTransactions:
             {name: Texts.of(as_cells(values)) for name, values in as_texts.items()},
         )
 
-    def _batches(self) -> Iterator[records.Unpacked]:
+    def _batches(self) -> Iterator[records.Records]:
         store = self.site.store
         for shard in range(store.shard_count):
-            table, cursor, more = Table(records.RECORDS.name, shard), 0, True
+            table, cursor, more = Table(book.RECORDS.name, shard), 0, True
             seen: set[bytes] = set()  # A scan may give a key twice.
             while more:
                 cursor, found = store.scan(table, cursor, _SCANNED_PER_STEP)
-                new = [r for id_, r in found.items() if r[0] == records.SCORED and id_ not in seen]
+                new = {i: r for i, r in found.items() if r[0] == records.SCORED and i not in seen}
                 seen.update(found)
                 more = cursor != 0
                 if new:
-                    yield records.unpack(new, store)
+                    yield packing.unpack(list(new), list(new.values()), store)
 
 
-def _numbers(name: str, batch: records.Unpacked, shadow: int) -> Any:
+def _numbers(name: str, batch: records.Records, shadow: int) -> Any:
     heads = batch.heads
     if name == "label":
         return np.where(heads["label"] == records.NO_LABEL, np.nan, heads["label"])
@@ -87,12 +87,12 @@ def _numbers(name: str, batch: records.Unpacked, shadow: int) -> Any:
     return heads["score"] if name == SCORE else cells.column(batch.rows, number_key(name))
 
 
-def _hashes(batch: records.Unpacked, places: dict[int, int | None]) -> list[str | None]:
-    hashes = (hash_in(record, places) for record in batch.records)
+def _hashes(batch: records.Records, places: dict[int, int | None]) -> list[str | None]:
+    hashes = (hash_in(record, places) for record in batch.packed)
     return [f"keyed-hash:{found.hex()}" if found else None for found in hashes]
 
 
-def _texts(name: str, batch: records.Unpacked, shadow: int) -> list[str]:
+def _texts(name: str, batch: records.Records, shadow: int) -> list[str]:
     starts, keys, _ = batch.rows
     found = [f"{number:.9g}" for number in _numbers(name, batch, shadow).tolist()]
     categories_before = np.append(0, np.cumsum(keys & 1, dtype=np.intp))
@@ -100,7 +100,7 @@ def _texts(name: str, batch: records.Unpacked, shadow: int) -> list[str]:
     for position, row in zip(
         positions, np.searchsorted(starts, positions, "right") - 1, strict=True
     ):
-        own = records.texts_of(batch.records[row], starts[row + 1] - starts[row])
+        own = packing.texts_of(batch.packed[row], starts[row + 1] - starts[row])
         found[row] = own[categories_before[position] - categories_before[starts[row]]]
     return found
 

@@ -15,7 +15,7 @@ from benchmarks.faults import worker
 from benchmarks.faults.traffic import Traffic
 from deploy.kafka.launch import free_port
 from tests.services import RedisServer, Topics, environment, request, wait_for
-from trueward.agents.fraud import records
+from trueward.agents.fraud import book, records
 from trueward.agents.router import KINDS
 from trueward.streams.progress import accept_gap
 from trueward.streams.redis_store import RedisStore
@@ -177,7 +177,7 @@ class Rig(ExitStack):
         self.lost_outputs |= outputs_before - self.whole(worker.OUTPUTS).keys()
         traffic = self.traffic
         recent = [id_.encode() for id_ in list(traffic.transactions)[-2000:]]
-        kept, _ = records.stored_as(records.SCORED, recent, self.store)
+        kept, _ = book.stored_as(records.SCORED, recent, self.store)
         for id_ in map(bytes.decode, set(recent) - set(kept)):
             self.lost_decisions[id_] += 1
             if traffic.answered.pop(id_, None):

@@ -186,5 +186,5 @@ class Mixture:
 def _part(examples: Examples, chosen: NDArray[np.intp]) -> Examples:
     rows, slopes, *_ = examples
     per_row: list[NDArray[Any]] = list(examples[2:])
-    positions = cells.cells_of(rows.starts, chosen)[1]
-    return Examples(cells.take(rows, chosen), slopes[positions], *(a[chosen] for a in per_row))
+    slopes = cells.of_rows(slopes, rows.starts, chosen)
+    return Examples(cells.take(rows, chosen), slopes, *(a[chosen] for a in per_row))

@@ -43,11 +43,25 @@ class CellReader:
         self._delimiter = delimiter
         self._times = TimeReader(layout.date_format)
         self._marks: set[str] | None = None
+        self._plain_fields: list[str] = []  # Those that had only plain numbers in the last chunk.
 
     def read(self, table: Mapping[str, pa.Array], lines: Sequence[int]) -> dict[str, Column]:
         if self._marks is None:
             self._survey({f: c for f, c in table.items() if f not in self._layout.text}, lines)
-        return {field: self._column(field, cells, lines) for field, cells in table.items()}
+        columns = self._cast_together(table)
+        for field, cells in table.items():
+            if field not in columns:
+                columns[field] = self._column(field, cells, lines)
+        return {field: columns[field] for field in table}
+
+    def _cast_together(self, table: Mapping[str, pa.Array]) -> dict[str, Column]:
+        """Each call to Arrow gives up the GIL, and getting it back can cost more than the call."""
+        fields = self._plain_fields
+        numbers = self._cast(pa.concat_arrays([table[f] for f in fields])) if fields else None
+        if numbers is None:
+            fields.clear()
+            return {}
+        return dict(zip(fields, numbers.reshape(len(fields), -1), strict=True))
 
     def _survey(self, table: Mapping[str, pa.Array], lines: Sequence[int]) -> None:
         self._marks = set()
@@ -73,9 +87,10 @@ class CellReader:
                 pc.is_in(cells, pa.array(_NULLS)), None, cells
             ).to_pylist()
             return kept
-        numbers = self._cast(cells)
-        if numbers is None:
-            numbers = self._cast(pc.if_else(_is_missing(cells), None, cells))
+        if (numbers := self._cast(cells)) is not None:
+            self._plain_fields.append(field)
+            return numbers
+        numbers = self._cast(pc.if_else(_is_missing(cells), None, cells))
         return self._mixed(field, cells, lines) if numbers is None else numbers
 
     def _cast(self, cells: pa.Array) -> NDArray[np.float64] | None:

@@ -107,7 +107,8 @@ def _split_by_row(
 def _without_empty_rows(
     columns: list[pa.Array], numbers: Sequence[int]
 ) -> tuple[pa.RecordBatch, Sequence[int]]:
-    trimmed = list(map(pc.utf8_trim_whitespace, columns))
+    cells, size = pc.utf8_trim_whitespace(pa.concat_arrays(columns)), len(numbers)
+    trimmed = [cells.slice(position * size, size) for position in range(len(columns))]
     table = pa.record_batch(trimmed, names=list(map(str, range(len(columns)))))
     if pc.min(pc.binary_length(trimmed[0])).as_py():
         return table, numbers

@@ -8,10 +8,11 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
@@ -19,7 +20,7 @@ from pyarrow import csv as arrow_csv
 from trueward.streams.files.layout import FileError
 
 _FORMULA_STARTS = frozenset("=+-@\t\n")
-_BLOCK_ROWS, _BLOCKS_AHEAD = 4096, 32
+_BLOCK_ROWS, _BLOCKS_AHEAD = 32_768, 4
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
 
@@ -32,6 +33,8 @@ class CsvWriter:
         self._cleanup = ExitStack()
         self._thread = ThreadPoolExecutor(1)
         self._writing: deque[Future[None]] = deque()
+        self._parts: list[Sequence[Any]] = []
+        self._rows = 0
 
     def __enter__(self) -> Self:
         # Renaming over a device or a pipe would replace it, so those are written directly.
@@ -50,7 +53,7 @@ class CsvWriter:
             raise FileError(f"{self._path}: cannot be written: {error.strerror}") from error
         if not direct:
             self._cleanup.callback(self._draft.unlink, missing_ok=True)
-        self.write([self._header])
+        self._write([[name] for name in self._header])
         return self
 
     def write(self, rows: Iterable[Sequence[object]]) -> None:
@@ -60,9 +63,17 @@ class CsvWriter:
 
     def write_columns(self, *columns: Any) -> None:
         """Arrow writes them in another thread, without the GIL, so they must not be changed."""
+        self._parts.append(columns)
+        self._rows += len(columns[0])
+        if self._rows >= _BLOCK_ROWS:
+            self._flush()
+
+    def _flush(self) -> None:
         if len(self._writing) >= _BLOCKS_AHEAD:
             self._writing.popleft().result()
+        columns = list(map(_joined, zip(*self._parts, strict=True)))
         self._writing.append(self._thread.submit(self._write, columns))
+        self._parts, self._rows = [], 0
 
     def _write(self, columns: Sequence[Any]) -> None:
         if text := _as_plain_csv(columns):
@@ -75,10 +86,16 @@ class CsvWriter:
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         with self._cleanup:
             with self._file, self._thread:
+                if self._rows:
+                    self._flush()
                 for block in self._writing:
                     block.result()
             if error_type is None and self._draft != self._target:
                 self._draft.replace(self._target)
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else list(chain(*parts))
 
 
 def _as_plain_csv(columns: Sequence[Any]) -> str | None:

@@ -6,15 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.pipeline import START, Pipeline
+from trueward.agents.fraud.book import RECORDS
 from trueward.agents.fraud.entities import ENTITIES
-from trueward.agents.fraud.records import RECORDS, unpack
+from trueward.agents.fraud.packing import unpack
 from trueward.models import history
 from trueward.models.rows import number_key
 from trueward.streams.durations import DAY
 
 
 def features(pipeline, id_):
-    rows = unpack(pipeline.store.get(RECORDS, [id_.encode()]), pipeline.store).rows
+    rows = unpack([id_], pipeline.store.get(RECORDS, [id_.encode()]), pipeline.store).rows
     values = dict(zip(rows.keys.tolist(), rows.values.tolist(), strict=True))
     return {name: values.get(number_key(f"card.{name}")) for name in history.FEATURES}
 

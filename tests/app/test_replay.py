@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 
 from tests.pipeline import traffic
 from trueward import replay as replay_module
-from trueward.agents.fraud.records import RECORDS
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.cli import program
 from trueward.models.mixture import sample
@@ -134,7 +133,11 @@ def test_memory_is_bounded_by_the_delay_and_not_by_the_file(monkeypatch):
         Chunk(range(1000), 0.0, {"id": [f"{n}-{i}" for i in range(1000)], "label": np.zeros(1000)})
         for n in range(20)
     )
-    assert max(len(replay.store.get_all(RECORDS)) for _ in replay.run(chunks)) < 2 * 500
+    rows, held = 0, []
+    for scored in replay.run(chunks):
+        rows += len(scored.ids)
+        held.append(replay.book.holds(np.arange(rows)).sum())
+    assert 500 < max(held) < 2 * 500
 
 
 def test_seeding_over_a_trained_model_is_refused_before_the_file_is_read(

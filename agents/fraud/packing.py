@@ -1,0 +1,126 @@
+"""Records as the bytes that are stored under their ids.
+
+Those are a `HEAD`, its entities' hashes, its cells' values and its categories' texts. The cells'
+keys and slopes are its *layout*, which is stored once for all in a batch that share it.
+"""
+
+from collections.abc import Sequence
+from itertools import compress, count
+from operator import add
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_digest
+
+from trueward.agents.fraud.features import TEXT_END
+from trueward.agents.fraud.records import HEAD, Heads, Records, rows_as_bytes
+from trueward.models.cells import of_rows, run_starts
+from trueward.models.rows import Rows, starts_of
+from trueward.models.runs import Places, gather, scatter
+from trueward.streams.state import State, Store, Table
+
+LAYOUTS = Table("layouts")
+
+_LAYOUT_CELL = np.dtype([("key", "<u4"), ("slope", "<f4")])
+_HEAD_BYTES = HEAD.itemsize
+_ENTITY_BYTES = 8
+_VALUE_BYTES = 4
+
+
+def pack(records: Records, texts: list[bytes], state: State) -> tuple[list[bytes], list[bytes]]:
+    """Store the layouts. Returns the records' bytes, and the keys of the layouts."""
+    _, heads, entities, rows, _, _ = records
+    layouts = _store_layouts(records, state)
+    fronts = np.full(rows.size, _HEAD_BYTES + _ENTITY_BYTES * entities.shape[1])
+    lengths = _VALUE_BYTES * np.diff(rows.starts)
+    starts = starts_of(fronts + lengths)
+    data = np.empty(starts[-1], np.uint8)
+    both = np.hstack([heads.view(np.uint8).reshape(rows.size, -1), entities.view(np.uint8)])
+    scatter(data, starts[:-1], fronts, both)
+    scatter(data, starts[:-1] + fronts, lengths, rows.values)
+    packed = _split(data, starts)
+    return list(map(add, packed, texts)) if texts else packed, layouts
+
+
+def unpack(ids: Sequence[bytes], packed: Sequence[bytes], source: State | Store) -> Records:
+    """Leaves out any record that is expiring, and whose layout has gone a moment before it."""
+    data, starts = _joined(packed)
+    heads = _heads(data, starts)
+    names, of_records = np.unique(heads["layout"], return_inverse=True)
+    layouts = source.get(LAYOUTS, rows_as_bytes(names))
+    if None in layouts:
+        whole = [layouts[number] is not None for number in of_records]
+        return unpack(list(compress(ids, whole)), list(compress(packed, whole)), source)
+    layout_data, layout_starts = _joined([layout or b"" for layout in layouts])
+    cells, cell_starts = layout_data.view(_LAYOUT_CELL), layout_starts // _LAYOUT_CELL.itemsize
+    sizes = np.diff(cell_starts)[of_records]
+
+    firsts = starts[:-1] + _HEAD_BYTES
+    lengths = _ENTITY_BYTES * heads["entity_count"].astype(np.int64)
+    entities = np.zeros((len(heads), heads["entity_count"].max(initial=0)), np.uint64)
+    places = np.arange(len(heads)) * entities.shape[1] * _ENTITY_BYTES
+    scatter(entities.reshape(-1).view(np.uint8), places, lengths, gather(data, firsts, lengths))
+    values = gather(data, firsts + lengths, _VALUE_BYTES * sizes).view(np.float32)
+    rows = Rows(starts_of(sizes), of_rows(cells["key"], cell_starts, of_records), values)
+    slopes = of_rows(cells["slope"], cell_starts, of_records)
+    return Records(ids, heads, entities, rows, slopes, packed)
+
+
+def repack(records: Records) -> list[bytes]:
+    """The bytes of unpacked records, with their heads as they now are."""
+    data, starts = _joined(records.packed)
+    scatter(data, starts[:-1], np.full(len(records.heads), _HEAD_BYTES), records.heads)
+    return _split(data, starts)
+
+
+def heads_of(packed: Sequence[bytes]) -> Heads:
+    return _heads(*_joined(packed))
+
+
+def entity_bytes(record: bytes) -> bytes:
+    return record[_HEAD_BYTES : _HEAD_BYTES + _ENTITY_BYTES * record[1]]
+
+
+def texts_of(record: bytes, cell_count: int) -> list[str]:
+    """Of its categories, in the order of their cells."""
+    start = _HEAD_BYTES + len(entity_bytes(record)) + _VALUE_BYTES * cell_count
+    return [text.decode() for text in record[start:].split(TEXT_END)[:-1]]
+
+
+def _store_layouts(records: Records, state: State) -> list[bytes]:
+    starts, keys, _ = records.rows
+    # Neighbours mostly share a layout, so only the first of each run is looked at.
+    firsts = run_starts(starts, keys, records.slopes)
+    bounds = starts_of(starts[firsts + 1] - starts[firsts])
+    cells = np.empty(bounds[-1], _LAYOUT_CELL)
+    cells["key"], cells["slope"] = (of_rows(a, starts, firsts) for a in (keys, records.slopes))
+    layouts = _split(cells.view(np.uint8), bounds * _LAYOUT_CELL.itemsize)
+    names = {layout: _layout_name(layout, state) for layout in dict.fromkeys(layouts)}
+    of_runs = np.frombuffer(b"".join(map(names.__getitem__, layouts)), np.uint64)
+    records.heads["layout"] = np.repeat(of_runs, np.diff(firsts, append=len(records.heads)))
+    state.put(LAYOUTS, zip(names.values(), names, strict=True))
+    return list(names.values())
+
+
+def _layout_name(layout: bytes, state: State) -> bytes:
+    """A name of this batch's own, so that it expires with it, in a shard that may be written."""
+    content = layout + state.now.hex().encode()
+    names = (xxh3_64_digest(content, seed) for seed in count())
+    return next(n for n in names if state.shards.of(n) in state.shards.owned)
+
+
+def _heads(data: NDArray[np.uint8], starts: Places) -> Heads:
+    return gather(data, starts[:-1], np.full(len(starts) - 1, _HEAD_BYTES)).view(HEAD)
+
+
+def _joined(parts: Sequence[bytes]) -> tuple[NDArray[np.uint8], Places]:
+    lengths = np.fromiter(map(len, parts), np.int64, len(parts))
+    return np.frombuffer(bytearray().join(parts), np.uint8), starts_of(lengths)
+
+
+def _split(data: NDArray[np.uint8], starts: Places) -> list[bytes]:
+    lengths = np.diff(starts)
+    if len(data) and (lengths == lengths[0]).all():
+        return rows_as_bytes(data.reshape(len(lengths), -1))
+    whole, bounds = data.tobytes(), starts.tolist()
+    return list(map(whole.__getitem__, map(slice, bounds, bounds[1:])))
