@@ -1,9 +1,9 @@
 """Lets several pipelines share one engine, and so one commit."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from operator import attrgetter
+from itertools import chain, groupby, islice
 from typing import Protocol
 
 from trueward.streams import metrics
@@ -16,7 +16,6 @@ KINDS = ("transactions", "labels", "reports", "outcomes", "tasks")
 
 _NOBODY = -1
 _EVENTS = metrics.series(metrics.EVENTS, KINDS)
-_kind = attrgetter("kind")
 
 
 class Pipeline(Processor, Protocol):
@@ -35,9 +34,9 @@ class Router:
         kept = events
         if len(state.shards.owned) < state.shards.count:
             kept = [e for e, a in zip(events, answers, strict=True) if type(a) is not Elsewhere]
-        for kind, count in Counter(map(_kind, kept)).items():
+        for kind, run in _runs(kept):
             if kind in _EVENTS:
-                state.count(_EVENTS[kind], count)
+                state.count(_EVENTS[kind], run.stop - run.start)
         return answers
 
     def tend(self, state: State) -> bool:
@@ -61,13 +60,21 @@ def in_groups(
     process: Callable[[Sequence[Event]], list[Answer]],
 ) -> list[Answer]:
     """Process events a group at a time, the lowest first, and answer in the order they came."""
-    group_of = {kind: group_of_kind(kind) for kind in {event.kind for event in events}}
-    if len(set(group_of.values())) == 1:
+    groups = defaultdict(list)
+    for kind, run in _runs(events):
+        groups[group_of_kind(kind)].append(run)
+    if len(groups) == 1:
         return process(events)
-    groups: defaultdict[int, dict[int, Event]] = defaultdict(dict)
-    for i, event in enumerate(events):
-        groups[group_of[event.kind]][i] = event
-    answers: dict[int, Answer] = {}
-    for _, chosen in sorted(groups.items()):
-        answers.update(zip(chosen, process(list(chosen.values())), strict=True))
-    return [answers[i] for i in range(len(events))]
+    answers: list[Answer] = [b""] * len(events)
+    for _, runs in sorted(groups.items()):
+        theirs = iter(process(list(chain.from_iterable(events[run] for run in runs))))
+        for run in runs:
+            answers[run] = islice(theirs, run.stop - run.start)
+    return answers
+
+
+def _runs(events: Sequence[Event]) -> Iterator[tuple[str, slice]]:
+    """Neighbours are mostly of one kind."""
+    end = 0
+    for kind, run in groupby([event.kind for event in events]):
+        yield kind, slice(end, end := end + len(list(run)))

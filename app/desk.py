@@ -15,7 +15,8 @@ from trueward.agents.fraud.overview import overview
 from trueward.agents.fraud.processor import LABELS
 from trueward.api.routes import Backend
 from trueward.streams.errors import Refusal
-from trueward.streams.state import Shards, Store, Table
+from trueward.streams.shards import Shards
+from trueward.streams.state import Store, Table
 
 _SCANNED_PER_STEP = 2000
 

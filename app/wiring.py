@@ -12,7 +12,8 @@ from trueward.agents.router import Router
 from trueward.agents.vitals import Vitals
 from trueward.pipelines import Pipelines
 from trueward.streams.outbox import DEAD_LETTERS
-from trueward.streams.state import Shards, Store
+from trueward.streams.shards import Shards
+from trueward.streams.state import Store
 
 OUTPUTS = DECISIONS_TOPIC, CONSENSUS_TOPIC, FORECASTS, ALARMS, PRIVATE_TOPIC, DEAD_LETTERS
 

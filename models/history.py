@@ -4,22 +4,31 @@ A window is an exponential decay: an event counts `exp(-age / window)`. Such sum
 any order, so histories gathered by different workers add up to the one a single worker would have.
 """
 
+import math
+
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from trueward.models.compiled import helper, kernel
 
 Floats = NDArray[np.float64]
 
 _WINDOWS = {"1h": 3600.0, "1d": 86400.0, "7d": 7 * 86400.0, "30d": 30 * 86400.0}
 _SECONDS = np.array(list(_WINDOWS.values()))
 _N = len(_WINDOWS)
+_HOUR, _DAY, _WEEK, _MONTH = range(_N)
 
-# A history is two blocks, each a clock followed by sums as they stood at that clock, one for each
-# window. Labels have their own clock (their latest transaction), since they may trail by weeks.
-_SEEN_AT, _COUNT, _PRICED, _AMOUNT = 0, 1, 1 + _N, 1 + 2 * _N
-_LABELLED_AT = 1 + 3 * _N
-_LABELLED, _FRAUD = _LABELLED_AT + 1, _LABELLED_AT + 1 + _N
-WIDTH = _FRAUD + _N
+# A history is two blocks, each a clock followed by sums as they stood at that clock. Labels have
+# their own clock (their latest transaction), since they may trail by weeks.
+_SEEN_AT, _COUNT, _AMOUNT, _PRICED = 0, 1, 5, 9
+_LABELLED_AT, _LABELLED, _FRAUD = 10, 11, 13
+_WINDOW_OF = np.array(
+    [
+        *(-1, *range(_N), *range(_N), _MONTH),
+        *(-1, _DAY, _WEEK, _DAY, _WEEK, _MONTH),
+    ]
+)
+WIDTH = len(_WINDOW_OF)
 
 FEATURES = (
     *(f"count_{window}" for window in _WINDOWS),
@@ -32,7 +41,9 @@ FEATURES = (
     "fraud_share_1d",
     "fraud_share_7d",
 )
-_FEATURE_COUNT = len(FEATURES)
+_UNLOGGED = ("amount_vs", "amount_above", "fraud_share")
+_LOGARITHMS = np.flatnonzero([not name.startswith(_UNLOGGED) for name in FEATURES])
+_FADED_WINDOWS = 700.0
 _UNSEEN_LABELS = 0.25  # Honest labels assumed beside the real ones, so that stale shares fade.
 _LEAST_RATIO = 0.1
 # An amount that is outlandish beside the usual one joins the history as merely large.
@@ -44,7 +55,7 @@ def in_own_units(feature: str, values: Floats) -> Floats:
     """A feature with its logarithm undone: a count, a sum, a ratio or seconds."""
     if feature == "amount_vs_usual":
         return np.maximum(np.exp(values) - _LEAST_RATIO, 0)
-    return values if feature.startswith(("fraud_share", "amount_above")) else np.expm1(values)
+    return values if feature.startswith(_UNLOGGED) else np.expm1(values)
 
 
 def empty(count: int) -> Floats:
@@ -55,10 +66,9 @@ def of_transactions(times: Floats, amounts: Floats) -> Floats:
     """The history that each transaction makes on its own. An amount may be NaN."""
     histories = empty(len(times))
     histories[:, _SEEN_AT] = times
-    histories[:, _COUNT:_PRICED] = 1
-    priced = ~np.isnan(amounts)
-    histories[priced, _PRICED:_AMOUNT] = 1
-    histories[priced, _AMOUNT:_LABELLED_AT] = np.abs(amounts[priced, None])
+    histories[:, _COUNT:_AMOUNT] = 1
+    histories[:, _AMOUNT:_PRICED] = np.fmax(np.abs(amounts), 0)[:, None]
+    histories[:, _PRICED] = ~np.isnan(amounts)
     return histories
 
 
@@ -75,20 +85,19 @@ def fuller(a: Floats, b: Floats) -> Floats:
     """Of each pair of histories, the one that has seen more over the longest window."""
 
     def log_count(histories: Floats) -> Floats:
-        longest: float = _SECONDS[-1]
-        return np.log(histories[:, _PRICED - 1] + 1e-300) + histories[:, _SEEN_AT] / longest
+        longest: float = _SECONDS[_MONTH]
+        return np.log(histories[:, _COUNT + _MONTH] + 1e-300) + histories[:, _SEEN_AT] / longest
 
     return np.where((log_count(a) >= log_count(b))[:, None], a, b)
 
 
-@njit(cache=True)
+@kernel
 def merge(histories: Floats, owners: NDArray[np.intp], changes: Floats) -> None:
     """Add each change to the history that `owners` names."""
     for i in range(len(owners)):
         _add(histories[owners[i]], changes[i])
 
 
-@njit(cache=True)
 def observe(
     histories: Floats, owners: NDArray[np.intp], transactions: Floats, typical: Floats
 ) -> Floats:
@@ -97,66 +106,96 @@ def observe(
     `typical` is the count and the mean logarithm of everyone's amounts, and is kept up to date.
     An outlandish amount is described as it is, and then capped in place.
     """
-    features = np.full((len(owners), _FEATURE_COUNT), np.nan)
+    features = np.full((len(owners), len(FEATURES)), np.nan)
+    _observe(histories, owners, transactions, typical, features)
+    features[:, _LOGARITHMS] = np.log1p(features[:, _LOGARITHMS])  # Numpy takes many at once.
+    return features
+
+
+@kernel
+def _observe(
+    histories: Floats,
+    owners: NDArray[np.intp],
+    transactions: Floats,
+    typical: Floats,
+    features: Floats,
+) -> None:
     for i in range(len(owners)):
         _describe(histories[owners[i]], transactions[i], features[i])
         _cap_amount(histories[owners[i]], transactions[i], typical)
         _add(histories[owners[i]], transactions[i])
-    return features
 
 
-@njit(cache=True)
+@helper
 def _cap_amount(history: Floats, transaction: Floats, typical: Floats) -> None:
     amount = transaction[_AMOUNT]
     if amount > 0:
         if typical[0]:
-            usual = history[_LABELLED_AT - 1] / max(history[_AMOUNT - 1], 1e-300)
+            usual = history[_AMOUNT + _MONTH] / max(history[_PRICED], 1e-300)
             usual = max(usual, np.exp(typical[1]))
             if amount > _OUTLANDISH * usual:
-                transaction[_AMOUNT:_LABELLED_AT] = amount = _LARGE * usual
+                transaction[_AMOUNT:_PRICED] = amount = _LARGE * usual
         typical[0] = min(typical[0] + 1, _TYPICAL_MEMORY)
         typical[1] += (np.log(amount) - typical[1]) / typical[0]
 
 
-@njit(cache=True)
+@helper
 def _describe(history: Floats, transaction: Floats, out: Floats) -> None:
     age = max(transaction[_SEEN_AT] - history[_SEEN_AT], 0.0)
-    priced = transaction[_PRICED] > 0
+    priced, kept = transaction[_PRICED] > 0, _kept(age)
     for w in range(_N):
-        kept = np.exp(-age / _SECONDS[w])
-        out[w] = np.log1p(history[_COUNT + w] * kept)
+        out[w] = history[_COUNT + w] * kept[w]
         if priced:
-            out[_N + w] = np.log1p(history[_AMOUNT + w] * kept)
+            out[_N + w] = history[_AMOUNT + w] * kept[w]
     out = out[2 * _N :]
-    spent, purchases = history[_LABELLED_AT - 1], history[_AMOUNT - 1]
+    spent, purchases = history[_AMOUNT + _MONTH], history[_PRICED]
     if priced and spent > 0:
         usual = spent / purchases
         out[0] = np.log(_LEAST_RATIO + transaction[_AMOUNT] / usual)
         # One or two purchases say little about what is usual.
         out[1] = max(out[0] - np.log(2.0), 0.0) * purchases / (purchases + 2)
-    if history[_PRICED - 1] > 0:
-        out[2] = np.log1p(age)
-    age = max(transaction[_SEEN_AT] - history[_LABELLED_AT], 0.0)
+    if history[_COUNT + _MONTH] > 0:
+        out[2] = age
+    kept = _kept(max(transaction[_SEEN_AT] - history[_LABELLED_AT], 0.0))
     for i in range(2):
-        out[3 + i] = np.log1p(max(history[_FRAUD + 2 + i], 0.0) * np.exp(-age / _SECONDS[2 + i]))
-        share = history[_FRAUD + 1 + i] / (history[_LABELLED + 1 + i] + _UNSEEN_LABELS)
-        out[5 + i] = min(max(share, 0.0), 1.0) * np.exp(-age / _SECONDS[-1])
+        out[3 + i] = max(history[_FRAUD + 1 + i], 0.0) * kept[_WEEK + i]
+        share = history[_FRAUD + i] / (history[_LABELLED + i] + _UNSEEN_LABELS)
+        out[5 + i] = min(max(share, 0.0), 1.0) * kept[_MONTH]
 
 
-@njit(cache=True)
+@helper
 def _add(history: Floats, change: Floats) -> None:
-    _add_block(history[:_LABELLED_AT], change[:_LABELLED_AT])
-    _add_block(history[_LABELLED_AT:], change[_LABELLED_AT:])
+    _add_block(history, change, _SEEN_AT, _LABELLED_AT)
+    _add_block(history, change, _LABELLED_AT, WIDTH)
 
 
-@njit(cache=True)
-def _add_block(block: Floats, change: Floats) -> None:
-    if not change[1:].any():
+@helper
+def _add_block(history: Floats, change: Floats, clock: int, end: int) -> None:
+    if not _has_sums(change, clock, end):
         return
-    ahead = change[0] - block[0] if block[1:].any() else np.inf
-    for w in range(_N):
-        kept = np.exp(-abs(ahead) / _SECONDS[w])
-        for i in range(1 + w, len(block), _N):
-            block[i] = block[i] * kept + change[i] if ahead > 0 else block[i] + change[i] * kept
-    if ahead > 0:
-        block[0] = change[0]
+    ahead = change[clock] - history[clock] if _has_sums(history, clock, end) else np.inf
+    earlier, later = (history, change) if ahead > 0 else (change, history)
+    kept = _kept(abs(ahead))
+    for i in range(clock + 1, end):
+        history[i] = earlier[i] * kept[_WINDOW_OF[i]] + later[i]
+    history[clock] = later[clock]
+
+
+@helper
+def _has_sums(history: Floats, clock: int, end: int) -> bool:
+    found = False
+    for i in range(clock + 1, end):
+        found |= history[i] != 0
+    return found
+
+
+@helper
+def _kept(age: float) -> tuple[float, float, float, float]:
+    """The share of each window's sum that is left after a time."""
+    hour, day, week, month = _SECONDS
+    return _decay(age / hour), _decay(age / day), _decay(age / week), _decay(age / month)
+
+
+@helper
+def _decay(windows: float) -> float:
+    return math.exp(-windows) if windows < _FADED_WINDOWS else 0.0  # An underflow is slow.

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from msgspec import msgpack
 
-from trueward.streams.state import Shards, State, Store, Table, spread
+from trueward.streams.shards import Shards, spread
+from trueward.streams.state import State, Store, Table
 
 _BOUNDS = b"bounds"
 _PAGES_PER_READ = 16
@@ -24,9 +25,8 @@ class Agenda:
         self._queues = {shard: _Queue(Table(name, shard), store) for shard in sorted(shards.owned)}
 
     def add(self, state: State, keys: Sequence[bytes]) -> None:
-        for shard, group in enumerate(spread(keys, keys, state.shards.count)):
-            if group:
-                self._queues[shard].push(state, group)
+        for share in spread(keys, state.shards.count):
+            self._queues[share.number].push(state, share.keys)
 
     def take(self, state: State, added_by: float) -> list[bytes]:
         """Remove and return a bounded share of the keys added no later than a time."""
@@ -40,7 +40,7 @@ class _Queue:
         self._first, self._end = _bounds.unpack(stored) if stored else (0, 0)
         self._oldest = -math.inf  # The first page is no older, which saves most reads.
 
-    def push(self, state: State, keys: list[bytes]) -> None:
+    def push(self, state: State, keys: Sequence[bytes]) -> None:
         state.put(self._table, [(b"%d" % self._end, msgpack.encode((state.now, keys)))])
         self._end += 1
         self._save_bounds(state)

@@ -17,7 +17,7 @@ from trueward.streams.aiokafka_records import filled_batches
 from trueward.streams.errors import OperatorError, Unavailable
 from trueward.streams.kafka_security import KafkaSecurity
 from trueward.streams.outbox import INTERNAL, Outbox
-from trueward.streams.state import spread
+from trueward.streams.shards import shares_of, spread
 
 _BATCH_BYTES = 900_000
 _BROKER_DEFAULT = -1
@@ -192,14 +192,13 @@ class KafkaPublisher:
             topic = self._cluster.topic(name)
             count = len(await producer.partitions_for(topic))
             if name == INTERNAL:
-                groups = [[i for i, k in enumerate(keys) if int(k) == n] for n in range(count)]
+                shares = shares_of(keys, map(int, keys), count)
             else:
-                groups = spread(keys, range(len(keys)), count)
-            for partition, group in enumerate(groups):
-                records = [keys[i] for i in group], [values[i] for i in group]
+                shares = spread(keys, count)
+            for partition, its_keys, pick in shares:
                 deliveries += [
                     await producer.send_batch(batch, topic, partition=partition)
-                    for batch in filled_batches(producer, *records, now)
+                    for batch in filled_batches(producer, its_keys, pick(values), now)
                 ]
         await asyncio.gather(*deliveries)
 

@@ -12,7 +12,8 @@ from trueward.streams.events import Event
 from trueward.streams.outbox import INTERNAL, Envelope, Outbox, envelope_loads
 from trueward.streams.progress import GAP_FACT, PROGRESS, Progress, runtime, voids
 from trueward.streams.redis_store import Fence, RedisStore
-from trueward.streams.state import Answer, Processor, Shards, State, Store
+from trueward.streams.shards import Shards
+from trueward.streams.state import Answer, Processor, State, Store
 
 Offsets = Mapping[tuple[str, int], int]
 """The next offset to read, by topic and partition."""

@@ -9,7 +9,8 @@ import redis
 from trueward.streams.errors import OperatorError, Refusal
 from trueward.streams.events import Event
 from trueward.streams.owner import MakeProcessor
-from trueward.streams.state import Answer, Processor, Shards, State, Store
+from trueward.streams.shards import Shards
+from trueward.streams.state import Answer, Processor, State, Store
 
 _REMEMBERED = 1000
 _NOT_THE_EVENTS_FAULT = (redis.RedisError, OperatorError, MemoryError, OSError)

@@ -1,6 +1,6 @@
 """Tables in Redis, with the fenced claim and the atomic commit."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,14 +10,15 @@ from msgspec import msgpack
 from trueward.streams.errors import Fenced, OperatorError
 from trueward.streams.redis_servers import Servers
 from trueward.streams.redis_wire import Command, connection_of, exchange, hash_commands
-from trueward.streams.state import Table, Writes, spread
+from trueward.streams.shards import Share, spread, whole
+from trueward.streams.state import Table, Writes
 
 FORMAT = 1
 RESTORING_FACT = "restoring"
 _FENCE = "fence"
 _REPLICA_MS = b"2000"
 
-Change = tuple[str, int, list[bytes], list[bytes | None]]
+Change = tuple[str, int, Sequence[bytes], Sequence[bytes | None]]
 """A table's name and shard, some keys, and their new values."""
 
 
@@ -119,12 +120,12 @@ class RedisStore:
             )
 
     def get(self, table: Table, keys: Sequence[bytes]) -> list[bytes | None]:
-        groups = list(self._by_shard(table, keys))
+        shares = self._shares(table, keys)
         with connection_of(self.client) as connection:
-            commands = [(b"HMGET", self._key(table.name, shard), *keys) for shard, keys in groups]
+            commands = [(b"HMGET", self._key(table.name, s.number), *s.keys) for s in shares]
             replies = exchange(connection, commands)
         found: dict[bytes, bytes | None] = {}
-        for (_, asked), values in zip(groups, replies, strict=True):
+        for (_, asked, _), values in zip(shares, replies, strict=True):
             if values.count(None) < len(values):  # New transactions find nothing.
                 found.update(zip(asked, values, strict=True))
         return list(map(found.get, keys)) if found else [None] * len(keys)
@@ -181,11 +182,11 @@ class RedisStore:
 
     def commit(self, fences: Mapping[int, Fence], writes: Writes) -> dict[int, Fence]:
         """Apply all the writes if every fence still stands, and return the new fences."""
-        changes: list[Change] = [
-            (table.name, shard, keys, list(map(changed.get, keys)))
-            for table, changed in writes.items()
-            for shard, keys in self._by_shard(table, changed)
-        ]
+        changes: list[Change] = []
+        for table, changed in writes.items():
+            values = list(changed.values())
+            shares = self._shares(table, changed)
+            changes += [(table.name, shard, keys, pick(values)) for shard, keys, pick in shares]
         if not changes:
             # A process with no shard reads a fence too, and so learns of a failover.
             _check(fences, self.client.mget(self._fence_keys(fences or [0]))[: len(fences)])
@@ -234,12 +235,10 @@ class RedisStore:
     def _fence_keys(self, shards: Iterable[int]) -> list[bytes]:
         return [self._key(_FENCE, shard) for shard in shards]
 
-    def _by_shard(self, table: Table, keys: Iterable[bytes]) -> Iterator[tuple[int, list[bytes]]]:
+    def _shares(self, table: Table, keys: Iterable[bytes]) -> list[Share]:
         if table.shard is None:
-            groups = dict(enumerate(spread(keys, keys, self.shard_count)))
-        else:
-            groups = {table.shard: list(keys)}
-        return ((shard, group) for shard, group in groups.items() if group)
+            return spread(keys, self.shard_count)
+        return [whole(table.shard, listed)] if (listed := list(keys)) else []
 
 
 def _check(fences: Mapping[int, Fence], stored: list[bytes | None]) -> None:

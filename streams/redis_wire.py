@@ -35,7 +35,7 @@ def packed(command: Command) -> bytes:
     return b"".join(parts)
 
 
-def hash_commands(hash_: bytes, keys: list[bytes], values: list[Any]) -> Iterator[Command]:
+def hash_commands(hash_: bytes, keys: Sequence[bytes], values: Sequence[Any]) -> Iterator[Command]:
     """Set each key to its value, or delete it if that is None."""
     if not all(values) and None in values:
         yield b"HDEL", hash_, *compress(keys, (value is None for value in values))

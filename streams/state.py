@@ -6,18 +6,15 @@ A processor may read any shard, but writes only those it owns; it reaches the re
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol, TypeVar, cast
-from zlib import crc32
+from typing import NamedTuple, Protocol, cast
 
 from prometheus_client import Counter
 
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
 from trueward.streams.outbox import DEAD_LETTERS, Outbox, dead_letter
-
-T = TypeVar("T")
+from trueward.streams.shards import Shards
 
 
 class Table(NamedTuple):
@@ -29,31 +26,6 @@ class Table(NamedTuple):
 
 Writes = Mapping[Table, Mapping[bytes, bytes | None]]
 """New values by table and key. None deletes."""
-
-
-def spread(keys: Iterable[bytes], values: Iterable[T], count: int) -> list[list[T]]:
-    """Deal values into `count` lists by key, as librdkafka's default partitioner does."""
-    if count == 1:
-        return [list(values)]
-    groups: list[list[T]] = [[] for _ in range(count)]
-    for checksum, value in zip(map(crc32, keys), values, strict=True):
-        groups[checksum % count].append(value)
-    return groups
-
-
-@dataclass(frozen=True)
-class Shards:
-    count: int
-    owned: frozenset[int]
-
-    def of(self, key: bytes) -> int:
-        return crc32(key) % self.count
-
-    def foreign(self, keys: Iterable[bytes]) -> dict[int, int]:
-        """The position and shard of each key that another process owns."""
-        if len(self.owned) == self.count:
-            return {}
-        return {i: shard for i, shard in enumerate(map(self.of, keys)) if shard not in self.owned}
 
 
 class Store(Protocol):

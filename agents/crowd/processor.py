@@ -19,7 +19,8 @@ from trueward.agents.reports import OUTCOMES, REPORTS, TASKS, Outcome
 from trueward.agents.router import in_groups
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event, read_yes_or_no
-from trueward.streams.state import Answer, Shards, State, Store
+from trueward.streams.shards import Shards
+from trueward.streams.state import Answer, State, Store
 
 _STORED = b'{"status":"stored"}'
 _decode_request = msgspec.json.Decoder(AnyRequest).decode

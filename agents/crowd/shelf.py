@@ -10,7 +10,8 @@ from trueward.agents.crowd.settings import CrowdSettings, ProjectSettings
 from trueward.agents.crowd.steps import AnyStep, Configure, Step
 from trueward.models.crowd.arrays import Indices
 from trueward.streams.errors import Refusal
-from trueward.streams.state import Shards, State, Store, Table
+from trueward.streams.shards import Shards
+from trueward.streams.state import State, Store, Table
 
 # Costs are in reports. A snapshot is due once the journal would take longer to load.
 _COST_OF_A_STEP = 50

@@ -13,7 +13,8 @@ from trueward.agents.experts.pipeline import Combining
 from trueward.models.crowd.arrays import UNKNOWN, Indices
 from trueward.models.crowd.reputation import credit_for
 from trueward.streams.durations import DAY
-from trueward.streams.state import Shards, State, Store
+from trueward.streams.shards import Shards
+from trueward.streams.state import State, Store
 from trueward.streams.tables import encode_each
 
 CONSENSUS_TOPIC = "consensus"

@@ -11,7 +11,8 @@ from trueward.agents.experts.roster import Roster
 from trueward.agents.experts.standings import Summary, decode_summary, standings, summaries
 from trueward.models.experts.forecasts import FORECAST, REPORTS
 from trueward.models.experts.rounds import LABEL, OPEN, STATUS
-from trueward.streams.state import Shards, Store
+from trueward.streams.shards import Shards
+from trueward.streams.state import Store
 
 _STATUSES = ("new", "open", "held", "closed")
 

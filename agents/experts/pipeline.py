@@ -11,7 +11,8 @@ from trueward.agents.experts.project import Project
 from trueward.agents.experts.settings import ExpertsSettings
 from trueward.agents.experts.standings import Summary, decode_summary, summaries
 from trueward.agents.reports import Outcome, Report
-from trueward.streams.state import MemoryStore, Shards, State, Store
+from trueward.streams.shards import Shards
+from trueward.streams.state import MemoryStore, State, Store
 from trueward.streams.tables import encode_each
 
 FORECASTS = "forecasts"

@@ -12,7 +12,8 @@ from scipy.special import expit
 from trueward.agents.fraud.records import DECISIONS, Heads
 from trueward.agents.fraud.settings import MAX_SCORES
 from trueward.models.mixture import OWN_MEMBERS
-from trueward.streams.state import Shards, State, Store, Table
+from trueward.streams.shards import Shards
+from trueward.streams.state import State, Store, Table
 
 SPANS = {"quarter-hour": (10, 90), "day": (600, 144), "month": (6 * 3600, 120)}
 """The seconds in a bucket, and the number of buckets."""

@@ -11,7 +11,8 @@ from trueward.agents.fraud import packing
 from trueward.agents.fraud.records import SCORED, Heads, Records
 from trueward.models.cells import strongest_four
 from trueward.streams.agenda import Agenda
-from trueward.streams.state import Shards, State, Store, Table
+from trueward.streams.shards import Shards
+from trueward.streams.state import State, Store, Table
 
 RECORDS = Table("transactions")
 

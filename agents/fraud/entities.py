@@ -1,6 +1,6 @@
 """The stored history of each entity."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,8 @@ from trueward.models import history
 from trueward.models.history import Floats
 from trueward.models.rows import Rows
 from trueward.streams.events import Event
-from trueward.streams.state import Shards, State, Store, Table
+from trueward.streams.shards import Shards
+from trueward.streams.state import State, Store, Table
 
 ENTITIES = Table("entities")
 ENTITY_CHANGES = "entity-changes"
@@ -18,6 +19,9 @@ ENTITY_CHANGES = "entity-changes"
 STORED = np.dtype([("changed_at", "<f8"), ("history", "<f8", history.WIDTH)])
 IN_TRANSIT = np.dtype([("entity", "<u8"), ("history", "<f8", history.WIDTH)])
 
+Hashes = NDArray[np.uint64]
+
+_RECENT_SLOTS = 2**18
 _BLANK = bytes(STORED.itemsize)
 _PER_MESSAGE = 256
 _SWEPT_PER_TURN = 500
@@ -36,27 +40,26 @@ class EntityHistory:
         self._notes = _notes(min(shards.owned, default=0))
         [typical] = store.get(self._notes, [_TYPICAL_AMOUNT])
         self._typical_amount = np.frombuffer(typical).copy() if typical else np.zeros(2)
+        self._recent = _Recent(_RECENT_SLOTS if fields else 1)
 
-    def observe(
-        self, entities: NDArray[np.uint64], times: Floats, amounts: Floats, state: State
-    ) -> Rows:
+    def observe(self, entities: Hashes, times: Floats, amounts: Floats, state: State) -> Rows:
         """Record transactions, and return the features of their entities as each found them."""
         present = entities != 0
         changes = history.of_transactions(times, amounts)[np.nonzero(present)[0]]
         distinct, owners = np.unique(entities[present], return_inverse=True)
-        histories = _load(distinct, state)
+        histories = self._load(distinct, state)
         features = np.full((*entities.shape, len(history.FEATURES)), np.nan)
         features[present] = history.observe(histories, owners, changes, self._typical_amount)
         state.put(self._notes, [(_TYPICAL_AMOUNT, self._typical_amount.tobytes())])
-        _save(distinct, histories, owners, changes, state)
+        self._save(distinct, histories, owners, changes, state)
         return Rows.of_numbers(self.feature_names, features.reshape(len(entities), -1))
 
-    def merge(self, entities: NDArray[np.uint64], changes: Floats, state: State) -> None:
+    def merge(self, entities: Hashes, changes: Floats, state: State) -> None:
         present = entities != 0
         distinct, owners = np.unique(entities[present], return_inverse=True)
-        histories = _load(distinct, state)
+        histories = self._load(distinct, state)
         history.merge(histories, owners, changes[present])
-        _save(distinct, histories, owners, changes[present], state)
+        self._save(distinct, histories, owners, changes[present], state)
 
     def receive(self, messages: Sequence[Event], state: State) -> None:
         sent = np.frombuffer(b"".join(message.body for message in messages), IN_TRANSIT)
@@ -66,14 +69,12 @@ class EntityHistory:
         """Keep the fuller of each history and its seed, so that seeding twice is harmless."""
         sent = np.frombuffer(message.body, IN_TRANSIT)
         entities = sent["entity"].copy()
-        _put(
-            rows_as_bytes(entities), history.fuller(_load(entities, state), sent["history"]), state
-        )
+        self._put(entities, history.fuller(self._load(entities, state), sent["history"]), state)
 
     def erase(self, entity: bytes, state: State) -> int:
         """Delete a history, if this process owns it. Returns how many there were."""
         found = not state.shards.foreign([entity]) and any(state.get(ENTITIES, [entity]))
-        state.delete(ENTITIES, [entity] * found)
+        self._delete([entity] * found, state)
         return int(found)
 
     def sweep(self, state: State, idle_since: float) -> bool:
@@ -84,14 +85,76 @@ class EntityHistory:
             self._sweep_cursors[shard], found = state.store.scan(table, cursor, _SWEPT_PER_TURN)
             changed_at = np.frombuffer(b"".join(found.values()), STORED)["changed_at"]
             idle = {key for key, at in zip(found, changed_at, strict=True) if at <= idle_since}
-            state.delete(ENTITIES, idle - state.writes[ENTITIES].keys())
+            self._delete(idle - state.writes[ENTITIES].keys(), state)
             if self._sweep_cursors[shard] != cursor:
                 state.put(_notes(shard), [(_SWEEP_CURSOR, b"%d" % self._sweep_cursors[shard])])
                 behind |= len(idle) > _TOLERATED_IDLE_SHARE * len(found)
         return behind
 
+    def _load(self, entities: Hashes, state: State) -> Floats:
+        histories, missing = self._recent.get(entities)
+        stored = state.get(ENTITIES, rows_as_bytes(entities[missing]))
+        histories[missing] = np.frombuffer(b"".join([s or _BLANK for s in stored]), STORED)[
+            "history"
+        ]
+        return histories
 
-def as_messages(kind: str, entities: NDArray[np.uint64], histories: Floats) -> list[Event]:
+    def _save(
+        self,
+        entities: Hashes,
+        histories: Floats,
+        owners: NDArray[np.intp],
+        changes: Floats,
+        state: State,
+    ) -> None:
+        is_shared = len(state.shards.owned) < state.shards.count
+        if is_shared and (foreign := state.shards.foreign(rows_as_bytes(entities))):
+            totals = history.empty(len(entities))
+            history.merge(totals, owners, changes)
+            positions, shards = np.array(list(foreign.items())).T
+            for shard in set(foreign.values()):
+                theirs = positions[shards == shard]
+                for message in as_messages(ENTITY_CHANGES, entities[theirs], totals[theirs]):
+                    state.send(shard, message)
+            entities, histories = (np.delete(a, positions, axis=0) for a in (entities, histories))
+        self._put(entities, histories, state)
+
+    def _put(self, entities: Hashes, histories: Floats, state: State) -> None:
+        stored = np.empty(len(entities), STORED)
+        stored["changed_at"], stored["history"] = state.now, histories
+        state.put(ENTITIES, zip(rows_as_bytes(entities), rows_as_bytes(stored), strict=True))
+        self._recent.put(entities, histories)
+
+    def _delete(self, keys: Collection[bytes], state: State) -> None:
+        state.delete(ENTITIES, keys)
+        self._recent.drop(np.frombuffer(b"".join(keys), np.uint64))
+
+
+class _Recent:
+    """Copies of what this process wrote last. Each entity has one slot, which others may take."""
+
+    def __init__(self, size: int) -> None:
+        self._entities, self._histories = np.zeros(size, np.uint64), history.empty(size)
+
+    def get(self, entities: Hashes) -> tuple[Floats, NDArray[np.bool_]]:
+        """A history for each, and which of them are not theirs."""
+        slots = self._slots(entities)
+        return self._histories.take(slots, axis=0), self._entities[slots] != entities
+
+    def put(self, entities: Hashes, histories: Floats) -> None:
+        self._entities[slots := self._slots(entities)] = entities
+        won = self._entities[slots] == entities
+        self._histories[slots[won]] = histories[won]
+
+    def drop(self, entities: Hashes) -> None:
+        slots = self._slots(entities)
+        self._entities[slots], self._histories[slots] = 0, 0
+
+    def _slots(self, entities: Hashes) -> NDArray[np.intp]:
+        return (entities % len(self._entities)).astype(np.intp)
+
+
+def as_messages(kind: str, entities: Hashes, histories: Floats) -> list[Event]:
     sent = np.empty(len(entities), IN_TRANSIT)
     sent["entity"], sent["history"] = entities, histories
     starts = range(0, len(sent), _PER_MESSAGE)
@@ -100,36 +163,3 @@ def as_messages(kind: str, entities: NDArray[np.uint64], histories: Floats) -> l
 
 def _notes(shard: int) -> Table:
     return Table("entity-notes", shard)
-
-
-def _load(entities: NDArray[np.uint64], state: State) -> Floats:
-    stored = state.get(ENTITIES, rows_as_bytes(entities))
-    histories: Floats = np.frombuffer(b"".join([s or _BLANK for s in stored]), STORED)["history"]
-    return histories.copy()
-
-
-def _save(
-    entities: NDArray[np.uint64],
-    histories: Floats,
-    owners: NDArray[np.intp],
-    changes: Floats,
-    state: State,
-) -> None:
-    keys = rows_as_bytes(entities)
-    if foreign := state.shards.foreign(keys):
-        totals = history.empty(len(entities))
-        history.merge(totals, owners, changes)
-        positions, shards = np.array(list(foreign.items())).T
-        for shard in set(foreign.values()):
-            theirs = positions[shards == shard]
-            for message in as_messages(ENTITY_CHANGES, entities[theirs], totals[theirs]):
-                state.send(shard, message)
-        keys = [key for i, key in enumerate(keys) if i not in foreign]
-        histories = np.delete(histories, positions, axis=0)
-    _put(keys, histories, state)
-
-
-def _put(keys: list[bytes], histories: Floats, state: State) -> None:
-    stored = np.empty(len(keys), STORED)
-    stored["changed_at"], stored["history"] = state.now, histories
-    state.put(ENTITIES, zip(keys, rows_as_bytes(stored), strict=True))

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from trueward.models.rows import Rows, number_key
-from trueward.streams.state import Shards, State, Store, Table
+from trueward.streams.shards import Shards
+from trueward.streams.state import State, Store, Table
 
 MAX_NAMES_PER_SHARD = 4096
 

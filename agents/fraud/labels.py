@@ -19,7 +19,8 @@ from trueward.models import history
 from trueward.streams.agenda import Agenda
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event, read_fields, read_id, read_yes_or_no
-from trueward.streams.state import Answer, Shards, State, Store
+from trueward.streams.shards import Shards
+from trueward.streams.state import Answer, State, Store
 from trueward.streams.tables import encode_each, read_ids, read_table
 
 _FIELDS = ("id", "label")

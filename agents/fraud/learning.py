@@ -23,7 +23,8 @@ from trueward.agents.fraud.stored_model import (
 from trueward.agents.fraud.watch import Watch
 from trueward.models.strategic import Examples
 from trueward.streams.events import Event
-from trueward.streams.state import MemoryStore, Shards, State, Store
+from trueward.streams.shards import Shards
+from trueward.streams.state import MemoryStore, State, Store
 
 EXAMPLE = "example"
 

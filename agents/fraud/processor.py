@@ -14,7 +14,8 @@ from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.stored_model import LEARNER_SHARD
 from trueward.agents.router import in_groups
 from trueward.streams.events import Event
-from trueward.streams.state import Answer, Shards, State, Store
+from trueward.streams.shards import Shards
+from trueward.streams.state import Answer, State, Store
 
 TRANSACTIONS, LABELS = "transactions", "labels"
 

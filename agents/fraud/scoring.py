@@ -23,7 +23,8 @@ from trueward.models.rows import Rows, number_key
 from trueward.models.strategic import Scored
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
-from trueward.streams.state import Answer, Shards, State, Store
+from trueward.streams.shards import Shards
+from trueward.streams.state import Answer, State, Store
 from trueward.streams.tables import encode_each
 
 DECISIONS_TOPIC = "decisions"

@@ -14,7 +14,8 @@ from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.stored_model import LEARNER_SHARD, LIVE, tables_of
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
-from trueward.streams.state import Answer, Elsewhere, MemoryStore, State, spread
+from trueward.streams.shards import spread
+from trueward.streams.state import Answer, Elsewhere, MemoryStore, State
 
 SEED_MODEL, SEED_SAMPLE, SEED_ENTITIES = "seed-model", "seed-sample", "seed-entities"
 DONE = b"{}"
@@ -41,7 +42,7 @@ def sample_seeds(replayed: MemoryStore) -> Iterator[Event]:
 
 def entity_seeds(replayed: MemoryStore, shard_count: int) -> Iterator[Event]:
     stored = replayed.get_all(entities.ENTITIES)
-    for keys in spread(stored, stored, shard_count):
+    for _, keys, _ in spread(stored, shard_count):
         hashes = np.frombuffer(b"".join(keys), np.uint64)
         histories = np.frombuffer(b"".join(map(stored.__getitem__, keys)), entities.STORED)
         yield from entities.as_messages(SEED_ENTITIES, hashes, histories["history"])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from hashlib import blake2b
 from typing import Any
 
@@ -153,11 +153,12 @@ class TransactionReader:
         return fields
 
     def _hash_all(self, field: str, values: list[Any]) -> list[bytes]:
-        if set(map(type, values)) == {str}:
-            return list(
-                map({text: self.hash(field, text) for text in set(values)}.__getitem__, values)
-            )
-        return [self.hash(field, value) for value in values]
+        if set(map(type, values)) != {str}:
+            return [self.hash(field, value) for value in values]
+        # Letters and digits are a name as they stand.
+        digest, read = partial(_digest, self._hashers[field]), partial(self.hash, field)
+        found = {t: digest(t) if t.isascii() and t.isalnum() else read(t) for t in set(values)}
+        return list(map(found.__getitem__, values))
 
     def hash(self, field: str, value: object) -> bytes:
         text = read_text(field, value)
@@ -165,9 +166,13 @@ class TransactionReader:
             return bytes(8)
         if text.startswith(MASK_PREFIX) and (masked := _MASK.fullmatch(text)):
             return bytes.fromhex(masked[1])
-        hasher = self._hashers[field].copy()
-        hasher.update(text.encode())
-        return hasher.digest()
+        return _digest(self._hashers[field], text)
+
+
+def _digest(keyed: blake2b, text: str) -> bytes:
+    hasher = keyed.copy()
+    hasher.update(text.encode())
+    return hasher.digest()
 
 
 @lru_cache(maxsize=256)

@@ -13,7 +13,8 @@ from trueward.agents.fraud.transactions import Transactions
 from trueward.models import cells
 from trueward.models.mixture import OWN_MEMBERS
 from trueward.models.rows import Rows, category_key, number_key
-from trueward.streams.state import Shards, State, Store, Table
+from trueward.streams.shards import Shards
+from trueward.streams.state import State, Store, Table
 
 MOST_FIELDS = 64
 

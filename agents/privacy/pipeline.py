@@ -23,7 +23,8 @@ from trueward.models.privacy.noise import Noise
 from trueward.streams.durations import DAY
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
-from trueward.streams.state import Answer, Elsewhere, Shards, State, Store
+from trueward.streams.shards import Shards
+from trueward.streams.state import Answer, Elsewhere, State, Store
 
 REQUEST, PEOPLE = "privacy-request", "privacy-people"
 KEPT_SECONDS = 120 * DAY

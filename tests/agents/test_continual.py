@@ -10,7 +10,8 @@ from trueward.agents.privacy.running import PRIVATE_TOPIC
 from trueward.agents.privacy.series import Series
 from trueward.pipelines import Pipelines
 from trueward.streams.events import Event
-from trueward.streams.state import MemoryStore, Shards, State
+from trueward.streams.shards import Shards
+from trueward.streams.state import MemoryStore, State
 from trueward.wiring import make_router
 
 EXACT = {"name": "s", "every": "1m", "steps": 4, "epsilon": 1e6}

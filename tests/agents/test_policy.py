@@ -11,7 +11,8 @@ from trueward.agents.fraud.processor import FraudProcessor
 from trueward.streams.durations import DAY
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
-from trueward.streams.state import MemoryStore, Shards, State
+from trueward.streams.shards import Shards
+from trueward.streams.state import MemoryStore, State
 
 CARD = "4111111111111111119"
 

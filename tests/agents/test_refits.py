@@ -5,7 +5,8 @@ from trueward.agents.fraud import seeding, stored_model
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.models.mixture import fitting
 from trueward.streams.events import Event
-from trueward.streams.state import Shards, State
+from trueward.streams.shards import Shards
+from trueward.streams.state import State
 
 
 def scores(pipeline, prefix):
