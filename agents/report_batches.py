@@ -29,6 +29,7 @@ from trueward.streams.tables import Column, are_plain_names, as_list, read_table
 _FEWEST_FOR_A_TABLE = 16
 _NAMING_FIELDS = PLAIN_FIELDS - {"probability", "time"}
 _PLAIN_FIELDS = tuple(sorted(PLAIN_FIELDS))
+_ALWAYS = ("task", "worker")
 _READERS: dict[str, Callable[[Mapping[str, Any]], Any]] = {OUTCOMES: read_outcome, TASKS: read_task}
 
 
@@ -53,7 +54,9 @@ class Batch(NamedTuple):
 
 def read_events(kind: str, events: Sequence[Event]) -> Batch:
     if kind == REPORTS and len(events) >= _FEWEST_FOR_A_TABLE:
-        columns = read_table([event.body for event in events], _PLAIN_FIELDS, _NAMING_FIELDS)
+        bodies = [event.body for event in events]
+        columns = read_table(bodies, _fields_like(bodies[0]), _NAMING_FIELDS)
+        columns = columns or read_table(bodies, _PLAIN_FIELDS, _NAMING_FIELDS)
         if columns and (batch := _read_plain_reports(columns, [e.received for e in events])):
             return batch
     return _read_each(
@@ -69,6 +72,11 @@ def read_columns(kind: str, columns: Mapping[str, Column], size: int) -> Batch:
     return _read_each(
         kind, (partial(dict, zip(columns, row, strict=True)) for row in rows), repeat(0.0)
     )
+
+
+def _fields_like(body: bytes) -> tuple[str, ...]:
+    """Reports from one source mostly have the same fields, and a column of gaps costs as much."""
+    return tuple(field for field in _PLAIN_FIELDS if field in _ALWAYS or field.encode() in body)
 
 
 def _read_each(
@@ -99,8 +107,8 @@ def _read_plain_reports(columns: Mapping[str, Column], received: list[float]) ->
         projects = _each(lambda value: read_project({"project": value}), given["project"])
         times = read_times(given["time"])
         times = np.where(np.isnan(times), received, times).tolist()
-        chances = np.array(given["probability"], float)
-        if None not in labels and np.isnan(chances).all():
+        chances = np.asarray(given["probability"], float)
+        if all(labels) and np.isnan(chances).all():
             return Batch(projects, list(map(Report, tasks, workers, times, labels)), {})
         if not any(labels) and chances.ndim == 1 and ((chances >= 0) & (chances <= 1)).all():
             reports = map(Report, tasks, workers, times, labels, chances.tolist())
@@ -110,15 +118,15 @@ def _read_plain_reports(columns: Mapping[str, Column], received: list[float]) ->
 
 def read_names(field: str, column: Column) -> list[Any]:
     values = as_list(column)
-    is_plain = are_plain_names(values) and all(map(str.isascii, values))
-    return values if is_plain else _each(partial(read_name, field), values)
+    return values if are_plain_names(values) else _each(partial(read_name, field), values)
 
 
 def _each(read: Callable[[Any], Any], column: Column) -> list[Any]:
     if isinstance(column, np.ndarray) and np.isnan(column).all():
         return [read(None)] * len(column)
     values = as_list(column)
-    if len(types := set(map(type, values))) > 1 and not types <= {str, int, type(None)}:
-        return list(map(read, values))  # A set would take true and 1 for the same.
-    meanings = {value: read(value) for value in set(values)}
+    distinct = set(values)
+    if not distinct.isdisjoint((0, 1)) and len(set(map(type, values)) - {str, type(None)}) > 1:
+        return list(map(read, values))  # A set takes true and 1 for the same.
+    meanings = {value: read(value) for value in distinct}
     return list(map(meanings.__getitem__, values))

@@ -49,7 +49,7 @@ def shares_of(keys: Sequence[bytes], numbers: Iterable[int], count: int) -> list
     return [Share(number, pick(keys), pick) for number, pick in pickers.items()]
 
 
-@lru_cache(maxsize=8)  # A batch's ids are read, queued, written and published.
+@lru_cache(maxsize=4)  # A batch's ids are read, queued, written and published.
 def _spread(keys: tuple[bytes, ...], count: int) -> list[Share]:
     if count == 1:
         return [whole(0, keys)] if keys else []

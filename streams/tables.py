@@ -58,12 +58,14 @@ def read_ids(field: str, column: Column) -> list[bytes]:
 
 
 def are_plain_names(values: list[Any]) -> bool:
+    """Whether all are ASCII text of an allowed length, and none is blank."""
     try:
-        return (
-            all(map(str.strip, values)) and max(map(len, values), default=0) <= MAX_NAME_CHARACTERS
-        )
+        joined = "".join(values)
     except TypeError:
         return False
+    lengths = set(map(len, values))
+    fits = joined.isascii() and 0 not in lengths and max(lengths, default=0) <= MAX_NAME_CHARACTERS
+    return fits and not any(map(str.isspace, values))
 
 
 def read_times(column: Column) -> NDArray[np.float64]:

@@ -47,7 +47,8 @@ class Add(Step):
         # What was learned from the first few reports can be a trap that small steps never leave.
         if 2 * project.fitted_reports < project.reports <= MOST_REPORTS_TO_REFIT // 4:
             return Refit().apply(project)
-        return project.consensus.absorb(np.unique(touched))
+        touched = np.sort(touched)  # `np.unique` takes several times as long.
+        return project.consensus.absorb(touched[np.diff(touched, prepend=-1) > 0])
 
     def cost(self, project: Project) -> int:
         return len(self.reports) + len(self.outcomes) + len(self.tasks)

@@ -94,9 +94,8 @@ class EntityHistory:
     def _load(self, entities: Hashes, state: State) -> Floats:
         histories, missing = self._recent.get(entities)
         stored = state.get(ENTITIES, rows_as_bytes(entities[missing]))
-        histories[missing] = np.frombuffer(b"".join([s or _BLANK for s in stored]), STORED)[
-            "history"
-        ]
+        found = np.frombuffer(b"".join([entry or _BLANK for entry in stored]), STORED)
+        histories[missing] = found["history"]
         return histories
 
     def _save(

@@ -63,6 +63,7 @@ WHOLE = np.dtype(
     ]
 )
 
+_REPORTS_BROUGHT_NEAR = 16
 _TIE = 1e-9
 _WORTH_SHOWING = 0.05
 
@@ -128,7 +129,7 @@ def trimmed(a: Arrays) -> Arrays:
 def _grown(array: NDArray[Any], length: int, *width: int) -> NDArray[Any]:
     if length <= len(array) and width <= array.shape[1:]:
         return array
-    length = len(array) if length <= len(array) else max(length, len(array) * 3 // 2)
+    length = len(array) if length <= len(array) else max(length, 2 * len(array))
     grown = np.zeros((length, *max(width, array.shape[1:])), array.dtype)
     if array.size:  # As bytes, since NumPy copies records a field at a time.
         content = array.view(np.uint8)
@@ -169,6 +170,27 @@ def place(a: Arrays, index: NDArray[np.int32], task: int, worker: int) -> int:
         a.tasks[task]["reports"] += 1
         a.workers[worker]["reports"] += 1
     return int(index[slot] - 1)
+
+
+@kernel
+def bring_near(a: Arrays, tasks: Indices, links: Indices) -> float:
+    """Load some tasks and their reports into the CPU's cache. The result is of no use.
+
+    Following one task's links waits for memory at each. A step for every task waits only once.
+    """
+    total, count = 0.0, len(tasks)
+    for i, t in enumerate(tasks):
+        links[i] = a.tasks[t]["first"]
+        total += a.tasks[t]["confidence"] + a.belief[t, 0] + a.chances[t, 0]
+    for _ in range(_REPORTS_BROUGHT_NEAR):
+        walking, count = count, 0
+        for i in range(walking):
+            report = a.reports[max(links[i] - 1, 0)]
+            links[i], total = report["next"], total + report["value"]
+        for i in range(walking):
+            links[count] = links[i]
+            count += links[i] > 0
+    return total
 
 
 @helper

@@ -9,7 +9,7 @@ from trueward.models.crowd.mirror import Facts, common_classes, name_classes, ra
 _TASKS_IN_CACHE = 512
 _LARGE_TASK = 64
 _TASKS_IN_A_SURVEY = 20_000
-_REPORTS_PER_SURVEY, _GROWTH_PER_SURVEY = 200, 0.05
+_REPORTS_PER_SURVEY, _GROWTH_PER_SURVEY = 200, 0.15
 _PRIOR_IN_TASKS = 10.0
 _MOST_PASSES = 60
 _AT_REST = 2e-4  # The mean movement of a task's belief in one pass.
@@ -57,10 +57,13 @@ class Consensus:
         self.version = object()
         scratch, step = self._scratch(), _TASKS_IN_CACHE if learn and decide else len(tasks) + 1
         for start in range(0, len(tasks), step):
+            some = tasks[start : start + step]
+            if learn and decide:
+                arrays.bring_near(self.arrays, some, some.copy())
             if learn:
-                self._kernels.refresh(self.arrays, tasks[start : start + step], prior, scratch)
+                self._kernels.refresh(self.arrays, some, prior, scratch)
             if decide:
-                self._kernels.decide(self.arrays, tasks[start : start + step], prior, scratch)
+                self._kernels.decide(self.arrays, some, prior, scratch)
 
     def absorb(self, tasks: Indices) -> Indices:
         """Refresh the tasks that have new reports, and as many older ones. Returns what changed."""
