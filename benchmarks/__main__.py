@@ -64,11 +64,13 @@ def http():
 
 
 def replay_fraud():
-    yield "replay_fraud", *replay.fraud(python)
+    with replay.fraud(python) as contenders:
+        yield "replay_fraud", *_medians(contenders).values()
 
 
 def replay_crowd():
-    yield "replay_crowd", *replay.crowd(python)
+    with replay.crowd(python) as contenders:
+        yield "replay_crowd", *_medians(contenders).values()
 
 
 def scaling():

@@ -12,7 +12,6 @@ from benchmarks.workspace import PEERS, scratch
 from tests.services import Process, RedisServer, Service, Topics
 
 WARM_UP_EVENTS = 10_000
-_SECONDS_TO_FIT_TREES = 4  # The first fit, with its imports, belongs to starting up.
 LINEAR = {"fraud__learner": "response-aware"}
 ENTITIES = {"fraud__entities": '["card", "merchant"]'}
 
@@ -89,7 +88,7 @@ def clear(topics, workers, job, *helpers):
         return cpu, seconds
 
     run(job.warm_up)
-    time.sleep(_SECONDS_TO_FIT_TREES)
+    time.sleep(workload.SECONDS_TO_FIT_TREES)
     count, spent = sum(len(k) for part in job.backlog for k, _ in part.values()), run(job.backlog)
     assert len({key for key, _ in topics.read(job.output)}) == len(keys)
     return tuple(count / amount for amount in spent)

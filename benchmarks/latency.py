@@ -1,40 +1,43 @@
-"""Milliseconds from producing a transaction to consuming its decision."""
+"""Milliseconds from when a transaction is due to be produced until its decision is consumed."""
 
-import threading
+import gc
 import time
 
 import numpy as np
-from confluent_kafka import Consumer, Producer
+from confluent_kafka import Consumer, Message, Producer
 
 from benchmarks import kafka, workload
 
 
 def median_and_p99(hosts, per_second, seconds=10, **settings):
+    """The load shares its cores with what it measures, so it does little for each record."""
     keys, transactions, _ = workload.events(per_second * (seconds + 1), seed=2)
-    waits = {}
+    arrivals, sent, received = [], 0, 0
     with kafka.deployment(hosts, **settings) as (topics, workers, _):
         kafka.clear(topics, workers, kafka.scoring(1000))
-        common = {"bootstrap.servers": hosts}
-        producer = Producer(common | {"linger.ms": 1})
-        consumer = Consumer(common | {"group.id": "latency", "auto.offset.reset": "earliest"})
+        producer = Producer(topics.librdkafka | {"linger.ms": 2})
+        consumer = Consumer(
+            topics.librdkafka | {"group.id": "latency", "auto.offset.reset": "earliest"}
+        )
         consumer.subscribe([topics.cluster.topic("decisions")])
-        while not consumer.consume(20_000, 0.1):
-            pass
-        start, topic = time.perf_counter() + 0.5, topics.cluster.topic("transactions")
-        due = {key: start + i / per_second for i, key in enumerate(keys)}
-
-        def produce():
-            for key, value in zip(keys, transactions, strict=True):
-                if (early := due[key] - time.perf_counter()) > 0:
-                    time.sleep(early)
+        earlier = topics.size("decisions")
+        while earlier:
+            earlier -= len(consumer.consume(earlier, 0.1))
+        topic = topics.cluster.topic("transactions")
+        producer.list_topics(topic)
+        gc.collect()
+        start = time.perf_counter()
+        while received < len(keys):
+            elapsed = time.perf_counter() - start
+            assert elapsed < 10 * seconds, workers[0].log
+            due = int(elapsed * per_second) + 1
+            for key, value in zip(keys[sent:due], transactions[sent:due], strict=True):
                 producer.produce(topic, value, key)
-                producer.poll(0)
-            producer.flush()
-
-        threading.Thread(target=produce).start()
-        while len(waits) < len(keys):
-            assert time.perf_counter() < start + 10 * seconds, workers[0].log
-            records, now = consumer.consume(10_000, 0.001), time.perf_counter()
-            waits.update((key, now - due[key]) for r in records if (key := r.key()) in due)
+            producer.poll(0)
+            decided = tuple(map(Message.key, consumer.consume(10_000, 0.001)))
+            arrivals.append((time.perf_counter() - start, decided))
+            sent, received = due, received + len(decided)
         consumer.close()
-    return 1000 * np.percentile([waits[key] for key in keys[per_second:]], [50, 99])
+    arrived = {key: at for at, decided in arrivals for key in decided}
+    waits = np.array([arrived[key] for key in keys]) - np.arange(len(keys)) / per_second
+    return 1000 * np.percentile(waits[per_second:], [50, 99])

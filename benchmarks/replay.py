@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
+from functools import partial
 
 import pandas as pd
 
@@ -23,6 +25,7 @@ def _rate(command, out, rows_out):
     return ROWS / seconds
 
 
+@contextmanager
 def fraud(python):
     numbers, is_fraud = workload.draw(ROWS, seed=5)
     frame = pd.DataFrame(numbers, columns=workload.FIELDS).assign(label=is_fraud.astype(int))
@@ -30,12 +33,12 @@ def fraud(python):
     with scratch() as folder:
         source, out = folder / "in.csv", folder / "out.csv"
         frame.to_csv(source, index_label="id")
-        return (
-            _rate([*TRUEWARD, "replay", "fraud", source, "--out", out], out, ROWS),
-            _rate([python, PEERS / "vw_replay.py", source, out], out, ROWS),
-        )
+        ours = [*TRUEWARD, "replay", "fraud", source, "--out", out]
+        peer = [python, PEERS / "vw_replay.py", source, out]
+        yield {"ours": partial(_rate, ours, out, ROWS), "peer": partial(_rate, peer, out, ROWS)}
 
 
+@contextmanager
 def crowd(python):
     frame = pd.DataFrame(workload.reports(ROWS, seed=6))
     with scratch() as folder:
@@ -43,4 +46,4 @@ def crowd(python):
         frame.to_csv(source, index=False)
         ours = [*TRUEWARD, "replay", "crowd", source, "--out", folder, "--trust-majority"]
         peer = [python, PEERS / "crowdkit_replay.py", source, out]
-        return _rate(ours, out, tasks), _rate(peer, out, tasks)
+        yield {"ours": partial(_rate, ours, out, tasks), "peer": partial(_rate, peer, out, tasks)}

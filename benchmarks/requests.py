@@ -44,6 +44,7 @@ def ours():
         _, transactions, labels = workload.events(1000, seed=0)
         for kind, bodies in (("transactions", transactions), ("labels", labels)):
             service.ready().post(kind, b"[%b]" % b",".join(bodies))
+        time.sleep(workload.SECONDS_TO_FIT_TREES)
         return _requests_per_second(service.port)
 
 

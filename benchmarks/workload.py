@@ -5,6 +5,7 @@ import numpy as np
 import psutil
 
 FIELDS = [f"f{j}" for j in range(20)]
+SECONDS_TO_FIT_TREES = 4  # The first fit, with its imports, belongs to starting up.
 
 
 def draw(count, seed):

@@ -20,7 +20,7 @@ class Access:
         if needed == "anyone":
             return None
         headers = request.headers
-        is_visit = request.path == "/" and headers.get("Sec-Fetch-Mode") == "navigate"
+        is_visit = headers.get("Sec-Fetch-Mode") == "navigate" and request.path == "/"
         site = "none" if is_visit else headers.get("Sec-Fetch-Site", "none")
         if not _is_own_site(request.host, headers.get("Origin"), site, not self._tokens):
             return failure(403, "requests from other sites are refused")
