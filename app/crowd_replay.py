@@ -79,11 +79,13 @@ class ResultFiles:
 
     def __init__(self, writers: Sequence[CsvWriter], columns: Sequence[Sequence[str]]) -> None:
         self._writers = writers
-        self._getters = [attrgetter(*names) for names in columns]
+        self._getters = [list(map(attrgetter, names)) for names in columns]
 
-    def write(self, tasks: Iterable[TaskRow], workers: Iterable[WorkerRow]) -> None:
-        for writer, get, rows in zip(self._writers, self._getters, (tasks, workers), strict=True):
-            writer.write(map(get, rows))
+    def write(self, tasks: Sequence[TaskRow], workers: Sequence[WorkerRow]) -> None:
+        for writer, getters, rows in zip(
+            self._writers, self._getters, (tasks, workers), strict=True
+        ):
+            writer.write_columns(*(list(map(get, rows)) for get in getters))
 
 
 @contextmanager

@@ -51,7 +51,7 @@ def side_by_side(left: Rows, right: Rows) -> Rows:
     starts = left.starts + right.starts
     keys, values = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
     for part, firsts in ((left, starts[:-1]), (right, left.starts[1:] + right.starts[:-1])):
-        places = firsts * keys.itemsize, np.diff(part.starts) * keys.itemsize
+        places = firsts * keys.itemsize, part.lengths * keys.itemsize
         scatter(keys.view(np.uint8), *places, part.keys)
         scatter(values.view(np.uint8), *places, part.values)
     return Rows(starts, keys, values)

@@ -42,6 +42,10 @@ class Rows(NamedTuple):
         )
 
     @property
+    def lengths(self) -> NDArray[np.int64]:
+        return self.starts[1:] - self.starts[:-1]
+
+    @property
     def size(self) -> int:
         return len(self.starts) - 1
 
@@ -49,5 +53,5 @@ class Rows(NamedTuple):
 def starts_of(lengths: NDArray[np.integer] | list[int]) -> NDArray[np.int64]:
     """Where each run starts when runs of these lengths lie end to end, and where the last ends."""
     starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=starts[1:])
+    np.add.accumulate(lengths, out=starts[1:], dtype=np.int64)
     return starts

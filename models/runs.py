@@ -25,7 +25,7 @@ def scatter(target: NDArray[np.uint8], firsts: Places, lengths: Places, runs: ND
 
 def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     """Always writable, or Numba would compile a second time for an array that is not."""
-    return np.require(array, requirements="CW").reshape(-1).view(np.uint8)
+    return (array if array.flags.writeable else array.copy()).ravel().view(np.uint8)
 
 
 @kernel

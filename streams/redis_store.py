@@ -34,6 +34,9 @@ class Fence(NamedTuple):
         holder, epoch, commits = (stored or b"nobody 0 0").split()
         return cls(holder.decode(), int(epoch), int(commits))
 
+    def raised(self) -> "Fence":
+        return Fence(self.holder, self.epoch, self.commits + 1)
+
     def __bytes__(self) -> bytes:
         return f"{self.holder} {self.epoch} {self.commits}".encode()
 
@@ -191,7 +194,7 @@ class RedisStore:
             # A process with no shard reads a fence too, and so learns of a failover.
             _check(fences, self.client.mget(self._fence_keys(fences or [0]))[: len(fences)])
             return dict(fences)
-        raised = {s: fences[s]._replace(commits=fences[s].commits + 1) for _, s, _, _ in changes}
+        raised = {s: fences[s].raised() for s in sorted({shard for _, shard, _, _ in changes})}
 
         def write(stored: list[bytes | None], backing_up: bool) -> list[Command]:
             _check(fences, stored)

@@ -32,7 +32,7 @@ def pack(records: Records, texts: list[bytes], state: State) -> tuple[list[bytes
     _, heads, entities, rows, _, _ = records
     layouts = _store_layouts(records, state)
     fronts = np.full(rows.size, _HEAD_BYTES + _ENTITY_BYTES * entities.shape[1])
-    lengths = _VALUE_BYTES * np.diff(rows.starts)
+    lengths = _VALUE_BYTES * rows.lengths
     starts = starts_of(fronts + lengths)
     data = np.empty(starts[-1], np.uint8)
     both = np.hstack([heads.view(np.uint8).reshape(rows.size, -1), entities.view(np.uint8)])
@@ -97,7 +97,7 @@ def _store_layouts(records: Records, state: State) -> list[bytes]:
     layouts = _split(cells.view(np.uint8), bounds * _LAYOUT_CELL.itemsize)
     names = {layout: _layout_name(layout, state) for layout in dict.fromkeys(layouts)}
     of_runs = np.frombuffer(b"".join(map(names.__getitem__, layouts)), np.uint64)
-    records.heads["layout"] = np.repeat(of_runs, np.diff(firsts, append=len(records.heads)))
+    records.heads["layout"] = of_runs[firsts.searchsorted(np.arange(len(starts) - 1), "right") - 1]
     state.put(LAYOUTS, zip(names.values(), names, strict=True))
     return list(names.values())
 
@@ -119,7 +119,7 @@ def _joined(parts: Sequence[bytes]) -> tuple[NDArray[np.uint8], Places]:
 
 
 def _split(data: NDArray[np.uint8], starts: Places) -> list[bytes]:
-    lengths = np.diff(starts)
+    lengths = starts[1:] - starts[:-1]
     if len(data) and (lengths == lengths[0]).all():
         return rows_as_bytes(data.reshape(len(lengths), -1))
     whole, bounds = data.tobytes(), starts.tolist()

@@ -81,12 +81,7 @@ class CellReader:
             texts = pc.if_else(_is_missing(cells), None, plain)
             return self._times.read(texts, lambda row: f"line {lines[row]}")
         if field in self._layout.text:
-            advice = "was rounded by a spreadsheet; export the column again as text"
-            _refuse(_matches(cells, _ROUNDED_BY_SPREADSHEET), field, cells, lines, advice)
-            kept: list[object] = pc.if_else(
-                pc.is_in(cells, pa.array(_NULLS)), None, cells
-            ).to_pylist()
-            return kept
+            return _texts(field, cells, lines)
         if (numbers := self._cast(cells)) is not None:
             self._plain_fields.append(field)
             return numbers
@@ -146,6 +141,17 @@ class CellReader:
         if self._marks == {".", ","}:
             return self._delimiter == ","
         return self._marks == {"."} or (not self._marks and self._delimiter != ";")
+
+
+def _texts(field: str, cells: pa.Array, lines: Sequence[int]) -> list[object]:
+    """Equal cells share one object, which is hashed only once."""
+    encoded = cells.dictionary_encode()
+    distinct, places = encoded.dictionary, encoded.indices.to_numpy()
+    advice = "was rounded by a spreadsheet; export the column again as text"
+    _refuse(_matches(distinct, _ROUNDED_BY_SPREADSHEET)[places], field, cells, lines, advice)
+    kept = pc.if_else(pc.is_in(distinct, pa.array(_NULLS)), None, distinct)
+    texts: list[object] = kept.to_numpy(zero_copy_only=False)[places].tolist()
+    return texts
 
 
 def _matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
