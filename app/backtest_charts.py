@@ -14,7 +14,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import EngFormatter
 
 from trueward.backtest import LEVELS, Backtest
-from trueward.commands.at_desk import plain
+from trueward.commands.terminal import plain
 from trueward.models.history import Floats
 
 _BANDS = (0, 0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)

@@ -14,7 +14,7 @@ from trueward.agents.fraud.field_names import names_by_key
 from trueward.agents.fraud.policy import ByCost
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.backtest import LEVELS, Backtest, shown
-from trueward.commands.at_desk import plain
+from trueward.commands.terminal import plain
 from trueward.models.evaluation import precision_and_recall
 from trueward.models.history import Floats
 from trueward.streams.errors import OperatorError

@@ -82,9 +82,8 @@ class ResultFiles:
         self._getters = [list(map(attrgetter, names)) for names in columns]
 
     def write(self, tasks: Sequence[TaskRow], workers: Sequence[WorkerRow]) -> None:
-        for writer, getters, rows in zip(
-            self._writers, self._getters, (tasks, workers), strict=True
-        ):
+        files = zip(self._writers, self._getters, (tasks, workers), strict=True)
+        for writer, getters, rows in files:
             writer.write_columns(*(list(map(get, rows)) for get in getters))
 
 

@@ -9,7 +9,7 @@ from typing import Any, cast
 from trueward import deployment
 from trueward.api.routes import Backend, Submit
 from trueward.settings import Settings
-from trueward.streams.errors import OperatorError, Refusal
+from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
 from trueward.streams.owner import Assignment, Owner
 from trueward.streams.redis_store import RedisStore
@@ -18,32 +18,29 @@ from trueward.streams.relay import Relay
 
 @asynccontextmanager
 async def backend_of(settings: Settings, store: RedisStore) -> AsyncIterator[Backend]:
-    relay = Relay(store)
-    async with relay.listening():
-        running = await relay.anyone_serving()
-        yield Backend(settings, store, relay.submit if running else _directly(settings, store))
+    opened: list[Submit] = []
+    async with AsyncExitStack() as stack:
+
+        async def submit(events: Sequence[Event]) -> list[bytes | Refusal]:
+            if not opened:  # With no service this claims the shards, which reading need not.
+                await stack.enter_async_context((relay := Relay(store)).listening())
+                running = await relay.anyone_serving()
+                opened.append(relay.submit if running else _directly(settings, store))
+            return await opened[0](events)
+
+        yield Backend(settings, store, submit)
 
 
 @contextmanager
-def asking(settings: Settings) -> Iterator[Callable[[str, object], Any]]:
+def asking(settings: Settings, store: RedisStore) -> Iterator[Callable[[str, object], Any]]:
     """A function that has one event of a kind processed, and returns the answer."""
-    with deployment.attach(settings) as store, asyncio.Runner() as runner:
-        stack, opening = (
-            AsyncExitStack(),
-            backend_of(deployment.as_last_run(settings, store), store),
-        )
-        backend = runner.run(stack.enter_async_context(opening))
+    with asyncio.Runner() as runner:
+        stack = AsyncExitStack()
+        backend = runner.run(stack.enter_async_context(backend_of(settings, store)))
         try:
             yield lambda kind, body: json.loads(bytes(runner.run(backend.ask(kind, body))))
-        except Refusal as refusal:
-            raise OperatorError(str(refusal)) from None
         finally:
             runner.run(stack.aclose())
-
-
-def ask(settings: Settings, kind: str, body: object) -> Any:
-    with asking(settings) as ask_once:
-        return ask_once(kind, body)
 
 
 def _directly(settings: Settings, store: RedisStore) -> Submit:

@@ -4,9 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import msgspec
@@ -14,22 +12,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.fraud.held_book import HeldBook, Numbers
-from trueward.agents.fraud.labels import read_label
 from trueward.agents.fraud.operations import operation
 from trueward.agents.fraud.policy import ByCapacity
-from trueward.agents.fraud.processor import TRANSACTIONS, FraudProcessor
+from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.records import NO_LABEL, Heads
 from trueward.agents.fraud.scoring import CLOCK_SKEW_SECONDS, CONFLICT
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.agents.fraud.transactions import Transactions
 from trueward.models.mixture import Mixture
 from trueward.models.rows import Rows
+from trueward.replay_rows import BadRow, read_rows
 from trueward.streams.durations import DAY, parse_seconds
 from trueward.streams.errors import Refusal
-from trueward.streams.events import Event, read_fields
+from trueward.streams.events import Event
 from trueward.streams.files import Chunk, FileError
 from trueward.streams.state import MemoryStore, State
-from trueward.streams.tables import Column
 
 REMEMBERED_ROWS = 100_000
 """A repeated id is recognised at least this far back."""
@@ -38,10 +34,6 @@ _MAX_STEP_ROWS = 2048
 _STEP_SHARE_OF_HISTORY = 1 / 100
 _STEP_SHARE_OF_MATURITY = 1 / 50
 _TICK_SECONDS = 1e-3
-
-
-class BadRow(ValueError):
-    """A row that stops the replay. The message starts with its place in the file."""
 
 
 class LabelDelay(NamedTuple):
@@ -123,7 +115,7 @@ class Replay:
 
     def _run(self, chunks: Iterable[Chunk]) -> Iterator[Scored]:
         for chunk in chunks:
-            batch, labels = self._read(chunk)
+            batch, labels = read_rows(self._processor.scoring.reader, chunk)
             clock = self._clock(chunk, batch.times)
             start = 0
             while start < chunk.size:
@@ -208,24 +200,6 @@ class Replay:
     def _state(self) -> State:
         return State(self.store, self.store.shards, self._now)
 
-    def _read(self, chunk: Chunk) -> tuple[Transactions, NDArray[np.int8]]:
-        reader, columns = self._processor.scoring.reader, chunk.columns
-        if columns:
-            with suppress(Refusal):
-                return reader.read_columns(columns), _read_labels(columns["label"])
-        # Row by row, which also finds the line at fault in a table.
-        events = [Event(TRANSACTIONS, body, math.nan) for body in chunk.events()]
-        batch, refusals = reader.read(events)
-        labels = []
-        for row, event in enumerate(events):
-            try:
-                if row in refusals:
-                    raise refusals[row]
-                labels.append(_read_optional_label(read_fields(event.body).get("label")))
-            except Refusal as refusal:
-                raise BadRow(f"{chunk.where(row)}: {refusal}") from None
-        return batch, np.array(labels, np.int8)
-
     def _clock(self, chunk: Chunk, times: NDArray[np.float64]) -> NDArray[np.float64]:
         """The latest time seen at each row. A row with no time is given that one."""
         for row in np.flatnonzero(times > self._last_believable).tolist():
@@ -252,16 +226,3 @@ def _last_of_each(numbers: Numbers, labels: NDArray[np.int8]) -> tuple[Numbers, 
         return numbers, labels
     latest = dict(zip(numbers.tolist(), labels.tolist(), strict=True))
     return np.array(list(latest)), np.array(list(latest.values()), np.int8)
-
-
-def _read_optional_label(value: object) -> int:
-    missing = value is None or value == "" or value != value
-    return NO_LABEL if missing else read_label(value)
-
-
-def _read_labels(column: Column) -> NDArray[np.int8]:
-    """Each distinct value is read once."""
-    if isinstance(column, np.ndarray):
-        distinct, places = np.unique(column, return_inverse=True)
-        return np.array(list(map(_read_optional_label, distinct.tolist())), np.int8)[places]
-    return np.fromiter(map(cache(_read_optional_label), column), np.int8)

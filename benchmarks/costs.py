@@ -10,7 +10,10 @@ from benchmarks import workload
 from benchmarks.workspace import scratch
 from tests.services import RedisServer, Service, trueward
 from trueward import CrowdModel, ExpertsModel, FraudModel
+from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.warm_up import warm_up
+from trueward.replay import LabelDelay, Replay
+from trueward.streams.files import Chunk
 
 
 def seconds(action, repeats=1):
@@ -76,6 +79,21 @@ def growth():
         X, y = np.random.default_rng(0).normal(size=(events, features)), np.arange(events) % 10 == 0
         return lambda: FraudModel().partial_fit(X, y).predict_proba(X)
 
+    def history(entities=10_000, events=300_000):
+        random = np.random.default_rng(0)
+        columns = {
+            "id": list(map(str, range(events))),
+            "card": list(map(str, random.integers(entities, size=events))),
+            "amount": random.lognormal(3, size=events),
+            "label": 1.0 * (np.arange(events) % 10 == 0),
+        }
+        settings = FraudSettings(entities=("card",), learner="response-aware")
+        chunks = [
+            Chunk(range(5000), 0, {name: cells[n : n + 5000] for name, cells in columns.items()})
+            for n in range(0, events, 5000)
+        ]
+        return lambda: sum(1 for _ in Replay(settings, b"key", LabelDelay()).run(chunks))
+
     def crowd(reports=50_000, **sizes):
         frame = pd.DataFrame(workload.reports(reports, seed=9, **sizes))
         return lambda: CrowdModel(trust_majority=True).fit(frame).workers()
@@ -90,6 +108,7 @@ def growth():
 
     tenfold = {
         fraud: {"events": 300_000, "features": 200},
+        history: {"entities": 100_000},
         crowd: {"reports": 500_000, "workers": 10_000, "classes": 40},
     }
     for make, sizes in tenfold.items():

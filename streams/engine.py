@@ -4,12 +4,9 @@ import asyncio
 import logging
 import time
 import uuid
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 
 import redis
 
@@ -21,27 +18,17 @@ from trueward.streams.owner import Assignment, MakeProcessor, Offsets, Owner
 from trueward.streams.poison import PoisonGuard
 from trueward.streams.redis_store import Fence, RedisStore
 from trueward.streams.state import Answer, State
+from trueward.streams.waiting import Submission, Waiting, answer, fail
 
 TEND_SECONDS = 0.5
 RETRY_SECONDS = 0.5
 LINGER_SECONDS = 0.002
 DELIVERY_SECONDS = 30
-BATCH_EVENTS = 10_000
-MAX_WAITING_EVENTS = 100_000
-MAX_WAITING_BYTES = 32 * 2**20
 
 _MANY_CALLERS, _FEW_EVENTS = 8, 256
 _STOPPING = "the service is stopping"
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(slots=True)
-class _Submission:
-    events: Sequence[Event]
-    offsets: Offsets
-    size: int
-    answers: asyncio.Future[list[Answer]]
 
 
 class Engine:
@@ -66,17 +53,14 @@ class Engine:
         self._make_processor = PoisonGuard(make_processor)
         self._publisher = publisher
         self._assignment: Assignment | None = None
-        self._waiting: deque[_Submission] = deque()
-        self._waiting_events = self._waiting_bytes = 0
+        self._waiting = Waiting()
         self._fences: dict[int, Fence] = {}  # Of every shard that this process has held.
         self._wake = asyncio.Event()
         self._stopping = False
 
     @property
     def overloaded(self) -> bool:
-        return (
-            self._waiting_events >= MAX_WAITING_EVENTS or self._waiting_bytes >= MAX_WAITING_BYTES
-        )
+        return self._waiting.is_full
 
     def assign(self, assignment: Assignment | None) -> None:
         """Change shards at once. A batch under way either commits or is fenced off."""
@@ -95,14 +79,9 @@ class Engine:
             raise Unavailable(self.trouble or _STOPPING)
         if self.overloaded and not offsets:
             raise Unavailable("too many events are waiting")
-        # A caller that gives up leaves its events here. The reader waits for one fetch at a time.
-        size = 0 if offsets else sum([len(event.body) for event in events])
-        self._waiting.append(_Submission(events, offsets or {}, size, asyncio.Future()))
-        self._waiting_events += len(events)
-        self._waiting_bytes += size
         self._wake.set()
         # Unnamed, or a failure's traceback would keep the events in a cycle with its future.
-        return await self._waiting[-1].answers
+        return await self._waiting.add(events, offsets or {})
 
     async def run(self) -> None:
         try:
@@ -150,7 +129,7 @@ class Engine:
                 if not self._waiting and started < tend_at:
                     await self._sleep(tend_at - started)
                     continue
-                batch, tend = self._next_batch(), started >= tend_at
+                batch, tend = self._waiting.next_batch(), started >= tend_at
                 try:
                     # A thread would only fight for the GIL here; the commit mostly waits for disk.
                     state, answers, more_due = _process(owner, batch, tend)
@@ -163,9 +142,9 @@ class Engine:
                     else:
                         await asyncio.to_thread(owner.commit, state, delivered=True)
                 except BaseException as error:
-                    _fail(batch, _explain(error))
+                    fail(batch, _explain(error))
                     raise
-                _answer(batch, answers)
+                answer(batch, answers)
                 delivery = asyncio.create_task(self.deliver([state.outbox]))
                 self.last_progress, self.trouble = time.monotonic(), ""
                 if batch:
@@ -189,15 +168,6 @@ class Engine:
         ):
             await asyncio.sleep(0)
 
-    def _next_batch(self) -> list[_Submission]:
-        batch, size = [], 0
-        while self._waiting and size < BATCH_EVENTS:
-            batch.append(self._waiting.popleft())
-            size += len(batch[-1].events)
-            self._waiting_bytes -= batch[-1].size
-        self._waiting_events -= size
-        return batch
-
     async def deliver(self, outboxes: list[Outbox]) -> None:
         for outbox in outboxes:
             if outbox.topics:
@@ -214,9 +184,7 @@ class Engine:
     def _suspend(self, trouble: str) -> None:
         self.owner, self.trouble = None, trouble
         metrics.OWNED_SHARDS.set(0)
-        _fail(self._waiting, trouble)
-        self._waiting.clear()
-        self._waiting_events = self._waiting_bytes = 0
+        self._waiting.fail_all(trouble)
 
     def _report(self, error: Exception) -> None:
         metrics.RECOVERIES.inc()
@@ -227,11 +195,7 @@ class Engine:
         self._suspend(trouble)
 
 
-def _process(
-    owner: Owner, batch: list[_Submission], tend: bool
-) -> tuple[State, list[Answer], bool]:
-    # Callers come first, so that opening the envelopes of a fetch cannot shift their answers.
-    batch.sort(key=lambda submission: bool(submission.offsets))
+def _process(owner: Owner, batch: list[Submission], tend: bool) -> tuple[State, list[Answer], bool]:
     events: list[Event] = []
     offsets: dict[tuple[str, int], int] = {}
     for submission in batch:
@@ -240,20 +204,6 @@ def _process(
     state = owner.begin()
     answers = owner.process(events, offsets, state)
     return state, answers, tend and owner.processor.tend(state)
-
-
-def _answer(batch: list[_Submission], answers: list[Answer]) -> None:
-    remaining = iter(answers)
-    for submission in batch:
-        own = [] if submission.offsets else list(islice(remaining, len(submission.events)))
-        if not submission.answers.done():
-            submission.answers.set_result(own)
-
-
-def _fail(submissions: Sequence[_Submission], trouble: str) -> None:
-    for submission in submissions:
-        if not submission.answers.done():
-            submission.answers.set_exception(Unavailable(trouble))
 
 
 def _explain(error: BaseException) -> str:

@@ -115,7 +115,7 @@ class EntityHistory:
                 theirs = positions[shards == shard]
                 for message in as_messages(ENTITY_CHANGES, entities[theirs], totals[theirs]):
                     state.send(shard, message)
-            entities, histories = (np.delete(a, positions, axis=0) for a in (entities, histories))
+            entities, histories = np.delete(entities, positions), np.delete(histories, positions, 0)
         self._put(entities, histories, state)
 
     def _put(self, entities: Hashes, histories: Floats, state: State) -> None:

@@ -1,6 +1,5 @@
 """What the commands for releases and decisions share."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
-from trueward.streams.errors import OperatorError, Refusal
+from trueward.commands.terminal import refusing
+from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
     from trueward.releases import Curator
@@ -36,14 +36,6 @@ def group(summary: str) -> Typer:
 
 
 @contextmanager
-def refusing() -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        raise OperatorError(str(refusal)) from None
-
-
-@contextmanager
 def curating(given: Mapping[str, Any]) -> Iterator["Curator"]:
     """`given` is a command's parameters, here and below."""
     from trueward.releases import Curator
@@ -64,7 +56,3 @@ def data_in(given: Mapping[str, Any]) -> Any:
 
 def options_in(given: Mapping[str, Any]) -> dict[str, Any]:
     return {n: v for n, v in given.items() if v is not None and n not in _PLACES + _INPUTS}
-
-
-def show(facts: object) -> None:
-    print(json.dumps(facts, indent=2))

@@ -7,7 +7,8 @@ from typer import Option
 
 from trueward.commands import curating as common
 from trueward.commands import options
-from trueward.commands.curating import curating, data_in, group, options_in, show
+from trueward.commands.curating import curating, data_in, group, options_in
+from trueward.commands.terminal import print_json
 
 decisions = group("Choose a model from labels whose owners gain nothing by lying.")
 
@@ -25,7 +26,7 @@ def _decide(kind: str, given: dict[str, Any]) -> None:
 
     uses_service = any(given[name] for name in ("stored", "apply", "data_dir", "redis", "config"))
     with curating(given) as curator:
-        show(
+        print_json(
             (curator.decide if uses_service else decide)(kind, data_in(given), **options_in(given))
         )
 
@@ -119,4 +120,4 @@ def history(
 ) -> None:
     """The deployment's latest decisions, with their draws."""
     with curating(locals()) as curator:
-        show(curator.decisions())
+        print_json(curator.decisions())

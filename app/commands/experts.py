@@ -1,27 +1,26 @@
 """Commands of the experts pipeline, and of alarms."""
 
-import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option, Typer
 
 from trueward.agents.experts.algorithms import Algorithm
 from trueward.commands import options
+from trueward.commands.attached import attached
 from trueward.streams.errors import OperatorError
+
+if TYPE_CHECKING:
+    from trueward.api.routes import Backend
 
 commands, replays, simulations = Typer(), Typer(), Typer()
 
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-
-
-def _column(field: str) -> Any:
-    return Option(f"--{field}", metavar="COL", help=f"The column that holds `{field}`.")
-
 
 @commands.command()
-def experts(
+@attached
+async def experts(
+    backend: "Backend",
     project: Annotated[str, Option(metavar="NAME", help="The project.")] = "default",
     task: Annotated[
         str | None, Option(metavar="ID", help="Show this task's combined forecast.")
@@ -30,52 +29,41 @@ def experts(
         bool, Option("--history", help="Print weights and regret over time, as JSON.")
     ] = False,
     limit: Annotated[int, Option(metavar="N", min=0, help="How many experts to show.")] = 20,
-    as_json: Json = False,
-    data_dir: options.DataDir = None,
-    redis: options.Redis = None,
-    config: options.Config = None,
-) -> None:
+    as_json: options.AsJson = False,
+) -> object:
     """Show the weights of a project's forecasters, and regret beside its bound."""
-    from trueward import deployment, settings
     from trueward.agents.experts import inspection
     from trueward.standings import print_standings
 
-    with deployment.attach(settings.load(config, data_dir=data_dir, redis=redis)) as store:
-        place = store, store.shard_count, project
-        found: Any
-        if task:
-            found = inspection.describe_forecast(*place, task)
-        elif history:
-            found = inspection.describe_history(*place)
-        else:
-            found = inspection.describe_experts(*place, limit)
+    place = backend.store, backend.store.shard_count, project
+    found: Any
+    if task:
+        found = inspection.describe_forecast(*place, task)
+    elif history:
+        found = inspection.describe_history(*place)
+    else:
+        found = inspection.describe_experts(*place, limit)
     if found is None:
         wanted = f"task {task!r}" if task else "forecasts"
         raise OperatorError(f"The project {project!r} has no {wanted}.")
     if as_json or task or history:
-        print(json.dumps(found, indent=2))
-    else:
-        print_standings(found)
+        return found
+    print_standings(found)
+    return None
 
 
 @commands.command()
-def alarms(
-    as_json: Json = False,
-    data_dir: options.DataDir = None,
-    redis: options.Redis = None,
-    config: options.Config = None,
-) -> None:
+@attached
+async def alarms(backend: "Backend", as_json: options.AsJson = False) -> object:
     """List recent alarms: monitored streams whose mean has moved."""
-    from trueward import deployment, settings
     from trueward.agents.alarms import recent_alarms
     from trueward.standings import print_alarms
 
-    with deployment.attach(settings.load(config, data_dir=data_dir, redis=redis)) as store:
-        recent = recent_alarms(store, store.shard_count)
+    recent = recent_alarms(backend.store, backend.store.shard_count)
     if as_json:
-        print(json.dumps(recent, indent=2))
-    else:
-        print_alarms(recent)
+        return recent
+    print_alarms(recent)
+    return None
 
 
 @replays.command("experts")
@@ -93,9 +81,9 @@ def replay(
     project: Annotated[
         str | None, Option(metavar="NAME", help="The project, if the files hold several.")
     ] = None,
-    task: Annotated[str | None, _column("task")] = None,
-    worker: Annotated[str | None, _column("worker")] = None,
-    probability: Annotated[str | None, _column("probability")] = None,
+    task: options.TaskColumn = None,
+    worker: options.WorkerColumn = None,
+    probability: options.ProbabilityColumn = None,
     label: options.LabelColumn = None,
     time: options.TimeColumn = None,
     outcome_time: Annotated[

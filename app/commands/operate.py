@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from trueward.commands import options, policy, versions
-from trueward.commands.at_desk import AsJson, at_desk, moment, plain, print_table
+from trueward.commands.attached import at_desk
+from trueward.commands.options import AsJson
+from trueward.commands.terminal import moment, plain, print_table
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:

@@ -15,6 +15,7 @@ DataDir = Annotated[
 ]
 Redis = Annotated[str | None, Option(metavar="URL", help="A Redis of your own, for the state.")]
 Kafka = Annotated[str | None, Option(metavar="HOSTS", help="Brokers, as host:port,host:port.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Port = Annotated[int | None, Option(metavar="N", help="The HTTP port, by default 8000.")]
 
 Entities = Annotated[
@@ -31,6 +32,9 @@ Amount = Annotated[
 
 EventFile = Annotated[
     Path, Argument(metavar="FILE", help="CSV or JSON Lines (gzip too), or Parquet.")
+]
+ResultsFolder = Annotated[
+    Path, Option(metavar="DIR", help="Where to write consensus.csv and workers.csv.")
 ]
 IdColumn = Annotated[str | None, Option("--id", metavar="COL", help="The column that holds `id`.")]
 TimeColumn = Annotated[

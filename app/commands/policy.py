@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option, Typer
 
-from trueward.commands.at_desk import Assignments, assigned, at_desk, read_document
+from trueward.commands.arguments import Assignments, assigned, read_document
+from trueward.commands.attached import at_desk
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:

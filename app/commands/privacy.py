@@ -6,11 +6,10 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 from trueward.commands import options
-from trueward.commands.curating import curating, group, refusing, show
+from trueward.commands.curating import curating, group
 from trueward.commands.decide import decisions
 from trueward.commands.release import releases
-
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
+from trueward.commands.terminal import print_json, refusing
 
 _RATES_SHOWN = (0.001, 0.01, 0.05, 0.1, 0.5)
 _ENTRIES_SHOWN = 20
@@ -29,26 +28,26 @@ def set_budget(
     delta: Annotated[
         float, Option(metavar="D", help="The chance that the guarantee fails, such as 1e-6.")
     ] = 0.0,
-    as_json: Json = False,
+    as_json: options.AsJson = False,
     data_dir: options.DataDir = None,
     redis: options.Redis = None,
     config: options.Config = None,
 ) -> None:
     """Set the budget. What was spent stays spent."""
     with curating(locals()) as curator:
-        (show if as_json else _print_budget)(curator.set_budget(epsilon, delta))
+        (print_json if as_json else _print_budget)(curator.set_budget(epsilon, delta))
 
 
 @budget.command("show")
 def show_budget(
-    as_json: Json = False,
+    as_json: options.AsJson = False,
     data_dir: options.DataDir = None,
     redis: options.Redis = None,
     config: options.Config = None,
 ) -> None:
     """Show what was spent, and what an attacker could learn from it."""
     with curating(locals()) as curator:
-        (show if as_json else _print_budget)(curator.budget())
+        (print_json if as_json else _print_budget)(curator.budget())
 
 
 @commands.command()
@@ -62,7 +61,7 @@ def audit(
     broken: Annotated[
         bool, Option("--broken", help="Cut the noise to 1%, to see the attack succeed.")
     ] = False,
-    as_json: Json = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Attack each mechanism on made-up rows. The status is 1 if one leaks more than it claims."""
     from trueward.releases import audit as attack
@@ -72,7 +71,7 @@ def audit(
             mechanisms or (), epsilon=epsilon, delta=delta, trials=trials, broken=broken
         )
     if as_json:
-        show(findings)
+        print_json(findings)
     else:
         print(f"{'mechanism':22}claimed  proven at least")
         for found in findings:

@@ -7,8 +7,9 @@ from typer import Argument, Option
 
 from trueward.commands import curating as shared
 from trueward.commands import options
-from trueward.commands.curating import curating, data_in, group, options_in, refusing, show
+from trueward.commands.curating import curating, data_in, group, options_in
 from trueward.commands.series import series
+from trueward.commands.terminal import print_json, refusing
 from trueward.streams.errors import OperatorError
 
 releases = group("Release a statistic or a model with differential privacy.")
@@ -43,7 +44,7 @@ def _release(kind: str, given: dict[str, Any]) -> None:
         if None in chosen["bounds"]:
             raise OperatorError("Give each column its bounds, or give --bounds for the rest.")
     with curating(given) as curator:
-        show(curator.release(kind, data_in(given), **chosen))
+        print_json(curator.release(kind, data_in(given), **chosen))
 
 
 @releases.command()
@@ -180,4 +181,4 @@ def plan(
     from trueward.releases import plan as rows_needed
 
     with refusing():
-        show(rows_needed(chosen.pop("kind"), **chosen))
+        print_json(rows_needed(chosen.pop("kind"), **chosen))

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from trueward.commands import options
-from trueward.commands.at_desk import read_document
+from trueward.commands.arguments import read_document
 from trueward.streams.errors import OperatorError, Refusal
 
 _KEY_OF_A_BACKTEST = b"backtest"  # No hash is kept, and a random key would vary the sample.

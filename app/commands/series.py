@@ -6,7 +6,8 @@ from typer import Argument, Option
 
 from trueward.commands import curating as shared
 from trueward.commands import options
-from trueward.commands.curating import curating, group, options_in, show
+from trueward.commands.curating import curating, group, options_in
+from trueward.commands.terminal import print_json
 from trueward.streams.errors import OperatorError
 
 series = group("Continual releases, which the service puts on the topic private-releases.")
@@ -46,7 +47,7 @@ def start(
     """Pay for a whole series, and start it."""
     given = dict(locals())
     with curating(given) as curator:
-        show(curator.start_series(**options_in(given), project=project))
+        print_json(curator.start_series(**options_in(given), project=project))
 
 
 @series.command()
@@ -60,7 +61,7 @@ def stop(
     with curating(locals()) as curator:
         if (stopped := curator.stop_series(name)) is None:
             raise OperatorError(f"There is no series {name!r}.")
-    show(stopped)
+    print_json(stopped)
 
 
 @series.command("show")
@@ -69,4 +70,4 @@ def show_all(
 ) -> None:
     """Show every series, with its latest value."""
     with curating(locals()) as curator:
-        show(curator.series())
+        print_json(curator.series())

@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from trueward.commands.at_desk import AsJson, at_desk, moment, print_table, read_document
+from trueward.commands.arguments import read_document
+from trueward.commands.attached import at_desk
+from trueward.commands.options import AsJson
+from trueward.commands.terminal import moment, print_table
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:

@@ -32,9 +32,9 @@ def opened(settings: Settings, *, create: bool = False) -> Iterator[Site]:
 
         @cache
         def asker() -> Ask:
-            from trueward.operating import asking  # It loads every pipeline.
+            from trueward.operating import asking  # It loads the HTTP server.
 
-            return stack.enter_context(asking(settings))
+            return stack.enter_context(asking(last, store))
 
         if not settings.redis and (create or settings.data_dir.is_dir()):
             # In turn, or a command that started the folder's Redis would stop it under another.
@@ -42,6 +42,7 @@ def opened(settings: Settings, *, create: bool = False) -> Iterator[Site]:
             stack.enter_context(FileLock(settings.data_dir / "releases.lock"))
         try:
             store = stack.enter_context(deployment.attach(settings, create=create))
-            yield Site(deployment.as_last_run(settings, store), store, lambda *e: asker()(*e))
+            last = deployment.as_last_run(settings, store)
+            yield Site(last, store, lambda *e: asker()(*e))
         except redis.RedisError as error:
             raise OperatorError(f"Cannot use Redis: {error}") from None

@@ -57,7 +57,8 @@ class Caller:
             store = RedisStore(self.url, "trueward", None)
             channel = f"trueward:relay:{store.holders()[0]}"
             if store.client.pubsub_numsub(channel)[0][1]:
-                return operating.ask(settings.load(redis=self.url), "labels", {"id": 1, "label": 1})
+                with operating.asking(settings.load(redis=self.url), store) as ask:
+                    return ask("labels", {"id": 1, "label": 1})
         return False
 
 

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 import redis
 
-from trueward.streams import engine as engine_module
+from trueward.streams import waiting as waiting_module
 from trueward.streams.engine import Engine
 from trueward.streams.errors import OperatorError, Unavailable
 from trueward.streams.events import Event
@@ -109,7 +109,7 @@ def test_an_outbox_is_not_overwritten_until_it_is_delivered(redis_server):
 
 @pytest.mark.parametrize("limit", ["MAX_WAITING_EVENTS", "MAX_WAITING_BYTES"])
 def test_callers_share_a_commit_and_too_many_are_turned_away(redis_server, monkeypatch, limit):
-    monkeypatch.setattr(engine_module, limit, 20)
+    monkeypatch.setattr(waiting_module, limit, 20)
 
     async def scenario():
         async with running(redis_server.url) as (engine, _):

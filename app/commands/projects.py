@@ -1,0 +1,146 @@
+"""Commands that read and manage the crowd's projects."""
+
+import json
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, BadParameter, Option, Typer
+
+from trueward.commands import options
+from trueward.commands.arguments import parse_prior, split_assignments
+from trueward.commands.attached import attached
+from trueward.streams.errors import OperatorError
+
+if TYPE_CHECKING:
+    from trueward.api.routes import Backend
+
+commands = Typer()
+group = Typer(help="Read and manage the crowd's projects.", no_args_is_help=True)
+commands.add_typer(group, name="crowd")
+
+ProjectName = Annotated[str, Option("--project", metavar="NAME", help="The project.")]
+
+
+@group.command()
+@attached
+async def show(
+    backend: "Backend",
+    project: Annotated[str | None, Option(metavar="NAME", help="Without it, list them.")] = None,
+    task: Annotated[str | None, Option(metavar="ID", help="Show this task.")] = None,
+    worker: Annotated[str | None, Option(metavar="ID", help="Show this worker.")] = None,
+) -> object:
+    """Print projects, a task or a worker as JSON."""
+    if task:
+        return await _ask(backend, "GetTask", project=project, task=task)
+    if worker:
+        return await _ask(backend, "GetWorker", project=project, worker=worker)
+    return await _ask(backend, "GetProject", project=project) if project else _projects(backend)
+
+
+@group.command("set")
+@attached
+async def set_(
+    backend: "Backend",
+    changes: Annotated[
+        list[str], Argument(metavar="NAME=VALUE...", help="Such as prior=0.3. NAME= resets one.")
+    ],
+    project: ProjectName = "default",
+) -> object:
+    """Change a project's settings, without a restart."""
+    chosen = {
+        name: (parse_prior(value) if name == "prior" else value) if value else None
+        for name, value in split_assignments(changes).items()
+    }
+    return await _ask(backend, "SetProject", project=project, settings=chosen)
+
+
+@group.command()
+@attached
+async def export(
+    backend: "Backend", out: options.ResultsFolder, project: ProjectName = "default"
+) -> None:
+    """Write a project's consensus and workers, as a replay does."""
+    import msgspec
+
+    from trueward.agents.crowd.archive import BUCKETS
+    from trueward.agents.crowd.results import TaskRow, WorkerRow
+    from trueward.crowd_replay import result_files
+
+    kind = (await _ask(backend, "GetProject", project=project))["kind"]
+    with result_files(out, forecasts=kind == "forecasts") as files:
+        for part in range(BUCKETS):
+            rows = await _ask(backend, "Export", project=project, part=part)
+            files.write(*msgspec.convert(rows, tuple[list[TaskRow], list[WorkerRow]]))
+
+
+@group.command()
+@attached
+async def pay(
+    backend: "Backend",
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write the payments, as CSV.")],
+    close: Annotated[
+        str | None, Option(metavar="NAME", help="Close the open period under this name.")
+    ] = None,
+    period: Annotated[str | None, Option(metavar="NAME", help="A period closed earlier.")] = None,
+    rate: Annotated[float, Option(min=0, help="What one point of score is worth.")] = 1.0,
+    project: ProjectName = "default",
+) -> None:
+    """Export scores as payments: the open period's so far, or a closed one's."""
+    from trueward.agents.crowd.payments import Payment
+    from trueward.agents.crowd.requests import MOST_ROWS
+    from trueward.streams.files import CsvWriter
+
+    if close and period:
+        raise BadParameter("give --close or --period, not both")
+    request = "ClosePeriod" if close else "GetPayments"
+    with CsvWriter(out, [*Payment.__struct_fields__, "amount"]) as writer:
+        for offset in count(0, MOST_ROWS):
+            asked = {"project": project, "period": close or period, "offset": offset}
+            rows = (await _ask(backend, request, **asked, limit=MOST_ROWS))["rows"]
+            writer.write([*row.values(), round(rate * row["total"], 6)] for row in rows)
+            if len(rows) < MOST_ROWS:
+                break
+
+
+@group.command()
+@attached
+async def assign(
+    backend: "Backend",
+    worker: Annotated[str | None, Option(metavar="ID", help="Find tasks for this worker.")] = None,
+    task: Annotated[str | None, Option(metavar="ID", help="Find workers for this task.")] = None,
+    count: Annotated[int, Option(metavar="N", help="How many at most.")] = 1,
+    project: ProjectName = "default",
+) -> object:
+    """Lease the next tasks to a worker, or a task to the best workers."""
+    return await _ask(backend, "Assign", project=project, worker=worker, task=task, count=count)
+
+
+@commands.command()
+@attached
+async def erase_worker(
+    backend: "Backend", worker: Annotated[str, Argument(metavar="ID", help="The worker or expert.")]
+) -> None:
+    """Erase a worker's reports, scores and payments, from every project."""
+    erased = 0
+    for project in _projects(backend):
+        answer = await _ask(backend, "EraseWorker", project=project, worker=worker)
+        erased += answer["erased_reports"]
+    print(f"Erased {erased:,} reports.")
+
+
+async def _ask(backend: "Backend", name: str, **fields: Any) -> Any:
+    from trueward.agents.crowd import requests
+
+    given = {field: value for field, value in fields.items() if value is not None}
+    answer = await backend.ask(requests.REQUEST, getattr(requests, name).read(given))
+    if (found := json.loads(bytes(answer))) is None:
+        names = (f"{k} {v!r}" for k, v in given.items() if isinstance(v, str))
+        raise OperatorError(f"Nothing is stored for {', '.join(names)}.")
+    return found
+
+
+def _projects(backend: "Backend") -> list[str]:
+    from trueward.agents.crowd.shelf import list_projects
+
+    return list_projects(backend.store, backend.store.shard_count)

@@ -1,0 +1,46 @@
+"""What commands print."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from trueward.streams.errors import OperatorError, Refusal
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Make a refusal end the program with its message."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise OperatorError(plain(str(refusal))) from None
+
+
+def print_json(facts: object) -> None:
+    print(json.dumps(facts, indent=2))
+
+
+def plain(text: str) -> str:
+    """Submitters choose names and ids, and a terminal obeys escapes."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A heading that starts with > is set to the right."""
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        side: Any = "right" if heading.startswith(">") else "left"
+        table.add_column(heading.removeprefix(">"), justify=side, overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    Console(markup=False, emoji=False).print(table)
+
+
+def moment(seconds: float) -> str:
+    from datetime import UTC, datetime
+
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M}"
