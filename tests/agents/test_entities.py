@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.pipeline import START, Pipeline
+from tests.pipeline import START, Pipeline, traffic
+from trueward.agents.fraud import entities
 from trueward.agents.fraud.book import RECORDS
 from trueward.agents.fraud.entities import ENTITIES
 from trueward.agents.fraud.packing import unpack
@@ -119,3 +120,19 @@ def test_the_sweep_keeps_going_while_it_finds_idle_entities(monkeypatch):
     monkeypatch.setattr(pipeline.store, "scan", scan)
     pipeline.wait(121 * DAY)
     assert not stored
+
+
+@pytest.mark.parametrize("slots", [1, 7, 1000])
+def test_a_long_run_gives_the_same_history_as_one_that_keeps_restarting(monkeypatch, slots):
+    monkeypatch.setattr(entities, "_RECENT_SLOTS", slots)
+    steady, restarted = (Pipeline(entities=["card"], retention="3d") for _ in range(2))
+    for day in range(12):
+        transactions, labels = traffic(15, seed=day, prefix=f"{day}-")
+        erased = steady.processor.scoring.reader.hash("card", transactions[0]["card"]).hex()
+        for pipeline in (steady, restarted):
+            pipeline.send("transactions", *transactions)
+            pipeline.send("labels", *labels)
+            assert pipeline.operate("erase-history", erased) == {"histories": 1}
+            pipeline.wait(DAY)
+        restarted.restart()
+        assert steady.stored()["entities"] == restarted.stored()["entities"]

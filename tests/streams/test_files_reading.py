@@ -243,3 +243,12 @@ def test_json_lines_must_have_a_field_that_the_user_named(chunks):
 
 def test_a_json_array_is_read_like_lines(events):
     assert events(json.dumps(EVENTS, indent=2)) == EVENTS
+
+
+@pytest.mark.parametrize(("odd", "value"), [("", None), ("007", "007"), ("x", "x"), ("-2", -2)])
+def test_an_odd_cell_after_chunks_of_plain_numbers_changes_no_other(chunks, odd, value):
+    rows = [f"{i},{i}.5,{odd if i == 20_000 else i}" for i in range(40_000)]
+    read = [json.loads(e) for chunk in chunks("\n".join(["id,a,b", *rows])) for e in chunk.events()]
+    assert read == [
+        {"id": str(i), "a": i + 0.5, "b": value if i == 20_000 else i} for i in range(40_000)
+    ]
