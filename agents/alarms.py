@@ -69,12 +69,11 @@ class Alarms:
         *,
         which: ArrayLike | None = None,
         project: str = "",
-        baseline: float = math.nan,
     ) -> None:
         """Add values from 0 to 1, oldest first, with NaN for none.
 
         `values` has a column for each name; or it is flat, and `which` holds the position of each
-        value's name. Give a `baseline` only if the mean is known without looking at these streams.
+        value's name.
         """
         values = np.ascontiguousarray(values, np.float64).ravel()
         if not len(values):
@@ -89,7 +88,7 @@ class Alarms:
         changes = np.empty((most_changes, monitoring.CHANGE_SIZE))
         alpha = self._alpha / state.shards.count
         found, self._started = monitoring.watch(
-            self._streams, each, values, baseline, alpha, self._started, changes
+            self._streams, each, values, alpha, self._started, changes
         )
         name_of = dict(zip(rows.tolist(), names, strict=True)) if found else {}
         for row, *change in changes[:found].tolist():

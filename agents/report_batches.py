@@ -29,6 +29,7 @@ from trueward.streams.tables import Column, are_plain_names, as_list, read_table
 _FEWEST_FOR_A_TABLE = 16
 _NAMING_FIELDS = PLAIN_FIELDS - {"probability", "time"}
 _PLAIN_FIELDS = tuple(sorted(PLAIN_FIELDS))
+_TEXT = {str, type(None)}
 _ALWAYS = ("task", "worker")
 _READERS: dict[str, Callable[[Mapping[str, Any]], Any]] = {OUTCOMES: read_outcome, TASKS: read_task}
 
@@ -126,7 +127,7 @@ def _each(read: Callable[[Any], Any], column: Column) -> list[Any]:
         return [read(None)] * len(column)
     values = as_list(column)
     distinct = set(values)
-    if not distinct.isdisjoint((0, 1)) and len(set(map(type, values)) - {str, type(None)}) > 1:
+    if set(map(type, distinct)) - _TEXT and len(set(map(type, values)) - _TEXT) > 1:
         return list(map(read, values))  # A set takes true and 1 for the same.
     meanings = {value: read(value) for value in distinct}
     return list(map(meanings.__getitem__, values))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, groupby, islice
+from itertools import groupby
 from typing import Protocol
 
 from trueward.streams import metrics
@@ -67,9 +67,9 @@ def in_groups(
         return process(events)
     answers: list[Answer] = [b""] * len(events)
     for _, runs in sorted(groups.items()):
-        theirs = iter(process(list(chain.from_iterable(events[run] for run in runs))))
-        for run in runs:
-            answers[run] = islice(theirs, run.stop - run.start)
+        places = [i for run in runs for i in range(run.start, run.stop)]
+        for i, answer in zip(places, process([events[i] for i in places]), strict=True):
+            answers[i] = answer
     return answers
 
 

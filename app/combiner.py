@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trueward.agents.experts.algorithms import Algorithm
 from trueward.agents.experts.settings import ExpertsSettings
 from trueward.agents.experts.standings import Summary, shares, standings
+from trueward.models.algorithms import Algorithm
 from trueward.models.experts.forecasts import (
     EXPERT_SIZE,
     EXPERTS,

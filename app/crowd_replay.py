@@ -1,8 +1,6 @@
-"""Runs files of reports through projects in memory, and writes results as CSV."""
+"""Runs files of reports through projects in memory."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from operator import attrgetter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +14,7 @@ from trueward.agents.report_batches import Batch, read_columns, read_events
 from trueward.agents.reports import OUTCOMES, REPORTS
 from trueward.streams.errors import OperatorError, Refusal
 from trueward.streams.events import Event
-from trueward.streams.files import Chunk, CsvWriter, FileError
+from trueward.streams.files import Chunk, FileError
 
 MAX_PROJECTS = 10_000
 _CHUNKS_TO_GUESS_FROM = 10
@@ -72,39 +70,3 @@ def check_prior(name: str, project: Project) -> None:
             f"The prior does not fit the labels of project {name!r}. Give the share of each, "
             f"as in {example!r}."
         )
-
-
-class ResultFiles:
-    """consensus.csv and workers.csv."""
-
-    def __init__(self, writers: Sequence[CsvWriter], columns: Sequence[Sequence[str]]) -> None:
-        self._writers = writers
-        self._getters = [list(map(attrgetter, names)) for names in columns]
-
-    def write(self, tasks: Sequence[TaskRow], workers: Sequence[WorkerRow]) -> None:
-        files = zip(self._writers, self._getters, (tasks, workers), strict=True)
-        for writer, getters, rows in files:
-            writer.write_columns(*(list(map(get, rows)) for get in getters))
-
-
-@contextmanager
-def result_files(folder: Path, *, forecasts: bool) -> Iterator[ResultFiles]:
-    tasks = [
-        "task",
-        "label",
-        "confidence",
-        *["probability"] * forecasts,
-        "state",
-        "reports",
-        "project",
-    ]
-    files = {"consensus.csv": tasks, "workers.csv": list(WorkerRow.__struct_fields__)}
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(f"{folder}: cannot be made a folder: {error.strerror}") from None
-    with ExitStack() as stack:
-        writers = [
-            stack.enter_context(CsvWriter(folder / n, header)) for n, header in files.items()
-        ]
-        yield ResultFiles(writers, list(files.values()))

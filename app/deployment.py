@@ -12,7 +12,7 @@ import redis
 from trueward.pipelines import Pipelines
 from trueward.settings import Settings
 from trueward.streams import local_redis
-from trueward.streams.errors import OperatorError
+from trueward.streams.errors import NoDeployment, OperatorError
 from trueward.streams.owner import MakeProcessor
 from trueward.streams.redis_store import RedisStore
 
@@ -45,7 +45,7 @@ def attach(settings: Settings, *, create: bool = False) -> Iterator[RedisStore]:
             yield store
         return
     if not create and not settings.data_dir.is_dir():
-        raise OperatorError(
+        raise NoDeployment(
             f"There is no data folder {settings.data_dir}. Pass --data-dir or --redis."
         )
     with (
@@ -90,8 +90,7 @@ def processor_factory(settings: Settings, store: RedisStore) -> MakeProcessor:
     from trueward.wiring import make_router  # It loads numba, which most commands never need.
 
     key = entity_key(settings, store)
-    known = {f.removeprefix(_ENTITY_FACT) for f in store.facts() if f.startswith(_ENTITY_FACT)}
-    for field in sorted(known - {*settings.fraud.entities, *settings.fraud.ignore}):
+    for field in sorted(known_entities(store) - {*settings.fraud.entities, *settings.fraud.ignore}):
         raise OperatorError(
             f"{field!r} is an entity in this deployment's data. Name it with --entity, or drop it "
             "with --ignore; otherwise its values would be stored unhashed."
@@ -104,6 +103,11 @@ def processor_factory(settings: Settings, store: RedisStore) -> MakeProcessor:
         store.settle(_ENTITY_FACT + field, "")
     store.record(_PIPELINES_FACT, settings.model_dump_json(include=set(Pipelines.model_fields)))
     return partial(make_router, settings, key)
+
+
+def known_entities(store: RedisStore) -> set[str]:
+    """The fields that have been entities in any run."""
+    return {f.removeprefix(_ENTITY_FACT) for f in store.facts() if f.startswith(_ENTITY_FACT)}
 
 
 def as_last_run(settings: Settings, store: RedisStore) -> Settings:

@@ -15,7 +15,7 @@ from trueward.agents.fraud.overview import overview
 from trueward.agents.fraud.processor import LABELS
 from trueward.api.routes import Backend
 from trueward.streams.errors import Refusal
-from trueward.streams.shards import Shards
+from trueward.streams.shards import shard_of
 from trueward.streams.state import Store, Table
 
 _SCANNED_PER_STEP = 2000
@@ -32,7 +32,7 @@ class Desk:
             raise Refusal(
                 None, "it holds a number that is not finite, or is nested too deeply"
             ) from None
-        return json.loads(bytes(await self.backend.ask(*operation(name, argument, *shard))))
+        return await self.backend.answer(*operation(name, argument, *shard))
 
     async def model(self) -> Any:
         return await self._read(inspection.describe_model)
@@ -86,7 +86,7 @@ class Desk:
                     erased.update(await self.change("erase-records", ids, shard))
         # Until its records had gone, a label could put it back in the sample and the history.
         found = await self.change("erase-entity", entity)
-        home = Shards(count, frozenset()).of(hashed)
+        home = shard_of(hashed, count)
         erased.update(await self.change("erase-history", found.pop("hash"), home))
         erased.update(found)
         return dict(erased)

@@ -1,7 +1,6 @@
 """Lets a command change or query a deployment, through its service if one is running."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any, cast
@@ -38,7 +37,7 @@ def asking(settings: Settings, store: RedisStore) -> Iterator[Callable[[str, obj
         stack = AsyncExitStack()
         backend = runner.run(stack.enter_async_context(backend_of(settings, store)))
         try:
-            yield lambda kind, body: json.loads(bytes(runner.run(backend.ask(kind, body))))
+            yield lambda kind, body: runner.run(backend.answer(kind, body))
         finally:
             runner.run(stack.aclose())
 

@@ -72,7 +72,10 @@ async def serve(
 
         await stack.enter_async_context(relay.listening())
         running = asyncio.create_task(engine.run())
-        tasks = [running, *(asyncio.create_task(job()) for job in parts.jobs)]
+        tasks: list[asyncio.Task[Any]] = [
+            running,
+            *(asyncio.create_task(job()) for job in parts.jobs),
+        ]
         stack.push_async_callback(_wind_down, engine, tasks)
         if not settings.kafka:
             await _until_ready(engine, running)
@@ -80,7 +83,7 @@ async def serve(
         app = create_api(backend, health=health, readiness=readiness)
         url = await stack.enter_async_context(_listening(app, settings))
         log.info("Listening on %s", url)
-        tasks.append(asyncio.create_task(_wait_for(stop)))
+        tasks.append(asyncio.create_task(stop.wait()))
         if beside:
             tasks.append(asyncio.create_task(beside(url)))
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -178,10 +181,6 @@ async def _until_ready(engine: Engine, running: asyncio.Task[None]) -> None:
     while not engine.owner:
         if (await asyncio.wait([running], timeout=0.01))[0]:
             running.result()
-
-
-async def _wait_for(event: asyncio.Event) -> None:
-    await event.wait()
 
 
 async def _wind_down(engine: Engine, tasks: list[asyncio.Task[None]]) -> None:

@@ -1,6 +1,7 @@
 """Settings, from flags, then the environment, then a TOML file."""
 
 import ipaddress
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -92,11 +93,12 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def load(file: Path | None = None, **flags: Any) -> Settings:
+def load(file: str | Path | None = None, **flags: Any) -> Settings:
     """Flags that are None or empty count as not given. Fraud settings may be given unnested."""
     given = {name: value for name, value in flags.items() if value is not None and value != []}
     given["fraud"] = {name: given.pop(name) for name in FraudSettings.model_fields if name in given}
-    file = file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+    file = file or os.environ.get("TRUEWARD_CONFIG")
+    file = Path(file) if file else DEFAULT_FILE if DEFAULT_FILE.exists() else None
     try:
         written = tomllib.loads(file.read_text("utf-8-sig")) if file else {}
     except (OSError, ValueError) as error:

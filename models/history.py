@@ -43,6 +43,7 @@ FEATURES = (
 )
 _UNLOGGED = ("amount_vs", "amount_above", "fraud_share")
 _LOGARITHMS = np.flatnonzero([not name.startswith(_UNLOGGED) for name in FEATURES])
+_ROUNDING = 1e-12
 _FADED_WINDOWS = 700.0
 _UNSEEN_LABELS = 0.25  # Honest labels assumed beside the real ones, so that stale shares fade.
 _LEAST_RATIO = 0.1
@@ -158,9 +159,15 @@ def _describe(history: Floats, transaction: Floats, out: Floats) -> None:
         out[2] = age
     kept = _kept(max(transaction[_SEEN_AT] - history[_LABELLED_AT], 0.0))
     for i in range(2):
-        out[3 + i] = max(history[_FRAUD + 1 + i], 0.0) * kept[_WEEK + i]
-        share = history[_FRAUD + i] / (history[_LABELLED + i] + _UNSEEN_LABELS)
+        out[3 + i] = _frauds(history[_FRAUD + 1 + i]) * kept[_WEEK + i]
+        share = _frauds(history[_FRAUD + i]) / (history[_LABELLED + i] + _UNSEEN_LABELS)
         out[5 + i] = min(max(share, 0.0), 1.0) * kept[_MONTH]
+
+
+@helper
+def _frauds(total: float) -> float:
+    """A correction leaves a rounding error, which trees could tell from zero."""
+    return total if total > _ROUNDING else 0.0
 
 
 @helper

@@ -13,9 +13,14 @@ CATEGORY_CODES = 2**24
 """A category travels as a whole number below this, which a float32 holds exactly."""
 
 
+def folded(field: str) -> str:
+    """Exports and producers disagree on a name's case and spaces, so those do not count."""
+    return field.strip().casefold()
+
+
 def number_key(field: str) -> int:
     """The key of a cell that holds the field's number. It is even."""
-    return crc32(field.encode()) & ~1
+    return crc32(folded(field).encode()) & ~1
 
 
 def category_key(field: str) -> int:

@@ -31,3 +31,7 @@ class Gap(OperatorError):
             f"{finding}. Restore the missing data if you can. To carry on without it, stop every "
             "worker, run `trueward accept-gap` and start them again."
         )
+
+
+class NoDeployment(OperatorError):
+    """Nothing is stored where the settings point."""

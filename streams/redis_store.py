@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import redis
 from msgspec import msgpack
 
-from trueward.streams.errors import Fenced, OperatorError
+from trueward.streams.errors import Fenced, NoDeployment, OperatorError
 from trueward.streams.redis_servers import Servers
 from trueward.streams.redis_wire import Command, connection_of, exchange, hash_commands
 from trueward.streams.shards import Share, spread, whole
@@ -63,7 +63,7 @@ class RedisStore:
             self.settle("shards", str(shards))
         facts = self.facts()
         if "shards" not in facts:
-            raise OperatorError(f"This Redis holds no deployment named {name!r}.")
+            raise NoDeployment(f"This Redis holds no deployment named {name!r}.")
         if facts["format"] != str(FORMAT):
             raise OperatorError(
                 f"The stored data has format {facts['format']}, and this release reads format "

@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 
+def shard_of(key: bytes, count: int) -> int:
+    return crc32(key) % count
+
+
 @dataclass(frozen=True)
 class Shards:
     count: int
     owned: frozenset[int]
 
     def of(self, key: bytes) -> int:
-        return crc32(key) % self.count
+        return shard_of(key, self.count)
 
     def foreign(self, keys: Iterable[bytes]) -> dict[int, int]:
         """The position and shard of each key that another process owns."""

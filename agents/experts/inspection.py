@@ -11,7 +11,7 @@ from trueward.agents.experts.roster import Roster
 from trueward.agents.experts.standings import Summary, decode_summary, standings, summaries
 from trueward.models.experts.forecasts import FORECAST, REPORTS
 from trueward.models.experts.rounds import LABEL, OPEN, STATUS
-from trueward.streams.shards import Shards
+from trueward.streams.shards import shard_of
 from trueward.streams.state import Store
 
 _STATUSES = ("new", "open", "held", "closed")
@@ -62,7 +62,7 @@ def describe_forecast(
 
 
 def _shard(project: str, shard_count: int) -> int:
-    return Shards(shard_count, frozenset()).of(project.encode())
+    return shard_of(project.encode(), shard_count)
 
 
 def _find(store: Store, shard_count: int, project: str) -> tuple[Summary, Tables] | None:

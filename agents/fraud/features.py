@@ -8,6 +8,7 @@ import math
 import re
 import struct
 from array import array
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from trueward.models.cells import compact
-from trueward.models.rows import LARGEST_NUMBER, Rows, category_key, number_key, starts_of
+from trueward.models.rows import LARGEST_NUMBER, Rows, category_key, folded, number_key, starts_of
 from trueward.streams.errors import Refusal
 from trueward.streams.events import MAX_NAME_CHARACTERS, Fields, read_text
 from trueward.streams.tables import Column, as_list
@@ -26,6 +27,7 @@ _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _WORDS = {"true": 1.0, "false": 0.0, "nan": math.nan, "inf": math.inf, "-inf": -math.inf}
 _CACHED_TEXT_CHARACTERS = 64
 
+TWO_SPELLINGS = "names two fields, which differ only in case or spaces"
 KEPT_CHARACTERS = 64
 TEXT_END = b"\xff"
 """UTF-8 never has this byte."""
@@ -79,7 +81,7 @@ class RowEncoder:
 
     def finish(self) -> Encoded:
         keys = np.frombuffer(bytearray().join(self._keys), np.uint32)
-        numbers = np.frombuffer(b"".join(self._numbers), np.float64)
+        numbers = np.frombuffer(bytearray().join(self._numbers), np.float64)
         starts = starts_of(list(map(len, self._keys))) // keys.itemsize
         texts = [self._texts.get(row, b"") for row in range(len(self._keys))] if self._texts else []
         return Encoded(*compact(starts, keys, numbers), set().union(*self._shapes), texts)
@@ -118,6 +120,9 @@ class _Shape(NamedTuple):
 def _shape(names: tuple[str, ...]) -> _Shape:
     if max(map(len, names), default=0) > MAX_NAME_CHARACTERS:
         raise Refusal(None, f"a field's name is longer than {MAX_NAME_CHARACTERS} characters")
+    for name, count in Counter(map(folded, names)).most_common(1):
+        if count > 1:
+            raise Refusal(name, TWO_SPELLINGS)
     keys = array("I", map(number_key, names))
     return _Shape(keys.tobytes(), struct.Struct(f"{len(names)}d").pack)
 

@@ -64,8 +64,7 @@ class Learning:
 
     @property
     def shadow_mark(self) -> int:
-        """What a record keeps of which shadow scored it. 0 is for none."""
-        return self._shadow_number % 255 + 1
+        return records.shadow_mark(self._shadow_number)
 
     def adopt(self, in_force: InForce, store: Store, state: State | None = None) -> None:
         """Take up the pin and the shadow of a policy."""

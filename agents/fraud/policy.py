@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from trueward.agents.fraud.settings import ModelSettings, Probability
+from trueward.streams import validation
 from trueward.streams.errors import Refusal
 from trueward.streams.events import MAX_NAME_CHARACTERS
 
@@ -118,11 +119,9 @@ class Policy(Data):
 
 def validated(kind: type[T], value: object) -> T:
     try:
-        return TypeAdapter(kind).validate_python(value)
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-        place = [str(part) for part in error["loc"]]
-        cause = error["msg"].removeprefix("Value error, ")
+        return validation.validated(kind, value)
+    except Refusal as refusal:
+        place, cause = (refusal.field or "").split("."), refusal.cause
         if "value" in place[:-1]:  # One complaint for each type that it might have had.
             place = place[: place.index("value") + 1]
             cause = (

@@ -92,6 +92,11 @@ class Records(NamedTuple):
         )
 
 
+def shadow_mark(number: int) -> int:
+    """What a record keeps of which shadow scored it. 0 is for none."""
+    return number % 255 + 1
+
+
 def decisions_of(ids: Sequence[bytes], heads: Heads) -> list[Decision]:
     return list(
         map(

@@ -61,12 +61,12 @@ class Vocabulary:
         return field == SCORE_FIELD or field in self.history
 
     def field(self, name: str) -> str:
-        if name in self._unseen:
+        if self.spelled(name) in self._unseen:
             raise Refusal(name, "is ignored or never a feature, so no rule or list can use it")
         return self.spelled(name)
 
     def spelled(self, name: str) -> str:
-        return self._reader.entity_named(name) or name
+        return self._reader.spelled(name)
 
     def stored(self, field: str, value: object) -> str:
         """A value as text, or for an entity as its keyed hash."""
@@ -91,7 +91,7 @@ class Vocabulary:
         return self.respelled(rules)
 
     def respelled(self, rules: Sequence[Rule]) -> list[Rule]:
-        """With entities under their own names, and their values hashed."""
+        """With fields as the settings spell them, and entities' values hashed."""
         return [r.model_copy(update={"when": list(map(self._respell, r.when))}) for r in rules]
 
     def _check(self, condition: Condition) -> None:

@@ -61,7 +61,7 @@ class Scoring:
     def adopt_controls(self, store: Store, state: State | None = None) -> None:
         self.learning.adopt(self.controls.in_force, store, state)
         self._deciding = Deciding(self._settings, self.controls)
-        self.reader.watched = self._deciding.fields
+        self.reader.watch(self._deciding.fields)
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         batch, refusals = self.reader.read(events)

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
-from trueward.agents.fraud.features import Encoded, RowEncoder, encode_columns
+from trueward.agents.fraud.features import TWO_SPELLINGS, Encoded, RowEncoder, encode_columns
 from trueward.agents.fraud.settings import NEVER_FEATURES, FraudSettings
 from trueward.models import cells
-from trueward.models.rows import Rows
+from trueward.models.rows import Rows, folded
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event, read_fields, read_id, read_text, read_time
 from trueward.streams.tables import Column, as_list, read_ids, read_table, read_times
@@ -62,14 +62,19 @@ class Transactions:
 
 class TransactionReader:
     def __init__(self, settings: FraudSettings, entity_key: bytes) -> None:
-        self.watched: frozenset[str] = frozenset()
         self._categorical = settings.categorical
         self._dropped = ("label", *settings.ignore)
-        self._entities = settings.entities
         self._hashers = {
             field: blake2b(f"{field}\0".encode(), key=entity_key, digest_size=8)
             for field in settings.entities
         }
+        self._of_settings = (*settings.entities, *sorted(settings.categorical | settings.ignore))
+        self.watch(frozenset())
+
+    def watch(self, fields: frozenset[str]) -> None:
+        """Keep these as they were sent, for rules and lists."""
+        self._named = (*self._of_settings, *sorted(fields))
+        self._watched = {name: name for name in fields} | _variants(tuple(fields), self._named)
 
     def read(self, events: Sequence[Event]) -> tuple[Transactions, dict[int, Refusal]]:
         """A transaction for every event, and by position, those that are only placeholders."""
@@ -78,7 +83,7 @@ class TransactionReader:
                 if batch := self._read_alike(events):
                     return batch, {}
         ids, times, entities = [], [], []
-        watched: dict[str, Any] = {name: [] for name in self.watched}
+        watched: dict[str, Any] = {name: [] for name in self._watched}
         encoder, refusals = RowEncoder(self._categorical), {}
         for i, event in enumerate(events):
             try:
@@ -96,7 +101,7 @@ class TransactionReader:
                 id_, time, hashes = b"", 0.0, bytes(8 * len(self._hashers))
                 encoder.add(fields := {})
             for name, values in watched.items():
-                values.append(fields.get(name))
+                values.append(fields.get(self._watched[name]))
             ids.append(id_)
             times.append(time)
             entities.append(hashes)
@@ -114,7 +119,8 @@ class TransactionReader:
             hashes[: len(digests), j] = np.frombuffer(b"".join(digests), np.uint64)
         left_out = {*NEVER_FEATURES, *self._dropped, *self._hashers}
         features = {name: column for name, column in columns.items() if name not in left_out}
-        watched = {name: as_list(features.get(name, [None] * len(ids))) for name in self.watched}
+        gaps: Column = [None] * len(ids)
+        watched = {name: as_list(features.get(key, gaps)) for name, key in self._watched.items()}
         encoded = encode_columns(features, len(ids), self._categorical)
         return _assemble(ids, times, encoded, hashes, watched)
 
@@ -132,24 +138,26 @@ class TransactionReader:
     def mask(self, field: str, value: object) -> str:
         return MASK_PREFIX + self.hash(field, value).hex()
 
-    def entity_named(self, name: str) -> str | None:
-        """The entity, if this is another spelling of its name."""
-        return _variants((name,), self._entities).get(name)
+    def spelled(self, name: str) -> str:
+        """As the settings spell it, if they name it."""
+        return _variants((name,), self._of_settings).get(name, name)
 
     def _read_alike(self, events: Sequence[Event]) -> Transactions | None:
         """The usual case: sound events with no field that the first lacks."""
         names = tuple(read_fields(events[0].body))
         exact = self._categorical.union(
-            ("id", "time"), self._hashers, self.watched, _variants(names, self._entities)
+            ("id", "time"), self._hashers, self._watched, _variants(names, self._named)
         )
         columns = read_table([event.body for event in events], names, exact)
         return self.read_columns(columns) if columns and "id" in columns else None
 
     def _respelled(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """Give `Card` the name of the entity `card`, or it would be stored unhashed."""
-        if self._hashers:
-            for variant, entity in _variants(tuple(fields), self._entities).items():
-                fields.setdefault(entity, fields.pop(variant))
+        """Give `Card` the name `card` if that has a role, or it would escape its hash or rule."""
+        if self._named:
+            for variant, name in _variants(tuple(fields), self._named).items():
+                if name in fields and name not in self._dropped:
+                    raise Refusal(name, TWO_SPELLINGS)
+                fields[name] = fields.pop(variant)
         return fields
 
     def _hash_all(self, field: str, values: list[Any]) -> list[bytes]:
@@ -176,10 +184,12 @@ def _digest(keyed: blake2b, text: str) -> bytes:
 
 
 @lru_cache(maxsize=256)
-def _variants(names: tuple[str, ...], entities: tuple[str, ...]) -> dict[str, str]:
-    folded = {entity.casefold(): entity for entity in entities}
-    matches = {name: folded.get(name.strip().casefold()) for name in names if name not in entities}
-    return {name: entity for name, entity in matches.items() if entity}
+def _variants(names: tuple[str, ...], known: tuple[str, ...]) -> dict[str, str]:
+    spellings = {folded(name): name for name in reversed(known)}
+    matches = {
+        name: spellings.get(folded(name), name) for name in names if name not in NEVER_FEATURES
+    }
+    return {name: match for name, match in matches.items() if match != name}
 
 
 def _assemble(

@@ -1,1 +1,1 @@
-"""The budget ledger, and continual releases."""
+"""Continual releases."""

@@ -5,7 +5,7 @@ from aiohttp import web
 from trueward.agents.alarms import recent_alarms
 from trueward.agents.experts import inspection
 from trueward.agents.reports import read_project
-from trueward.api.routes import Backend, Routes
+from trueward.api.routes import Backend, Routes, whole_number
 from trueward.streams.errors import Refusal
 
 _MOST_EXPERTS = 10_000
@@ -20,10 +20,9 @@ def _project(backend: Backend, request: web.Request) -> tuple[int, str]:
 @routes.add("GET", "/v1/experts")
 async def experts(backend: Backend, request: web.Request) -> object:
     """A project's heaviest experts, with regrets and bounds."""
-    limit = request.query.get("limit", "100")
-    if not (limit.isdecimal() and len(limit) < 9 and int(limit) <= _MOST_EXPERTS):
+    if (limit := whole_number("limit", request.query.get("limit", "100"))) > _MOST_EXPERTS:
         raise Refusal("limit", f"must be a whole number, {_MOST_EXPERTS} at most")
-    return await backend.read(inspection.describe_experts, *_project(backend, request), int(limit))
+    return await backend.read(inspection.describe_experts, *_project(backend, request), limit)
 
 
 @routes.add("GET", "/v1/experts/history")

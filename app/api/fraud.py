@@ -5,10 +5,8 @@ from typing import Any
 from aiohttp import web
 
 from trueward.agents.fraud.backlog import LET_THROUGH, REVIEWS
-from trueward.api.routes import Backend, Routes
+from trueward.api.routes import Backend, Routes, body_of, whole_number
 from trueward.desk import Desk
-from trueward.streams.errors import Refusal
-from trueward.streams.events import describe, parse_json
 
 routes = Routes()
 
@@ -40,7 +38,7 @@ async def policy(backend: Backend, _: web.Request) -> object:
 @routes.add("PATCH", "/v1/fraud/policy")
 async def set_policy(backend: Backend, request: web.Request) -> object:
     """Replace the parts of the policy that the body names. Null resets one."""
-    return await Desk(backend).change("set-policy", await _body(request))
+    return await Desk(backend).change("set-policy", await body_of(request))
 
 
 @routes.add("GET", "/v1/fraud/thresholds")
@@ -76,7 +74,7 @@ async def reviews(backend: Backend, request: web.Request) -> object:
 @routes.add("POST", "/v1/fraud/reviews/{id:.+}")
 async def verdict(backend: Backend, request: web.Request) -> object:
     """Give a `verdict` of "fraud" or "honest", which becomes the label."""
-    body = await _body(request)
+    body = await body_of(request)
     return await Desk(backend).verdict(request.match_info["id"], body.get("verdict"))
 
 
@@ -96,44 +94,35 @@ async def versions(backend: Backend, _: web.Request) -> object:
 async def export(backend: Backend, request: web.Request) -> object:
     """Export a saved version, or `latest`."""
     version = request.match_info["version"]
-    return await Desk(backend).export(None if version == "latest" else _whole("version", version))
+    return await Desk(backend).export(
+        None if version == "latest" else whole_number("version", version)
+    )
 
 
 @routes.add("POST", "/v1/fraud/versions")
 async def import_(backend: Backend, request: web.Request) -> object:
     """Import an exported model, and score and learn with it."""
-    return await Desk(backend).change("import", await _body(request))
+    return await Desk(backend).change("import", await body_of(request))
 
 
 @routes.add("POST", "/v1/fraud/versions/{version}/roll-back")
 async def roll_back(backend: Backend, request: web.Request) -> object:
     """Discard what has been learned since a saved version."""
-    return await Desk(backend).change("roll-back", _whole("version", request.match_info["version"]))
+    return await Desk(backend).change(
+        "roll-back", whole_number("version", request.match_info["version"])
+    )
 
 
 @routes.add("POST", "/v1/fraud/erase-entity")
 async def erase_entity(backend: Backend, request: web.Request) -> object:
     """Erase what is stored about the entity with a `field` and `value`."""
-    return await Desk(backend).erase_entity(await _body(request))
-
-
-async def _body(request: web.Request) -> dict[str, Any]:
-    body = parse_json(await request.read())
-    if not isinstance(body, dict):
-        raise Refusal(None, f"the body must be a JSON object; this is {describe(body)}")
-    return body
+    return await Desk(backend).erase_entity(await body_of(request))
 
 
 async def _entries(request: web.Request) -> dict[str, Any]:
-    return await _body(request) | {"list": request.match_info["list"]}
+    return await body_of(request) | {"list": request.match_info["list"]}
 
 
 async def _page(backend: Backend, request: web.Request, name: str) -> object:
-    limit = _whole("limit", request.query.get("limit", "50"))
+    limit = whole_number("limit", request.query.get("limit", "50"))
     return await Desk(backend).backlog(name, request.query.get("after", ""), limit)
-
-
-def _whole(name: str, text: str) -> int:
-    if not (text.isdecimal() and len(text) < 19):
-        raise Refusal(name, "must be a whole number")
-    return int(text)

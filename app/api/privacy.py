@@ -1,24 +1,21 @@
 """Routes for private releases and strategy-proof decisions."""
 
 import asyncio
-import json
 from collections.abc import Callable
 from typing import Any
 
 import redis
 from aiohttp import web
 
-from trueward.agents.fraud.policy import validated
 from trueward.agents.privacy.terms import Terms
 from trueward.agents.reports import read_project
-from trueward.api.routes import Backend, Routes, error_body, json_response
+from trueward.api.routes import Backend, Routes, body_of, error_body, json_response
 from trueward.releases import continual, deciding, planner, releasing
-from trueward.releases.ledger import Ledger
 from trueward.releases.site import Site
 from trueward.releases.sources import InMemory
-from trueward.releases.statement import describe_budget
+from trueward.releases.statement import change_budget, describe_budget
 from trueward.streams.errors import Refusal, Unavailable
-from trueward.streams.events import parse_json
+from trueward.streams.validation import validated
 
 routes = Routes()
 
@@ -36,15 +33,13 @@ async def budget(backend: Backend, _: web.Request) -> object:
 @routes.add("PUT", "/v1/budget")
 async def set_budget(backend: Backend, request: web.Request) -> object:
     """Set the budget's `epsilon` and `delta`. What was spent stays spent."""
-    terms = validated(Terms, await _body(request))
-    await asyncio.to_thread(Ledger(backend.store).set, terms.epsilon, terms.delta)
-    return await backend.read(describe_budget)
+    return await backend.read(change_budget, validated(Terms, await body_of(request)))
 
 
 @routes.add("POST", "/v1/releases/{kind}")
 async def release(backend: Backend, request: web.Request) -> object:
     """Pay for and release a statistic or a model. Sent again, even after a 503, it pays again."""
-    options = await _body(request)
+    options = await body_of(request)
     data, asked = _data(options), releasing.read_request(request.match_info["kind"], options)
     return await _paying(backend, releasing.release, asked, data)
 
@@ -52,7 +47,7 @@ async def release(backend: Backend, request: web.Request) -> object:
 @routes.add("POST", "/v1/plans/{kind}")
 async def plan(_: Backend, request: web.Request) -> object:
     """The rows that a private mean or covariance needs. It costs nothing."""
-    return planner.plan(request.match_info["kind"], **await _body(request))
+    return planner.plan(request.match_info["kind"], **await body_of(request))
 
 
 @routes.add("GET", "/v1/series")
@@ -64,7 +59,7 @@ async def series(backend: Backend, _: web.Request) -> object:
 @routes.add("PUT", "/v1/series/{name}")
 async def start_series(backend: Backend, request: web.Request) -> object:
     """Pay for and start a series. After a 503, a repeat is free only if it is listed."""
-    return await _paying(backend, continual.start, await _body(request) | request.match_info)
+    return await _paying(backend, continual.start, await body_of(request) | request.match_info)
 
 
 @routes.add("DELETE", "/v1/series/{name}")
@@ -76,7 +71,7 @@ async def stop_series(backend: Backend, request: web.Request) -> object:
 @routes.add("POST", "/v1/choices/{kind}")
 async def decide(backend: Backend, request: web.Request) -> object:
     """Make a strategy-proof decision (between, shared or threshold) from `rows` or `stored`."""
-    options = await _body(request)
+    options = await body_of(request)
     if options.get("predictions") is not None:
         options["predictions"] = _table("predictions", options["predictions"])
     kind = request.match_info["kind"]
@@ -87,16 +82,6 @@ async def decide(backend: Backend, request: web.Request) -> object:
 async def decisions(backend: Backend, _: web.Request) -> object:
     """The latest strategy-proof decisions, with their draws, the newest first."""
     return await backend.read(deciding.recorded)
-
-
-async def _body(request: web.Request) -> dict[str, Any]:
-    try:
-        body = parse_json(await request.read())
-    except Refusal:
-        body = None
-    if not isinstance(body, dict):
-        raise Refusal(None, "the body must be a JSON object")
-    return body
 
 
 def _data(options: dict[str, Any]) -> InMemory | releasing.Stored:
@@ -130,7 +115,6 @@ async def _at_site(backend: Backend, work: Callable[..., object], *arguments: ob
     loop = asyncio.get_running_loop()
 
     def ask(kind: str, body: object) -> Any:
-        answer = asyncio.run_coroutine_threadsafe(backend.ask(kind, body), loop).result()
-        return json.loads(bytes(answer))
+        return asyncio.run_coroutine_threadsafe(backend.answer(kind, body), loop).result()
 
     return await asyncio.to_thread(work, Site(backend.settings, backend.store, ask), *arguments)

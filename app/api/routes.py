@@ -11,7 +11,7 @@ from aiohttp import web
 
 from trueward.settings import Settings
 from trueward.streams.errors import Refusal
-from trueward.streams.events import Event
+from trueward.streams.events import Event, describe, parse_json
 from trueward.streams.redis_store import RedisStore
 
 Submit = Callable[[Sequence[Event]], Awaitable[list[bytes | Refusal]]]
@@ -33,6 +33,10 @@ class Backend:
         if isinstance(answer, Refusal):
             raise answer
         return msgspec.Raw(answer)
+
+    async def answer(self, kind: str, body: object) -> Any:
+        """The same, decoded."""
+        return msgspec.json.decode(await self.ask(kind, body))
 
     async def read(self, reader: Callable[..., Any], *arguments: object) -> Any:
         """Call `reader(store, *arguments)` off the event loop, which is busy scoring."""
@@ -57,6 +61,19 @@ class Routes(list[Route]):
             return handler
 
         return register
+
+
+async def body_of(request: web.Request) -> dict[str, Any]:
+    body = parse_json(await request.read())
+    if not isinstance(body, dict):
+        raise Refusal(None, f"the body must be a JSON object; this is {describe(body)}")
+    return body
+
+
+def whole_number(name: str, text: str) -> int:
+    if not (text.isdecimal() and len(text) < 19):
+        raise Refusal(name, "must be a whole number")
+    return int(text)
 
 
 def error_body(field: str | None, cause: str) -> bytes:

@@ -44,7 +44,8 @@ def replay(
 
     from trueward import settings
     from trueward.commands.reading import chunks_with_progress, crowd_layout
-    from trueward.crowd_replay import CrowdReplay, result_files
+    from trueward.crowd_files import result_files
+    from trueward.crowd_replay import CrowdReplay
 
     given = {
         "prior": prior and parse_prior(prior),

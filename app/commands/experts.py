@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option, Typer
 
-from trueward.agents.experts.algorithms import Algorithm
 from trueward.commands import options
 from trueward.commands.attached import attached
+from trueward.commands.standings import print_alarms, print_standings
+from trueward.models.algorithms import Algorithm
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
@@ -33,7 +34,6 @@ async def experts(
 ) -> object:
     """Show the weights of a project's forecasters, and regret beside its bound."""
     from trueward.agents.experts import inspection
-    from trueward.standings import print_standings
 
     place = backend.store, backend.store.shard_count, project
     found: Any
@@ -57,7 +57,6 @@ async def experts(
 async def alarms(backend: "Backend", as_json: options.AsJson = False) -> object:
     """List recent alarms: monitored streams whose mean has moved."""
     from trueward.agents.alarms import recent_alarms
-    from trueward.standings import print_alarms
 
     recent = recent_alarms(backend.store, backend.store.shard_count)
     if as_json:
@@ -100,7 +99,6 @@ def replay(
     from trueward.commands.reading import chunks_with_progress
     from trueward.forecast_files import ProjectReader, layout
     from trueward.forecast_replay import PROJECT, ForecastReplay
-    from trueward.standings import print_standings
     from trueward.streams.files import CsvWriter, read_chunks
 
     if out.resolve() in (file.resolve(), outcomes.resolve()):

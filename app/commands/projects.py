@@ -1,6 +1,5 @@
 """Commands that read and manage the crowd's projects."""
 
-import json
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -65,7 +64,7 @@ async def export(
 
     from trueward.agents.crowd.archive import BUCKETS
     from trueward.agents.crowd.results import TaskRow, WorkerRow
-    from trueward.crowd_replay import result_files
+    from trueward.crowd_files import result_files
 
     kind = (await _ask(backend, "GetProject", project=project))["kind"]
     with result_files(out, forecasts=kind == "forecasts") as files:
@@ -133,8 +132,8 @@ async def _ask(backend: "Backend", name: str, **fields: Any) -> Any:
     from trueward.agents.crowd import requests
 
     given = {field: value for field, value in fields.items() if value is not None}
-    answer = await backend.ask(requests.REQUEST, getattr(requests, name).read(given))
-    if (found := json.loads(bytes(answer))) is None:
+    found = await backend.answer(requests.REQUEST, getattr(requests, name).read(given))
+    if found is None:
         names = (f"{k} {v!r}" for k, v in given.items() if isinstance(v, str))
         raise OperatorError(f"Nothing is stored for {', '.join(names)}.")
     return found

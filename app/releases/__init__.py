@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from trueward.streams.errors import Refusal
+
 if TYPE_CHECKING:
     from trueward.releases.audits import audit
     from trueward.releases.curator import Curator, decide
@@ -10,7 +12,6 @@ if TYPE_CHECKING:
     from trueward.releases.planner import plan
     from trueward.releases.releasing import Stored
     from trueward.releases.sources import File
-    from trueward.streams.errors import Refusal
 
 __all__ = ["Curator", "File", "OverBudget", "Refusal", "Stored", "audit", "decide", "plan"]
 
@@ -18,7 +19,6 @@ _MODULES = {
     "Curator": "curator",
     "File": "sources",
     "OverBudget": "ledger",
-    "Refusal": "ledger",
     "Stored": "releasing",
     "audit": "audits",
     "decide": "curator",

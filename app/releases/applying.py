@@ -1,5 +1,7 @@
 """Puts a decision into effect, by the operations that the fraud pipeline offers to operators."""
 
+from math import nextafter
+
 import msgspec
 
 from trueward.agents.fraud import controls
@@ -9,6 +11,7 @@ from trueward.agents.fraud.policy import ByCapacity, ByScore
 from trueward.agents.fraud.settings import ModelSettings
 from trueward.agents.fraud.stored_model import SHADOW, LoadedModel, tables_of
 from trueward.agents.fraud.versions import ModelFile
+from trueward.releases import sources
 from trueward.releases.base import Facts
 from trueward.releases.questions import Between, Outcome, Question, Threshold
 from trueward.releases.site import Site
@@ -16,14 +19,18 @@ from trueward.streams.errors import Refusal
 
 
 def apply(site: Site, question: Question, outcome: Outcome) -> Facts:
-    """The second of two classifiers is the shadow. Listed candidates are saved versions."""
+    """Of a file's two classifiers, the second is the shadow. Listed ones are saved versions."""
     result = outcome.candidates[outcome.chosen]
     if isinstance(question, Threshold):
         if outcome.candidates[0] < 0 or outcome.candidates[-2] > 1:
             raise Refusal("apply", "the service's scores are from 0 to 1, and these are not")
-        return _decline_above(site, min(result, 1.0))
+        # Only the lowest cut is itself a score, and the service declines strictly above.
+        return _decline_above(site, min(result if outcome.chosen else nextafter(result, 0), 1.0))
     if isinstance(question, Between):
-        return _promote_shadow(site) if outcome.chosen else {"change": "none: the live model stays"}
+        are_named = not {sources.LIVE, sources.SHADOW}.isdisjoint(outcome.candidates)
+        if result == sources.SHADOW if are_named else outcome.chosen:
+            return _promote_shadow(site)
+        return {"change": "none: the live model stays"}
     if not all(name.isdecimal() or name == LATEST for name in outcome.candidates):
         raise Refusal("apply", "name each candidate by the number of its saved model version")
     policy = _set_policy(site, {"pinned": result if result == LATEST else int(result)})
@@ -43,7 +50,7 @@ def _decline_above(site: Site, cut: float) -> Facts:
 
 def _promote_shadow(site: Site) -> Facts:
     if (shadow := controls.read_in_force(site.store).policy.shadow) is None:
-        raise Refusal("apply", "the second classifier won, but the service has no shadow")
+        raise Refusal("apply", "the shadow won, but the service has none")
     live, learning = site.settings.fraud, set(ModelSettings.model_fields)
     own = live.model_copy(update={name: getattr(shadow, name) for name in learning})
     if own.scores != live.scores:

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from trueward.agents.fraud.policy import validated
 from trueward.agents.privacy.samplers import SecureNoise
 from trueward.agents.privacy.series import Series
 from trueward.agents.privacy.terms import Terms
@@ -21,6 +20,7 @@ from trueward.releases.columns import Columns, Texts
 from trueward.releases.regressions import Logistic, Ridge
 from trueward.releases.statistics import Counts, Covariance, Mean
 from trueward.streams.errors import Refusal
+from trueward.streams.validation import validated
 
 _ROWS, _DIMENSIONS = 21, 12
 _MIDDLE = 1e6  # Far enough from zero for a non-negative mean of so few rows.

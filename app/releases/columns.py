@@ -91,8 +91,13 @@ def as_cells(values: Any) -> pa.Array:
     """Python's values by way of their text, so that no cell's type can change another's."""
     if getattr(getattr(values, "dtype", None), "kind", "O") in "fiub":
         return pa.array(values, from_pandas=True)
-    texts = (None if isinstance(value, dict | list | None) else str(value) for value in values)
-    return pa.array([text and text.encode(errors="replace") for text in texts], pa.large_binary())
+    return pa.array(list(map(_as_bytes, values)), pa.large_binary())
+
+
+def _as_bytes(value: object) -> bytes | None:
+    if isinstance(value, bool | np.bool_):
+        return b"true" if value else b"false"
+    return None if isinstance(value, dict | list | None) else str(value).encode(errors="replace")
 
 
 def require(names: Iterable[str], present: Iterable[object]) -> None:

@@ -1,6 +1,5 @@
 """Starts, stops and reads continual releases. Each is paid for in full before it starts."""
 
-from trueward.agents.fraud.policy import validated
 from trueward.agents.privacy.pipeline import REQUEST
 from trueward.agents.privacy.running import Running
 from trueward.agents.privacy.samplers import SecureNoise
@@ -10,6 +9,7 @@ from trueward.releases.ledger import Ledger, key_beside
 from trueward.releases.site import Site
 from trueward.streams.errors import Refusal
 from trueward.streams.redis_store import RedisStore
+from trueward.streams.validation import validated
 
 MOST_RUNNING = 32
 

@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from trueward import settings
-from trueward.agents.fraud.policy import validated
 from trueward.agents.privacy.terms import Terms
 from trueward.releases import deciding, releasing
 from trueward.releases.base import Facts
-from trueward.releases.ledger import Ledger
 from trueward.releases.site import opened
-from trueward.releases.statement import describe_budget
-from trueward.streams.errors import OperatorError
+from trueward.releases.statement import change_budget, describe_budget
+from trueward.streams.errors import NoDeployment, OperatorError
+from trueward.streams.validation import validated
 
 
 class Curator:
@@ -26,15 +25,14 @@ class Curator:
         self,
         data_dir: str | Path | None = None,
         redis: str | None = None,
-        config: Path | None = None,
+        config: str | Path | None = None,
     ) -> None:
         self._settings = settings.load(config, data_dir=data_dir, redis=redis)
 
     def set_budget(self, epsilon: float, delta: float = 0.0) -> Facts:
         terms = validated(Terms, {"epsilon": epsilon, "delta": delta})
         with opened(self._settings, create=True) as site:
-            Ledger(site.store).set(terms.epsilon, terms.delta)
-            return describe_budget(site.store)
+            return change_budget(site.store, terms)
 
     def budget(self) -> Facts:
         with opened(self._settings) as site:
@@ -46,7 +44,7 @@ class Curator:
         with ExitStack() as stack:
             try:
                 site = stack.enter_context(opened(self._settings))
-            except OperatorError as error:
+            except NoDeployment as error:
                 raise OperatorError(
                     f"{error} A release needs `trueward budget set` first."
                 ) from None

@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from trueward.agents.fraud.policy import validated
 from trueward.releases.base import Facts
 from trueward.releases.ledger import key_beside
 from trueward.releases.questions import Between, Outcome, Question, Threshold
@@ -18,6 +17,7 @@ from trueward.releases.site import Site
 from trueward.releases.sources import LIVE, SCORE, SHADOW
 from trueward.streams.errors import Refusal
 from trueward.streams.redis_store import RedisStore
+from trueward.streams.validation import validated
 
 KINDS = {kind.kind: kind for kind in (Between, Shared, Threshold)}
 

@@ -5,11 +5,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from trueward.agents.fraud.policy import validated
 from trueward.agents.privacy.terms import Terms
 from trueward.models.privacy import planning
 from trueward.models.privacy.costs import Cost
 from trueward.releases.base import Bounds, Facts
+from trueward.streams.validation import validated
 
 Size = Annotated[float, Field(ge=1e-12, le=1e12)]
 

@@ -5,7 +5,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from trueward.agents.fraud.policy import validated
 from trueward.agents.privacy.samplers import SecureNoise
 from trueward.agents.reports import DEFAULT_PROJECT
 from trueward.models.privacy.costs import Infeasible
@@ -18,6 +17,7 @@ from trueward.releases.site import Site
 from trueward.releases.sources import File, InMemory
 from trueward.releases.statistics import Counts, Covariance, Mean
 from trueward.streams.errors import Refusal
+from trueward.streams.validation import validated
 
 if TYPE_CHECKING:
     from trueward.releases.stored import StoredReports, StoredTransactions

@@ -51,6 +51,8 @@ class InMemory:
     def read(self, numbers: Sequence[str], texts: Sequence[str]) -> Columns:
         table, names = self.table, [*numbers, *texts]
         if not hasattr(table, "keys"):
+            if not isinstance(table, list | tuple | Iterator):
+                raise Refusal(None, "give a data frame, a mapping of columns or a list of mappings")
             rows = [row if isinstance(row, Mapping) else {} for row in table]
             table = {name: [row.get(name) for row in rows] for name in names or [""]}
         require(names, table.keys())

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from trueward.agents.privacy.terms import Terms
 from trueward.models.privacy.accounting import Composition
 from trueward.models.privacy.costs import Cost
 from trueward.releases.ledger import Budget, Entry, Ledger
@@ -30,6 +31,11 @@ def refresh_metrics(store: RedisStore) -> None:
     _EPSILON["remaining"].set(budget.remaining)
     _DELTA.set(budget.delta)
     _RELEASES.set(budget.releases)
+
+
+def change_budget(store: RedisStore, terms: Terms) -> dict[str, Any]:
+    Ledger(store).set(terms.epsilon, terms.delta)
+    return describe_budget(store)
 
 
 def describe_budget(store: RedisStore) -> dict[str, Any]:

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from trueward import deployment
 from trueward.agents.crowd.snapshots import decompressed
 from trueward.agents.fraud import book, controls, packing, records
+from trueward.agents.fraud.transactions import MASK_PREFIX
 from trueward.agents.privacy.entity_order import hash_in, places_of
 from trueward.agents.privacy.pipeline import REQUEST
 from trueward.agents.privacy.stored_reports import Reports
@@ -31,9 +33,7 @@ class StoredTransactions:
 
     def check(self, person: str | None, columns: Sequence[str]) -> None:
         """That a release may use these. The answer follows from the settings alone."""
-        known = [
-            fact.split(":", 1)[1] for fact in self.site.store.facts() if fact.startswith("entity:")
-        ]
+        known = deployment.known_entities(self.site.store)
         if person not in known:
             listed = ", ".join(sorted(known)) or "it has none"
             raise Refusal("person", f"must be one of the service's entities: {listed}")
@@ -45,7 +45,7 @@ class StoredTransactions:
     def read(self, numbers: Sequence[str], texts: Sequence[str]) -> Columns:
         store = self.site.store
         places = {name: places_of(name, store, range(store.shard_count)) for name in texts}
-        shadow = controls.read_in_force(store).shadow_number % 255 + 1
+        shadow = records.shadow_mark(controls.read_in_force(store).shadow_number)
         as_numbers: dict[str, list[Any]] = {name: [np.zeros(0)] for name in numbers}
         as_texts: dict[str, list[Any]] = {name: [] for name in texts}
         size = 0
@@ -89,7 +89,7 @@ def _numbers(name: str, batch: records.Records, shadow: int) -> Any:
 
 def _hashes(batch: records.Records, places: dict[int, int | None]) -> list[str | None]:
     hashes = (hash_in(record, places) for record in batch.packed)
-    return [f"keyed-hash:{found.hex()}" if found else None for found in hashes]
+    return [MASK_PREFIX + found.hex() if found else None for found in hashes]
 
 
 def _texts(name: str, batch: records.Records, shadow: int) -> list[str]:

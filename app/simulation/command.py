@@ -1,4 +1,4 @@
-"""The `simulate` commands."""
+"""`trueward simulate fraud`."""
 
 from pathlib import Path
 from typing import Annotated, Literal

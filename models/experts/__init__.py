@@ -1,9 +1,10 @@
 """Learning from experts, and what the same potentials give: an optimiser, and alarms."""
 
+from trueward.models.algorithms import Algorithm
 from trueward.models.experts.bounds import expected_leader, regret_bound, sleeping_bound
 from trueward.models.experts.optimiser import Optimiser
 from trueward.models.experts.potential import lambda_of
-from trueward.models.experts.weighting import ALGORITHMS, Algorithm, weights
+from trueward.models.experts.weighting import ALGORITHMS, weights
 
 __all__ = [
     "ALGORITHMS",

@@ -2,9 +2,9 @@
 
 import math
 
+from trueward.models.algorithms import Algorithm
 from trueward.models.experts.pairs import GAMMA
 from trueward.models.experts.potential import lambda_of
-from trueward.models.experts.weighting import Algorithm
 
 
 def regret_bound(

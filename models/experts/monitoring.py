@@ -4,11 +4,10 @@
 ever raises an alarm with a chance of at most its share of alpha, however long it is watched and
 however streams depend on each other.
 
-With a baseline fixed beforehand, the test is Robbins' normal mixture. Without one, no baseline is
-estimated, since that would void the guarantee. The evidence is then a likelihood ratio: "one mean
-up to some mark and another since", with Jeffreys' prior on both, against the single mean that fits
-best. That is never more than the ratio against the true mean, which is a supermartingale for any
-values from 0 to 1, so Ville's inequality applies.
+No baseline is estimated, since that would void the guarantee. The evidence is a likelihood ratio:
+"one mean up to some mark and another since", with Jeffreys' prior on both, against the single mean
+that fits best. That is never more than the ratio against the true mean, which is a supermartingale
+for any values from 0 to 1, so Ville's inequality applies.
 """
 
 import math
@@ -28,18 +27,6 @@ STREAM_SIZE = _FIRST_MARK + 3 * _MARKS
 CHANGE_SIZE = 5
 VALUES_PER_CHECK = 16
 _MOST_VALUES_PER_CHECK = 1024
-_RHO = 100.0
-
-
-@helper
-def _boundary(steps: float, level: float) -> float:
-    return math.sqrt((steps + _RHO) * (math.log(1 + steps / _RHO) + 2 * level))
-
-
-@kernel
-def boundary(steps: float, level: float) -> float:
-    """A sum of fair steps from -1 to 1 ever gets this far with a chance of exp(-level) at most."""
-    return _boundary(steps, level)
 
 
 @helper
@@ -86,16 +73,15 @@ def watch(
     streams: Floats,
     rows: NDArray[np.int64],
     values: Floats,
-    baseline: float,
     alpha: float,
     started: int,
     changes: Floats,
 ) -> tuple[int, int]:
     """Add each value to the stream in its row, and return how many changes and starts there are.
 
-    Values are clipped. NaN, or a negative row, is skipped, and a baseline of NaN is unknown. A
-    stream of zeros is new; the j-th to start gets alpha / (j (j + 1)). After a change it starts
-    again. `changes` needs a row for each stream fed, and one more per `VALUES_PER_CHECK` values.
+    Values are clipped. NaN, or a negative row, is skipped. A stream of zeros is new; the j-th to
+    start gets alpha / (j (j + 1)). After a change it starts again. `changes` needs a row for each
+    stream fed, and one more per `VALUES_PER_CHECK` values.
     """
     found = 0
     for i in range(len(values)):
@@ -113,17 +99,12 @@ def watch(
         stream, change = streams[row], changes[found]
         count, total = stream[COUNT], stream[TOTAL]
         stream[_NEXT_CHECK] += min(max(VALUES_PER_CHECK, count // 512), _MOST_VALUES_PER_CHECK)
-        if not math.isnan(baseline):
-            if 2 * abs(total - baseline * count) < _boundary(count, stream[LEVEL]):
-                continue
-            change[1], change[2], change[3], change[4] = baseline, total / count, math.inf, count
-        else:
-            at = _mark_of_change(stream)
-            if at == 0:
-                _leave_mark(stream)
-                continue
-            change[3], change[4] = stream[at], count - stream[at]
-            change[1], change[2] = stream[at + 1] / change[3], (total - stream[at + 1]) / change[4]
+        at = _mark_of_change(stream)
+        if at == 0:
+            _leave_mark(stream)
+            continue
+        change[3], change[4] = stream[at], count - stream[at]
+        change[1], change[2] = stream[at + 1] / change[3], (total - stream[at + 1]) / change[4]
         change[0] = row
         found += 1
         for column in range(STREAM_SIZE):

@@ -5,20 +5,18 @@ Their clock counts those rounds, the coming one included.
 """
 
 import math
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from trueward.models.algorithms import Algorithm
 from trueward.models.compiled import helper, kernel
 from trueward.models.experts.pairs import anytime_share, cover_share
 from trueward.models.experts.potential import NO_WEIGHT, log_heat_weight
 
 Floats = NDArray[np.float64]
 Positions = NDArray[np.int64]
-Algorithm = Literal[
-    "backward-heat", "independent", "multiplicative", "multiplicative-fixed", "pair", "pair-fixed"
-]
 ALGORITHMS: tuple[Algorithm, ...] = get_args(Algorithm)
 HEAT, INDEPENDENT, MULTIPLICATIVE, MULTIPLICATIVE_FIXED, PAIR, PAIR_FIXED = range(6)
 

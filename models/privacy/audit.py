@@ -30,16 +30,15 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Weakened:
-    """A deliberate fault: a fraction of the noise that is asked for."""
+    """A deliberate fault: a hundredth of the noise that is asked for."""
 
     noise: Noise
-    factor: float = 0.01
 
     def laplace(self, scale: float, size: int) -> NDArray[np.int64]:
-        return self.noise.laplace(scale, size) // round(1 / self.factor)
+        return self.noise.laplace(scale, size) // 100
 
     def gaussian(self, scale: float, size: int) -> NDArray[np.int64]:
-        return self.noise.gaussian(scale, size) // round(1 / self.factor)
+        return self.noise.gaussian(scale, size) // 100
 
     def uniform(self, size: int) -> Floats:
         return self.noise.uniform(size)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 _HALVINGS = 48
 
 
-def least(holds: Callable[[float], bool], start: float = 1.0) -> float:
+def least(holds: Callable[[float], bool]) -> float:
     """A positive number for which a rising condition holds, barely above the least such."""
-    low, high = 0.0, start
+    low, high = 0.0, 1.0
     while not holds(high):
         low, high = high, 2 * high
     for _ in range(_HALVINGS):

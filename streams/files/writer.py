@@ -65,7 +65,7 @@ class CsvWriter:
         """Arrow writes them in another thread, without the GIL, so they must not be changed."""
         self._parts.append(columns)
         self._rows += len(columns[0])
-        if self._rows >= _BLOCK_ROWS:
+        if self._rows >= _BLOCK_ROWS or (self._rows and self._draft == self._target):
             self._flush()
 
     def _flush(self) -> None:

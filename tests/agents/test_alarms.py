@@ -1,11 +1,9 @@
 import json
-import math
 
 import numpy as np
 import pytest
 
 from trueward.agents.alarms import ALARMS, Alarms, recent_alarms
-from trueward.models.experts.monitoring import boundary
 from trueward.streams.durations import DAY
 from trueward.streams.state import MemoryStore, State, Table
 
@@ -32,18 +30,11 @@ def coins(random, *stretches):
     return np.concatenate([random.random(count) < mean for count, mean in stretches])
 
 
-def test_the_normal_mixture_boundary_has_its_known_values():
-    found = [boundary(t, math.log(10 / 0.05)) for t in (100.0, 1000.0, 10_000.0)]
-    assert found == pytest.approx([47.518, 119.557, 391.968], abs=1e-3)
-
-
-@pytest.mark.parametrize(("mean", "baseline"), [(0.5, 0.5), (0.5, math.nan), (0.02, math.nan)])
-def test_false_alarms_over_many_streams_are_rarer_than_alpha(mean, baseline):
+@pytest.mark.parametrize("mean", [0.5, 0.02])
+def test_false_alarms_over_many_streams_are_rarer_than_alpha(mean):
     random, names = np.random.default_rng(0), list("abcdefghij")
     runs = [
-        Watcher(alpha=0.2).do(
-            "feed", "feature-drift", names, random.random((4000, 10)) < mean, baseline=baseline
-        )
+        Watcher(alpha=0.2).do("feed", "feature-drift", names, random.random((4000, 10)) < mean)
         for _ in range(150)
     ]
     assert np.mean([bool(alarms) for alarms in runs]) <= 0.2

@@ -1,5 +1,4 @@
 import asyncio
-import json
 from types import SimpleNamespace
 
 import pytest
@@ -14,14 +13,14 @@ SENT = {"id": "a", "card": "c", "amount": 1}
 def erase(pipeline, meanwhile=lambda: None):
     """Through the desk, with something else happening before each of its changes."""
 
-    async def ask(kind, body):
+    async def answer(kind, body):
         meanwhile()
-        return json.dumps(pipeline.send(kind, body)[0]).encode()
+        return pipeline.send(kind, body)[0]
 
     async def read(reader, *arguments):
         return reader(pipeline.store, *arguments)
 
-    desk = Desk(SimpleNamespace(ask=ask, read=read, store=SimpleNamespace(shard_count=1)))
+    desk = Desk(SimpleNamespace(answer=answer, read=read, store=SimpleNamespace(shard_count=1)))
     return asyncio.run(desk.erase_entity({"field": "card", "value": "c"}))
 
 

@@ -1,12 +1,11 @@
 import json
 import math
-from typing import get_args
 
 import numpy as np
 import pytest
 
 from trueward.agents.alarms import recent_alarms
-from trueward.agents.experts import algorithms, inspection, settings
+from trueward.agents.experts import inspection, settings
 from trueward.agents.experts.pipeline import FORECASTS, Combining
 from trueward.agents.reports import Outcome, Report
 from trueward.combiner import ExpertsModel
@@ -56,10 +55,6 @@ class Service:
 
     def stored(self):
         return {name: dict(table) for name, table in self.store._tables.items() if table}
-
-
-def test_the_settings_offer_the_models_algorithms():
-    assert get_args(algorithms.Algorithm) == ALGORITHMS
 
 
 def test_a_later_report_replaces_an_earlier_one_and_repeats_change_nothing():

@@ -1,4 +1,7 @@
 import math
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -216,3 +219,46 @@ def test_a_large_batch_is_answered_as_its_events_would_be_alone(bodies):
     assert list(map(str, answers)) == [str(alone.score(event)) for event in events]
     assert list(map(str, answers)) == [str(together.score(event)) for event in events]
     assert together.stored()["entities"] == alone.stored()["entities"]
+
+
+@pytest.mark.parametrize("count", [1, 40])
+def test_the_case_of_a_fields_name_changes_neither_its_weight_nor_its_role(count):
+    pipeline = Pipeline(categorical=["zip"], ignore=["note"]).train()
+    for name, field in (("lower", "country"), ("title", "Country")):
+        assert pipeline.operate("enlist", {"list": "block", "field": field, "values": [name]})
+    for country in ("NZ", "lower", "title"):
+        fields = {"risk": 0.5, "country": country, "zip": 1234, "note": "a secret"}
+        plain, loud = (
+            pipeline.send(
+                "transactions", *({"id": f"{country}{case}{i}", **body} for i in range(count))
+            )[-1]
+            for case, body in enumerate([fields, {f" {k.upper()}": v for k, v in fields.items()}])
+        )
+        assert plain["score"] == loud["score"]
+        assert (loud["decision"] == "decline") == (country != "NZ")
+    assert "secret" not in repr(pipeline.stored())
+    for name in ("risk", "zip"):
+        refusal = pipeline.send("transactions", *[{"id": "x", name: 1, name.upper(): 2}] * count)[0]
+        assert (refusal.field, "case" in refusal.cause) == (name, True)
+
+
+def test_no_batch_waits_for_the_compiler_once_warmed_up():
+    script = """
+from numba.core import event
+from tests.crowd import Crowd
+from tests.pipeline import Pipeline, traffic
+from trueward.agents.warm_up import warm_up
+
+warm_up()
+with event.install_recorder("numba:compiler_lock") as compiling:
+    pipeline, crowd = Pipeline(in_step=False, entities=["card"], maturity="1d"), Crowd()
+    for size in (1, 200):
+        transactions, labels = traffic(size, prefix=str(size))
+        pipeline.send("transactions", *transactions, *transactions[:1])
+        pipeline.send("labels", *labels)
+        pipeline.wait(2 * 86400)
+        reports = [{"task": i // 3, "worker": i % 3, "label": i % 2} for i in range(size)]
+        crowd.send("reports", *reports)
+assert not compiling.buffer
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])

@@ -106,7 +106,7 @@ def test_spending_whose_reply_is_lost_is_recorded_once(curator, monkeypatch):
 @pytest.mark.parametrize("route", [privacy.release, privacy.start_series])
 def test_a_route_that_pays_does_not_invite_a_retry(monkeypatch, route, error):
     asked = {"rows": [], "epsilon": 1}
-    monkeypatch.setattr(privacy, "_body", AsyncMock(return_value=asked))
+    monkeypatch.setattr(privacy, "body_of", AsyncMock(return_value=asked))
     monkeypatch.setattr(privacy, "_at_site", AsyncMock(side_effect=error))
     response = asyncio.run(route(None, Mock(match_info={"kind": "counts"})))
     assert (response.status, response.headers.get("Retry-After")) == (503, None)
@@ -174,6 +174,7 @@ def test_commands_share_a_data_folder_with_no_service(tmp_path):
         ("mean", TABLE, MEAN | {"bounds": (3, 3)}, "bounds"),
         ("mean", TABLE, MEAN | {"column": "y"}, "no column 'y'"),
         ("mean", b"", MEAN, "empty"),
+        *(("mean", data, MEAN, "data frame") for data in (np.ones((50, 2)), None)),
         ("mean", b"x\n", MEAN, "no rows"),
         ("mean", b"x\n777", MEAN, "too few rows"),
         ("mean", b"secret,777\n1,2\nx,3\n", MEAN, "header"),
@@ -246,6 +247,23 @@ def test_every_format_gives_the_same_mean(curator, tmp_path):
         found = curator.release("mean", data, **MEAN, epsilon=EXACT)
         assert found["value"] == approx(16 / 3, abs=1e-3), data
         assert "25.00% of rows have no number" in found["warnings"][-1]
+
+
+def test_booleans_are_counted_alike_from_any_table(curator):
+    frame = pd.DataFrame({"paid": [True, False, True]})
+    for data in (frame, frame.to_dict("records")):
+        asked = {"column": "paid", "categories": ["true", "false"], "epsilon": EXACT}
+        assert curator.release("counts", data, **asked)["value"] == approx(
+            {"true": 2, "false": 1}, abs=0.01
+        )
+
+
+def test_python_reads_the_settings_file_that_the_commands_read(tmp_path, monkeypatch):
+    (tmp_path / "other.toml").write_text(f"data_dir = '{tmp_path / 'elsewhere'}'")
+    monkeypatch.chdir(tmp_path)
+    Curator(config="other.toml").set_budget(3)
+    monkeypatch.setenv("TRUEWARD_CONFIG", "other.toml")
+    assert Curator().budget()["remaining"] == 3
 
 
 def test_a_person_counts_once_however_many_rows_they_have(curator):

@@ -105,7 +105,10 @@ def test_a_series_is_paid_for_once(service, curator):
 
 
 def test_parties_promote_the_shadow_and_set_a_threshold(service, curator):
-    found = curator.decide("between", Stored("transactions"), party="country", apply=True)
+    swapped = {"first": "model.shadow", "second": "model.live"}
+    found = curator.decide(
+        "between", Stored("transactions"), party="country", apply=True, **swapped
+    )
     assert (found["result"], found["parties"], found["labels"]) == ("model.shadow", 3, 600)
     policy = service.request("/v1/fraud/policy")[1]
     assert (policy["shadow"], policy["thresholds"]) == (None, SHADOW["thresholds"])

@@ -1,4 +1,4 @@
-"""The algorithms' names again, for the command line, which must start without the models."""
+"""The names of the experts' algorithms, apart so that the command line starts without Numba."""
 
 from typing import Literal
 
