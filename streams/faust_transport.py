@@ -8,23 +8,25 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, AppT
 
-from trueward.streams.aiokafka_records import fetch_raw_records
+from trueward.streams.aiokafka_records import fetch_as_events
+from trueward.streams.events import Event
 
 T = TypeVar("T")
-Fetch = Mapping[TopicPartition, Sequence[ConsumerRecord]]
+Fetch = Mapping[TopicPartition, Sequence[Event]]
 
-FETCH_RECORDS = 10_000
+FETCH_RECORDS = 25_000
 _FETCH_WAIT_MS = 100  # Faust's own 1,500 would hold up every seek for as long.
 
 
 class Reader(Protocol):
     shard_count: int
+    kinds: Mapping[str, str]
 
     async def poll(self, consumer: "BatchConsumer") -> None:
         """Take one turn at fetching. Faust calls this for as long as partitions are assigned."""
@@ -53,7 +55,7 @@ class ShardAssignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
 class _Thread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         conf = self.app.conf
-        fetch_raw_records()
+        fetch_as_events(transport.reader.kinds)
         return AIOKafkaConsumer(
             **transport.client_options,
             client_id=conf.broker_client_id,

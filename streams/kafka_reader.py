@@ -76,7 +76,7 @@ class KafkaReader:
                 await self._submit(owner, [], offsets)
                 self._sought = owner
             else:
-                events, offsets = self._events(await consumer.fetch())
+                events, offsets = _joined(await consumer.fetch())
                 await self._ids.check_if_due()
                 if self._registry and events:
                     events = await self._to_json(self._registry, events)
@@ -160,15 +160,12 @@ class KafkaReader:
             self._positions_at = time.monotonic()
             await self._submit(owner, [], await consumer.call(partial(_ahead, self._committed)))
 
-    def _events(self, fetch: Fetch) -> tuple[list[Event], Offsets]:
-        events: list[Event] = []
-        for (topic, partition), records in fetch.items():
-            kind = self.kinds[topic]
-            events += [
-                Event(kind, r.value or b"", r.timestamp / 1000, topic, partition, r.offset)
-                for r in records
-            ]
-        return events, {place: records[-1].offset + 1 for place, records in fetch.items()}
+
+def _joined(fetch: Fetch) -> tuple[list[Event], Offsets]:
+    events: list[Event] = []
+    for theirs in fetch.values():
+        events += theirs
+    return events, {place: theirs[-1].offset + 1 for place, theirs in fetch.items()}
 
 
 async def _committed(partitions: set[TopicPartition], client: AIOKafkaConsumer) -> Offsets:
