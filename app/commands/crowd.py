@@ -31,6 +31,7 @@ def replay(
     rule: Annotated[
         str | None, Option(metavar="NAME", help="brier, log, spherical, one-over-prior, …")
     ] = None,
+    exact_labels: options.ExactLabels = False,
     task_column: options.TaskColumn = None,
     worker_column: options.WorkerColumn = None,
     label_column: options.LabelColumn = None,
@@ -46,6 +47,7 @@ def replay(
     from trueward.commands.reading import chunks_with_progress, crowd_layout
     from trueward.crowd_files import result_files
     from trueward.crowd_replay import CrowdReplay
+    from trueward.label_spellings import Spellings
 
     given = {
         "prior": prior and parse_prior(prior),
@@ -57,14 +59,15 @@ def replay(
     written = {(out / f"{name}.csv").resolve() for name in ("consensus", "workers")}
     if written & {file.resolve(), (outcomes or file).resolve()}:
         raise BadParameter("that would overwrite the input", param_hint="--out")
-    replaying = CrowdReplay(chosen.crowd)
+    replaying, spellings = CrowdReplay(chosen.crowd), Spellings()
     renames = {"task": task_column, "worker": worker_column, "label": label_column}
     renames |= {"probability": probability_column, "time": time_column}
     for kind, source, names in (("reports", file, renames), ("outcomes", outcomes, {})):
         if source:
             layout = crowd_layout(kind, date_format, **names)
             with closing(chunks_with_progress(source, layout)) as chunks:
-                replaying.read(kind, source, chunks)
+                sound = chunks if exact_labels else spellings.checked(kind, source, chunks)
+                replaying.read(kind, source, sound)
     states, statuses = Counter[str](), Counter[str]()
     has_forecasts = any(project.kind == "forecasts" for project in replaying.projects.values())
     with result_files(out, forecasts=has_forecasts) as files:

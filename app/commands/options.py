@@ -36,6 +36,9 @@ EventFile = Annotated[
 ResultsFolder = Annotated[
     Path, Option(metavar="DIR", help="Where to write consensus.csv and workers.csv.")
 ]
+ExactLabels = Annotated[
+    bool, Option("--exact-labels", help="Take labels such as A and a for different classes.")
+]
 IdColumn = Annotated[str | None, Option("--id", metavar="COL", help="The column that holds `id`.")]
 TimeColumn = Annotated[
     str | None, Option("--time", metavar="COL", help="The column that holds `time`.")

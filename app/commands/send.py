@@ -30,6 +30,7 @@ def send(
     entities: options.Entities = None,
     categorical: options.Categorical = None,
     ignore: options.Ignore = None,
+    exact_labels: options.ExactLabels = False,
     id_column: options.IdColumn = None,
     task_column: options.TaskColumn = None,
     worker_column: options.WorkerColumn = None,
@@ -45,6 +46,7 @@ def send(
 
     from trueward import sending, settings
     from trueward.commands.reading import chunks_with_progress, crowd_layout, fraud_layout
+    from trueward.label_spellings import Spellings
 
     if url and kafka:
         raise BadParameter("give --url or --kafka, not both")
@@ -66,6 +68,8 @@ def send(
     else:
         layout = crowd_layout(kind.value, date_format, **renames)
     chunks = chunks_with_progress(file, layout)
+    if kind in (Kind.reports, Kind.outcomes) and not exact_labels:
+        chunks = Spellings().checked(kind.value, file, chunks)
     sent, refused = asyncio.run(
         sending.send_chunks(sending.route(chosen, url), kind.value, chunks, out)
     )

@@ -149,3 +149,12 @@ def test_the_service_keeps_a_project_through_kill_9_and_commands_reach_it_runnin
         301,
         7,
     ]
+
+
+@pytest.mark.parametrize("slip", ["Cat", "cat.", "\uff43at"])
+def test_a_label_typed_in_two_ways_is_named_unless_that_is_meant(tmp_path, slip):
+    (file := tmp_path / "in.csv").write_text(f"task,worker,label\n1,a,cat\n2,a,{slip}\n", "utf-8")
+    arguments = ["replay", "crowd", str(file), "--out", str(tmp_path)]
+    assert f"line 3: the label {slip!r}" in str(CliRunner().invoke(program, arguments).exception)
+    assert CliRunner().invoke(program, [*arguments, "--exact-labels"]).exit_code == 0
+    assert pd.read_csv(tmp_path / "consensus.csv")["label"].tolist() == ["cat", slip]
