@@ -32,11 +32,11 @@ class Router:
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         answers = in_groups(events, self._taker, partial(self._hand_over, state))
         kept = events
-        if len(state.shards.owned) < state.shards.count:
+        if not state.shards.owns_all:
             kept = [e for e, a in zip(events, answers, strict=True) if type(a) is not Elsewhere]
         for kind, run in _runs(kept):
             if kind in _EVENTS:
-                state.count(_EVENTS[kind], run.stop - run.start)
+                state.count(_EVENTS[kind], len(run))
         return answers
 
     def tend(self, state: State) -> bool:
@@ -67,14 +67,14 @@ def in_groups(
         return process(events)
     answers: list[Answer] = [b""] * len(events)
     for _, runs in sorted(groups.items()):
-        places = [i for run in runs for i in range(run.start, run.stop)]
+        places = [i for run in runs for i in run]
         for i, answer in zip(places, process([events[i] for i in places]), strict=True):
             answers[i] = answer
     return answers
 
 
-def _runs(events: Sequence[Event]) -> Iterator[tuple[str, slice]]:
+def _runs(events: Sequence[Event]) -> Iterator[tuple[str, range]]:
     """Neighbours are mostly of one kind."""
     end = 0
     for kind, run in groupby([event.kind for event in events]):
-        yield kind, slice(end, end := end + len(list(run)))
+        yield kind, range(end, end := end + len(list(run)))

@@ -17,12 +17,16 @@ class Shards:
     count: int
     owned: frozenset[int]
 
+    @property
+    def owns_all(self) -> bool:
+        return len(self.owned) == self.count
+
     def of(self, key: bytes) -> int:
         return shard_of(key, self.count)
 
     def foreign(self, keys: Iterable[bytes]) -> dict[int, int]:
         """The position and shard of each key that another process owns."""
-        if len(self.owned) == self.count:
+        if self.owns_all:
             return {}
         return {i: shard for i, shard in enumerate(map(self.of, keys)) if shard not in self.owned}
 

@@ -106,8 +106,7 @@ class EntityHistory:
         changes: Floats,
         state: State,
     ) -> None:
-        is_shared = len(state.shards.owned) < state.shards.count
-        if is_shared and (foreign := state.shards.foreign(rows_as_bytes(entities))):
+        if not state.shards.owns_all and (foreign := state.shards.foreign(rows_as_bytes(entities))):
             totals = history.empty(len(entities))
             history.merge(totals, owners, changes)
             positions, shards = np.array(list(foreign.items())).T

@@ -24,12 +24,9 @@ class HeldBook:
     def __init__(self, entity_count: int) -> None:
         self._numbers: dict[bytes, int] = {}
         self._batches: deque[tuple[float, Sequence[bytes], int]] = deque()
-        self._per_record = self._ids, self._heads, self._entities, self._spans = (
-            _Tape(object),
-            _Tape(_HEAD_BYTES),
-            _Tape(np.uint64, entity_count),
-            _Tape(np.int64, 2),  # Its first cell, and how many it has.
-        )
+        self._ids, self._heads = _Tape(object), _Tape(_HEAD_BYTES)
+        spans = _Tape(np.int64, 2)  # A record's first cell, and how many it has.
+        self._per_record = self._ids, self._heads, _Tape(np.uint64, entity_count), spans
         self._per_cell = _Tape(np.uint32), _Tape(np.float32), _Tape(np.float32)
 
     def numbers_of(self, ids: Sequence[bytes]) -> Numbers:
@@ -58,7 +55,7 @@ class HeldBook:
         ids, heads, entities, (starts, keys, values), slopes, _ = records
         self._numbers.update(zip(ids, count(self._ids.end)))
         self._batches.append((state.now, ids, len(keys)))
-        spans = np.column_stack([self._per_cell[0].end + starts[:-1], np.diff(starts)])
+        spans = np.column_stack([self._per_cell[0].end + starts[:-1], records.rows.lengths])
         per_record = np.fromiter(ids, object, len(ids)), heads.view(_HEAD_BYTES), entities, spans
         for tape, items in zip(
             self._per_record + self._per_cell, (*per_record, keys, values, slopes), strict=True

@@ -97,7 +97,7 @@ def _store_layouts(records: Records, state: State) -> list[bytes]:
     layouts = _split(cells.view(np.uint8), bounds * _LAYOUT_CELL.itemsize)
     names = {layout: _layout_name(layout, state) for layout in dict.fromkeys(layouts)}
     of_runs = np.frombuffer(b"".join(map(names.__getitem__, layouts)), np.uint64)
-    records.heads["layout"] = of_runs[firsts.searchsorted(np.arange(len(starts) - 1), "right") - 1]
+    records.heads["layout"] = np.repeat(of_runs, np.diff(firsts, append=records.rows.size))
     state.put(LAYOUTS, zip(names.values(), names, strict=True))
     return list(names.values())
 

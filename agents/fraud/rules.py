@@ -61,9 +61,9 @@ class Vocabulary:
         return field == SCORE_FIELD or field in self.history
 
     def field(self, name: str) -> str:
-        if self.spelled(name) in self._unseen:
+        if (field := self.spelled(name)) in self._unseen:
             raise Refusal(name, "is ignored or never a feature, so no rule or list can use it")
-        return self.spelled(name)
+        return field
 
     def spelled(self, name: str) -> str:
         return self._reader.spelled(name)

@@ -95,7 +95,7 @@ class Sample:
         rows, totals = examples.rows, self.totals[0]
         self.take_back(examples.seeds, examples.previous)
         offered = np.zeros(rows.size, ENTRY)
-        offered["added_at"], offered["cells"] = now, np.diff(rows.starts)
+        offered["added_at"], offered["cells"] = now, rows.lengths
         _prioritise(self.totals, examples.labels, examples.seeds, scores, offered)
         chosen = np.flatnonzero(offered["priority"] > totals["bar"])
         if not len(chosen):
