@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from trueward.models.compiled import allocating_kernel
 from trueward.models.rows import CATEGORY_CODES, LARGEST_NUMBER, Rows, starts_of
 from trueward.models.runs import gather, scatter
 from trueward.models.strategic.fields import scramble
@@ -65,7 +65,7 @@ def column(rows: Rows, key: int) -> NDArray[np.float64]:
     return values
 
 
-@njit(cache=True)
+@allocating_kernel
 def run_starts(
     starts: NDArray[np.int64], keys: NDArray[np.uint32], slopes: NDArray[np.float32]
 ) -> NDArray[np.intp]:
@@ -81,7 +81,7 @@ def run_starts(
     return np.flatnonzero(differs)
 
 
-@njit(cache=True)
+@allocating_kernel
 def strongest_four(
     starts: NDArray[np.int64], effects: NDArray[np.float32]
 ) -> tuple[NDArray[np.uint16], NDArray[np.float32]]:
@@ -104,7 +104,7 @@ def strongest_four(
     return places, largest
 
 
-@njit(cache=True)
+@allocating_kernel
 def _compact(
     starts: NDArray[np.int64], keys: NDArray[np.uint32], numbers: NDArray[np.float64]
 ) -> tuple[NDArray[np.int64], NDArray[np.uint32], NDArray[np.float32], NDArray[np.uint64]]:
