@@ -1,20 +1,16 @@
 """The routes that take events."""
 
-import json
 import time
 
-import msgspec
 from aiohttp import web
 
 from trueward.agents.router import KINDS
+from trueward.api.bodies import split_list
 from trueward.api.routes import Backend, Handler, Route, Routes, error_body, json_response
 from trueward.streams import metrics
 from trueward.streams.errors import Refusal
-from trueward.streams.events import Event, parse_json
+from trueward.streams.events import Event
 
-MAX_LIST_EVENTS = 10_000
-
-_split_json = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _DURATIONS = metrics.series(
     metrics.timer("http_request_duration_seconds", "Time to answer a POST of events", "kind"), KINDS
 )
@@ -28,26 +24,18 @@ def _accepting(kind: str) -> Handler:
             body, now = await request.read(), time.time()
             is_list = body.lstrip().startswith(b"[")
             answers = await backend.submit(
-                [Event(kind, b, now) for b in (_split(body) if is_list else [body])]
+                [Event(kind, b, now) for b in (split_list(body) if is_list else [body])]
             )
         finally:
             _DURATIONS[kind].observe(time.perf_counter() - started)
         refusals = [answer for answer in answers if isinstance(answer, Refusal)]
+        for refusal in refusals:
+            refusal.__traceback__ = None  # Its frames hold the batch, in a cycle with the refusal.
         parts = [a if isinstance(a, bytes) else error_body(a.field, a.cause) for a in answers]
         status = 200 if not refusals else 409 if all(r.conflict for r in refusals) else 400
         return json_response(status, b"[%b]" % b",".join(parts) if is_list else parts[0])
 
     return accept
-
-
-def _split(body: bytes) -> list[bytes]:
-    try:
-        events = list(map(bytes, _split_json(body)))
-    except (ValueError, RecursionError):
-        events = [json.dumps(event).encode() for event in parse_json(body)]  # It may hold NaN.
-    if len(events) > MAX_LIST_EVENTS:
-        raise Refusal(None, f"a list has at most {MAX_LIST_EVENTS} events; this has {len(events)}")
-    return events
 
 
 routes = Routes(Route("POST", f"/v1/{kind}", "submitter", _accepting(kind)) for kind in KINDS)

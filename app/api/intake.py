@@ -12,7 +12,7 @@ READ_SECONDS = 30
 _REQUEST_BYTES = 16 * 2**10  # What a request costs besides its body.
 _UNSIZED_READERS = 4
 
-_Handler = Callable[[], Awaitable[object]]
+_Handler = Callable[[web.Request], Awaitable[object]]
 
 
 class Intake:
@@ -23,12 +23,9 @@ class Intake:
     async def handle(self, request: web.Request, handler: _Handler) -> object:
         """Run the handler if there is room for the body, which is otherwise left unread."""
         if not request.body_exists:
-            return await handler()
-        try:
-            return await self._within_room(request, handler)
-        finally:
-            # aiohttp keeps each connection's last request, with its body, until the next comes.
-            request._read_bytes = None
+            return await handler(request)
+        # aiohttp keeps each connection's last request until the next comes, so a copy has the body.
+        return await self._within_room(request.clone(), handler)
 
     async def _within_room(self, request: web.Request, handler: _Handler) -> object:
         size = request.content_length
@@ -44,7 +41,7 @@ class Intake:
         try:
             if not request.content.is_eof():
                 await _read(request)
-            return await handler()
+            return await handler(request)
         finally:
             self._held -= size
 

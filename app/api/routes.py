@@ -9,15 +9,18 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from aiohttp import web
 
+from trueward.api.bodies import MAX_TABLE_VALUES, MAX_VALUES, read_object
 from trueward.settings import Settings
 from trueward.streams.errors import Refusal
-from trueward.streams.events import Event, describe, parse_json
+from trueward.streams.events import Event
 from trueward.streams.redis_store import RedisStore
 
 Submit = Callable[[Sequence[Event]], Awaitable[list[bytes | Refusal]]]
 Letters = Callable[[int], Awaitable[list[bytes]]]
 """Gives so many of the latest dead letters."""
 Role = Literal["anyone", "submitter", "operator"]
+
+_TAKING_TABLES = "/v1/releases/", "/v1/choices/"
 
 
 @dataclass(frozen=True)
@@ -64,10 +67,8 @@ class Routes(list[Route]):
 
 
 async def body_of(request: web.Request) -> dict[str, Any]:
-    body = parse_json(await request.read())
-    if not isinstance(body, dict):
-        raise Refusal(None, f"the body must be a JSON object; this is {describe(body)}")
-    return body
+    most = MAX_TABLE_VALUES if request.path.startswith(_TAKING_TABLES) else MAX_VALUES
+    return read_object(await request.read(), most)
 
 
 def whole_number(name: str, text: str) -> int:

@@ -55,7 +55,7 @@ def _serving(route: Route, backend: Backend, access: Access, intake: Intake) -> 
         if (refused := access.refusal(request, route.role)) is not None:
             return refused
         try:
-            result = await intake.handle(request, partial(route.handler, backend, request))
+            result = await intake.handle(request, partial(route.handler, backend))
         except web.HTTPRequestEntityTooLarge:
             return failure(413, f"a request has at most {MAX_BODY_BYTES} bytes")
         except Refusal as refusal:
