@@ -1,6 +1,7 @@
 """Continual releases. They watch the other pipelines' batches, and only while one is running."""
 
 import logging
+import secrets
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ from trueward.streams.durations import DAY
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
 from trueward.streams.shards import Shards
-from trueward.streams.state import Answer, Elsewhere, State, Store
+from trueward.streams.state import Answer, Elsewhere, State, Store, Table
 
 REQUEST, PEOPLE = "privacy-request", "privacy-people"
 KEPT_SECONDS = 120 * DAY
@@ -154,15 +155,28 @@ class Continual:
         if action == "reports":
             entry = self._shelf.find(state, home)
             return msgspec.json.encode(stored_reports.export(entry.project if entry else None))
-        if action == "start":
-            series = Series.model_validate(argument)
-            if series.name in self._all:
-                return Refusal("name", "is taken by another series", conflict=True)
-            running = self._all[series.name] = Running.start(series, shard, state)
-        elif argument in self._all:
-            (running := self._all[argument]).stop(state)
-        else:
+        if action != "stop":
+            return self._begin(action, Series.model_validate(argument), shard, state)
+        if argument not in self._all:
             return b"null"
+        self._all[argument].stop(state)
+        return msgspec.json.encode(self._all[argument].describe())
+
+    def _begin(self, action: str, series: Series, shard: int, state: State) -> Answer:
+        """A series is reserved, and then started once it is paid for, or else cancelled."""
+        # A restore leaves this table out, or one payment could start a series twice.
+        reserved, terms = Table("series-reserved", shard), series.model_dump_json().encode()
+        known = self._all.get(series.name)
+        if known and known.series.model_dump() != series.model_dump():
+            return Refusal("name", "is taken by another series", conflict=True)
+        if action == "reserve" and not known:
+            token = state.get(reserved, [terms])[0] or secrets.token_hex(8).encode()
+            state.put(reserved, [(terms, token)])
+            return msgspec.json.encode(token.decode())
+        state.delete(reserved, [terms])
+        if action != "start":
+            return b"null"
+        running = self._all[series.name] = known or Running.start(series, shard, state)
         return msgspec.json.encode(running.describe())
 
 

@@ -2,26 +2,22 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import redis
 from aiohttp import web
 
 from trueward.agents.privacy.terms import Terms
 from trueward.agents.reports import read_project
-from trueward.api.routes import Backend, Routes, body_of, error_body, json_response
+from trueward.api.routes import Backend, Routes, body_of
 from trueward.releases import continual, deciding, planner, releasing
 from trueward.releases.site import Site
 from trueward.releases.sources import InMemory
 from trueward.releases.statement import change_budget, describe_budget
-from trueward.streams.errors import Refusal, Unavailable
+from trueward.streams.errors import Refusal
 from trueward.streams.validation import validated
 
 routes = Routes()
-
-_MAY_HAVE_PAID = (
-    "this may have been paid for, and sending it again may pay again; see GET /v1/budget first"
-)
 
 
 @routes.add("GET", "/v1/budget")
@@ -38,10 +34,16 @@ async def set_budget(backend: Backend, request: web.Request) -> object:
 
 @routes.add("POST", "/v1/releases/{kind}")
 async def release(backend: Backend, request: web.Request) -> object:
-    """Pay for and release a statistic or a model. Sent again, even after a 503, it pays again."""
+    """Pay for and release a statistic or a model. A repeat of its `Idempotency-Key` is free."""
     options = await body_of(request)
+    if key := request.headers.get("Idempotency-Key"):
+        options = {"key": key} | options
     data, asked = _data(options), releasing.read_request(request.match_info["kind"], options)
-    return await _paying(backend, releasing.release, asked, data)
+
+    def is_awaited() -> bool:
+        return (transport := request.transport) is not None and not transport.is_closing()
+
+    return await _at_site(backend, partial(releasing.release, is_awaited=is_awaited), asked, data)
 
 
 @routes.add("POST", "/v1/plans/{kind}")
@@ -58,8 +60,8 @@ async def series(backend: Backend, _: web.Request) -> object:
 
 @routes.add("PUT", "/v1/series/{name}")
 async def start_series(backend: Backend, request: web.Request) -> object:
-    """Pay for and start a series. After a 503, a repeat is free only if it is listed."""
-    return await _paying(backend, continual.start, await body_of(request) | request.match_info)
+    """Pay for and start a series. A repeat is free."""
+    return await _at_site(backend, continual.start, await body_of(request) | request.match_info)
 
 
 @routes.add("DELETE", "/v1/series/{name}")
@@ -99,15 +101,6 @@ def _table(field: str, rows: object) -> InMemory:
     if not isinstance(rows, list):
         raise Refusal(field, "must be a list of objects")
     return InMemory(rows, "a request")
-
-
-async def _paying(backend: Backend, work: Callable[..., object], *arguments: object) -> object:
-    """Its 503 has no Retry-After, on which some clients would send it again by themselves."""
-    try:
-        return await _at_site(backend, work, *arguments)
-    except (Unavailable, redis.RedisError) as error:
-        cause = error if isinstance(error, Unavailable) else "Redis did not confirm it"
-        return json_response(503, error_body(None, f"{cause}; {_MAY_HAVE_PAID}"))
 
 
 async def _at_site(backend: Backend, work: Callable[..., object], *arguments: object) -> object:

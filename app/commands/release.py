@@ -1,6 +1,7 @@
 """Commands that release private statistics and models. Their parameters are the options."""
 
 import re
+import sys
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
@@ -31,8 +32,17 @@ Columns = Annotated[
 Norm = Annotated[
     float | None, Option(metavar="R", help="In place of bounds: a row's length (for ridge, L1).")
 ]
+Key = Annotated[
+    str | None,
+    Option(metavar="TEXT", help="The same key gets the same answer free; a new one pays again."),
+]
 
 _WITH_BOUNDS = re.compile(r"(.+)=([^=:]+):([^=:]+)")
+
+
+def _show(facts: object) -> None:
+    print_json(facts)
+    sys.stdout.flush()
 
 
 def _release(kind: str, given: dict[str, Any]) -> None:
@@ -44,7 +54,7 @@ def _release(kind: str, given: dict[str, Any]) -> None:
         if None in chosen["bounds"]:
             raise OperatorError("Give each column its bounds, or give --bounds for the rest.")
     with curating(given) as curator:
-        print_json(curator.release(kind, data_in(given), **chosen))
+        curator.release(kind, data_in(given), _show, **chosen)
 
 
 @releases.command()
@@ -60,6 +70,7 @@ def mean(
     ] = False,
     person: Person = None,
     people: People = None,
+    key: Key = None,
     stored: shared.Stored = None,
     project: shared.Project = "default",
     decimal_mark: shared.DecimalMark = None,
@@ -83,6 +94,7 @@ def counts(
     ] = None,
     person: Person = None,
     max_rows: Annotated[int, Option(metavar="N", help="The most to count of each person.")] = 1,
+    key: Key = None,
     stored: shared.Stored = None,
     project: shared.Project = "default",
     data_dir: options.DataDir = None,
@@ -113,6 +125,7 @@ def covariance(
     ] = None,
     person: Person = None,
     people: People = None,
+    key: Key = None,
     stored: shared.Stored = None,
     project: shared.Project = "default",
     decimal_mark: shared.DecimalMark = None,
@@ -152,6 +165,7 @@ def _add_regression(kind: str, summary: str) -> None:
         intercept: Annotated[bool, Option(help="Whether to fit one.")] = True,
         person: Person = None,
         people: People = None,
+        key: Key = None,
         stored: shared.Stored = None,
         project: shared.Project = "default",
         decimal_mark: shared.DecimalMark = None,

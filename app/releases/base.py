@@ -35,7 +35,7 @@ People = Annotated[int, Field(ge=2, le=MAX_ROWS)]
 
 
 class Plan(NamedTuple):
-    """All that can be refused has been. `draw` is called only once the cost is paid."""
+    """All that can be refused has been. What `draw` gives is shown only once it is paid for."""
 
     cost: Cost
     draw: Callable[[], Facts]
@@ -44,6 +44,8 @@ class Plan(NamedTuple):
 class Release(Terms):
     kind: ClassVar[str]
     person: Name | None = None
+    key: Name | None = None
+    """The idempotency key: a request that repeats it gets the first answer again."""
 
     @property
     def numbers(self) -> list[str]:
@@ -53,6 +55,10 @@ class Release(Terms):
     @property
     def texts(self) -> list[str]:
         return []
+
+    @property
+    def used(self) -> list[str]:
+        return [*self.numbers, *self.texts]
 
     @property
     def unit(self) -> str:

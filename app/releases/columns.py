@@ -3,10 +3,12 @@
 Other readers learn from a whole column and point at bad rows. Here either would leak.
 """
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -68,6 +70,14 @@ class Columns:
     numbers: dict[str, Floats]
     texts: dict[str, Texts]
     warnings: list[str] = field(default_factory=list)
+
+    def digest(self) -> str:
+        """Equal for equal rows, and so as secret as they are."""
+        names = [texts.names for texts in self.texts.values()]
+        hashed = hashlib.sha256(msgspec.json.encode([self.size, names]))
+        for array in (*self.numbers.values(), *(texts.codes for texts in self.texts.values())):
+            hashed.update(np.ascontiguousarray(array).data)
+        return hashed.hexdigest()
 
 
 class Source(Protocol):

@@ -1,11 +1,14 @@
 """Starts, stops and reads continual releases. Each is paid for in full before it starts."""
 
+import time
+from typing import Any
+
 from trueward.agents.privacy.pipeline import REQUEST
 from trueward.agents.privacy.running import Running
 from trueward.agents.privacy.samplers import SecureNoise
 from trueward.agents.privacy.series import OF_TRANSACTIONS, Series
 from trueward.releases.base import Facts
-from trueward.releases.ledger import Ledger, key_beside
+from trueward.releases.ledger import Entry, Ledger, OverBudget, key_beside
 from trueward.releases.site import Site
 from trueward.streams.errors import Refusal
 from trueward.streams.redis_store import RedisStore
@@ -30,12 +33,26 @@ def start(site: Site, options: object) -> Facts:
             return known.describe()
         if sum(not other.is_over for other in others.values()) >= MOST_RUNNING:
             raise Refusal(None, f"at most {MOST_RUNNING} series run at once; stop one first")
-        site.ask(REQUEST, ("stop", series.home.decode(), None))  # Pay only if its owner answers.
-        Ledger(site.store).spend(
-            "series", f"{series.of}, as {series.name}", series.unit, series.cost
-        )
-        started: Facts = site.ask(REQUEST, ("start", series.home.decode(), series.model_dump()))
-        return started
+        return _pay_and_start(site, series)
+
+
+def _pay_and_start(site: Site, series: Series) -> Facts:
+    """Every attempt pays under one token, until the commit that starts the series uses it up."""
+
+    def ask(action: str) -> Any:
+        return site.ask(REQUEST, (action, series.home.decode(), series.model_dump()))
+
+    ledger, token = Ledger(site.store), ask("reserve")
+    if token:  # If not, an earlier attempt has just got through.
+        of = f"{series.of}, as {series.name}"
+        try:
+            ledger.spend(Entry(time.time(), "series", of, series.unit, series.cost, token))
+        except OverBudget:
+            ask("cancel")
+            raise
+        ledger.await_replica(token)
+    started: Facts = ask("start")
+    return started
 
 
 def stop(site: Site, name: str) -> Facts | None:

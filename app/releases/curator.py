@@ -1,5 +1,6 @@
 """Releases and decisions from Python."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -38,8 +39,14 @@ class Curator:
         with opened(self._settings) as site:
             return describe_budget(site.store)
 
-    def release(self, kind: str, data: Any, /, **options: Any) -> Facts:
-        """A mean, counts, a covariance, or a logistic or ridge regression."""
+    def release(
+        self, kind: str, data: Any, show: Callable[[Facts], None] | None = None, /, **options: Any
+    ) -> Facts:
+        """A mean, counts, a covariance, or a logistic or ridge regression.
+
+        After a failure, the same call gets the answer that was paid for. `show` is given the
+        answer before it counts as received.
+        """
         request = releasing.read_request(kind, options)
         with ExitStack() as stack:
             try:
@@ -48,7 +55,7 @@ class Curator:
                 raise OperatorError(
                     f"{error} A release needs `trueward budget set` first."
                 ) from None
-            return releasing.release(site, request, data)
+            return releasing.release(site, request, data, show)
 
     def start_series(self, name: str, **options: Any) -> Facts:
         from trueward.releases import continual  # Here and below, since it loads the pipelines.

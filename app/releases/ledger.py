@@ -2,8 +2,8 @@
 
 import math
 import secrets
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -70,56 +70,69 @@ class Ledger:
     def set(self, epsilon: float, delta: float) -> Budget:
         """Change the limit. What was spent stays spent."""
 
-        def changed(before: Budget | None, costs: list[Cost]) -> Budget:
-            is_same = before and before.delta == delta
+        def attempt(transaction: Any) -> Budget:
+            before, entries = self.read()
+            costs, is_same = [entry.cost for entry in entries], before and before.delta == delta
             spent = before.spent if before and is_same else Composition(costs).epsilon(delta)
             if spent > epsilon:
                 used = f"epsilon {spent:.6g}" if spent < math.inf else "more than that delta"
                 raise OverBudget(f"the releases already made have spent {used}")
-            return Budget(epsilon, delta, spent, len(costs))
+            budget = Budget(epsilon, delta, spent, len(costs))
+            transaction.multi()
+            transaction.set(self._budget, msgspec.json.encode(budget))
+            return budget
 
-        return self._change(changed)
-
-    def spend(self, release: str, of: str, unit: str, cost: Cost) -> Budget:
-        """Returns once the entry is on disk. Raises `OverBudget`, and then records nothing."""
-        entry = Entry(time.time(), release, of, unit, cost)
-        is_replicated = self._store.servers.can_fail_over and self._store.client.role()[2]
-        budget = self._change(lambda before, costs: _after(before, costs, cost), entry)
-        if is_replicated:
-            self._await_replica(entry)
+        budget: Budget = self._transact(attempt)
         return budget
 
-    def _await_replica(self, entry: Entry) -> None:
+    def spend(
+        self,
+        entry: Entry,
+        unless: Sequence[str] = (),
+        also: Callable[[Any, Budget], None] | None = None,
+    ) -> None:
+        """Returns once the entry is on disk. Raises `OverBudget`, and then records nothing.
+
+        Nothing is spent if the entry's token is in the ledger, or if a key in `unless` exists.
+        `also` adds writes to the same transaction.
+        """
+
+        def attempt(transaction: Any) -> None:
+            before, entries = self.read()
+            is_paid = any(earlier.token == entry.token for earlier in entries)
+            if is_paid or (unless and transaction.exists(*unless)):
+                return
+            budget = _after(before, [earlier.cost for earlier in entries], entry.cost)
+            transaction.multi()
+            transaction.set(self._budget, msgspec.json.encode(budget))
+            transaction.rpush(self._entries, msgspec.json.encode(entry))
+            if also:
+                also(transaction, budget)
+
+        self._transact(attempt, *unless)
+
+    def await_replica(self, token: str) -> None:
         """A failover must not forget a release. A replica that has a later write has this one."""
+        if not self._is_replicated:
+            return
         steps = self._store.client.pipeline(transaction=False)
-        steps.lpos(self._entries, msgspec.json.encode(entry), rank=-1)
-        steps.set(key_beside(self._store, "confirmed"), entry.token, ex=60).wait(1, _REPLICA_MS)
-        place, _, replicas = steps.execute()
-        if not replicas or place is None:
+        steps.lrange(self._entries, 0, -1)
+        steps.set(key_beside(self._store, "confirmed"), token, ex=60).wait(1, _REPLICA_MS)
+        entries, _, replicas = steps.execute()
+        if not replicas or all(_decode_entry(entry).token != token for entry in entries):
             raise redis.TimeoutError(
                 "no replica has confirmed the spending, so nothing is released"
             )
 
-    def _change(
-        self, change: Callable[[Budget | None, list[Cost]], Budget], entry: Entry | None = None
-    ) -> Budget:
-        def attempt(transaction: Any) -> Budget:
-            before, entries = self.read()
-            if (
-                before and entry in entries
-            ):  # An earlier attempt got through, and its reply did not.
-                return before
-            budget = change(before, [earlier.cost for earlier in entries])
-            transaction.multi()
-            transaction.set(self._budget, msgspec.json.encode(budget))
-            if entry:
-                transaction.rpush(self._entries, msgspec.json.encode(entry))
-            return budget
+    @cached_property
+    def _is_replicated(self) -> bool:
+        return bool(self._store.servers.can_fail_over and self._store.client.role()[2])
 
+    def _transact(self, attempt: Callable[[Any], Any], *watched: str) -> Any:
         self._store.require_durability()
-        client, keys = self._store.client, (self._budget, self._entries)
-        budget: Budget = client.transaction(attempt, *keys, value_from_callable=True)
-        return budget
+        _ = self._is_replicated  # Asked first, since a promoted replica has none of its own.
+        keys = self._budget, self._entries, *watched
+        return self._store.client.transaction(attempt, *keys, value_from_callable=True)
 
 
 def _after(budget: Budget | None, costs: list[Cost], cost: Cost) -> Budget:

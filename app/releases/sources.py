@@ -73,6 +73,14 @@ class File:
     def name(self) -> str:
         return self.path.name
 
+    def version(self) -> tuple[int, int, int] | None:
+        """Changes whenever the file is saved, whether or not a row has changed."""
+        with suppress(OSError):
+            if self.path.is_file():
+                status = self.path.stat()
+                return status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+        return None
+
     def read(self, numbers: Sequence[str], texts: Sequence[str]) -> Columns:
         try:
             with self.path.open("rb") as file:

@@ -1,11 +1,9 @@
-import asyncio
 import gzip
 import json
 import math
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from unittest.mock import AsyncMock, Mock
 
 import numpy as np
 import pandas as pd
@@ -18,13 +16,11 @@ from redis.client import Pipeline
 from typer.testing import CliRunner
 
 from tests.services import RedisServer, trueward
-from trueward.api import privacy
 from trueward.cli import program
 from trueward.models.privacy.simulation import SimulatedNoise
 from trueward.releases import Curator, File, OverBudget, Refusal, audit, plan
 from trueward.releases.sources import InMemory
 from trueward.releases.statement import refresh_metrics
-from trueward.streams.errors import Unavailable
 from trueward.streams.metrics import REGISTRY
 from trueward.streams.redis_store import RedisStore
 
@@ -102,17 +98,6 @@ def test_spending_whose_reply_is_lost_is_recorded_once(curator, monkeypatch):
     assert not replies
 
 
-@pytest.mark.parametrize("error", [redis.TimeoutError(), Unavailable("no commit")])
-@pytest.mark.parametrize("route", [privacy.release, privacy.start_series])
-def test_a_route_that_pays_does_not_invite_a_retry(monkeypatch, route, error):
-    asked = {"rows": [], "epsilon": 1}
-    monkeypatch.setattr(privacy, "body_of", AsyncMock(return_value=asked))
-    monkeypatch.setattr(privacy, "_at_site", AsyncMock(side_effect=error))
-    response = asyncio.run(route(None, Mock(match_info={"kind": "counts"})))
-    assert (response.status, response.headers.get("Retry-After")) == (503, None)
-    assert "may pay again" in response.text
-
-
 def test_threads_that_race_for_a_budget_never_overspend(curator):
     def tries(_):
         try:
@@ -159,7 +144,7 @@ def test_commands_share_a_data_folder_with_no_service(tmp_path):
     assert "above zero" in trueward("budget", "set", -1, cwd=tmp_path).stderr
     trueward("budget", "set", 1.5, cwd=tmp_path)
     with ThreadPoolExecutor(2) as pool:
-        runs = pool.map(lambda _: trueward(*mean, cwd=tmp_path), range(2))
+        runs = pool.map(lambda key: trueward(*mean, "--key", key, cwd=tmp_path), range(2))
     won, lost = sorted(runs, key=lambda run: run.returncode)
     assert json.loads(won.stdout)["value"] == approx(4, abs=0.5)
     assert (lost.stdout, "past the budget" in lost.stderr) == ("", True)

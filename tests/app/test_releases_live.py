@@ -3,6 +3,9 @@
 import json
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import numpy as np
 import pytest
@@ -10,16 +13,18 @@ from pytest import approx
 
 from tests.pipeline import traffic
 from tests.services import Service, wait_for
+from trueward import settings
 from trueward.releases import Curator, Refusal, Stored
+from trueward.releases.site import opened
 
 EXACT = 1e6
 TRANSACTIONS, LABELS = traffic(600)
 SHADOW = {"thresholds": {"by": "score", "review_above": 0.1, "decline_above": 0.5}}
 
 
-def send(service, method, path, body=None):
+def send(service, method, path, body=None, headers=()):
     request = urllib.request.Request(
-        f"{service.url}/v1/{path}", json.dumps(body).encode(), method=method
+        f"{service.url}/v1/{path}", json.dumps(body).encode(), dict(headers), method=method
     )
     try:
         response = urllib.request.urlopen(request, timeout=60)
@@ -90,6 +95,38 @@ def test_stored_reports_are_released_by_worker_whether_or_not_they_exist(curator
     asked = {"person": "worker", "column": "credit", "bounds": (0, 1), "epsilon": EXACT}
     assert curator.release("mean", Stored("reports"), **asked)["value"] == approx(0.75, abs=1e-4)
     assert curator.release("mean", Stored("reports", "none"), **asked)["cost"]["epsilon"] == EXACT
+
+
+def test_retries_with_a_key_share_one_answer_and_one_payment(service, curator):
+    def post(epsilon):
+        asked = {"stored": "transactions", "person": "card", "epsilon": epsilon}
+        return send(service, "POST", "releases/counts", asked, {"Idempotency-Key": "june"})
+
+    before = curator.budget()["spent"]
+    with ThreadPoolExecutor(6) as pool:
+        first, *others = pool.map(post, [1] * 6)
+    assert (first[0], others) == (200, [first] * 5)
+    assert post(2)[0] == 409
+    assert curator.budget()["spent"] == before + 1
+
+
+def test_an_answer_whose_caller_hung_up_is_kept_for_the_retry(service, curator, folder):
+    def entries():
+        return curator.budget()["entries"][before:]
+
+    before = len(curator.budget()["entries"])
+    asked = {"rows": [{"x": 1}] * 9, "column": "x", "bounds": [0, 9], "epsilon": 1}
+    with opened(settings.load(None, data_dir=folder / "trueward-data")) as site:
+        site.store.client.client_pause(60_000, all=False)
+        with closing(HTTPConnection(service.url.removeprefix("http://"), timeout=0.2)) as caller:
+            caller.request("POST", "/v1/releases/mean", json.dumps(asked))
+            with pytest.raises(TimeoutError):
+                caller.getresponse()
+        assert service.request("/healthz")[0] == 200  # By now it has seen the caller go.
+        site.store.client.client_unpause()
+    wait_for(entries)
+    _, found = service.post("releases/mean", asked)
+    assert [entry["time"] for entry in entries()] == [found["time"]]
 
 
 def test_a_series_is_paid_for_once(service, curator):

@@ -8,8 +8,9 @@ import redis
 
 from tests.pipeline import traffic
 from tests.services import RedisServer, wait_for
-from trueward.models.privacy.costs import Cost
 from trueward.releases import Curator, ledger
+from trueward.releases.releasing import read_request, release
+from trueward.releases.site import Site
 from trueward.streams.redis_store import RedisStore
 
 
@@ -49,7 +50,12 @@ def test_spending_waits_for_a_replica(tmp_path_factory, monkeypatch):
         store.servers.can_fail_over = True
         book = ledger.Ledger(store)
         book.set(2, 0)
-        assert book.spend("mean", "x", "one row", Cost(1)).remaining == 1
+        asked = Site(None, store, None), read_request("counts", {"epsilon": 1}), {"x": [1, 2]}
+        assert release(*asked)["budget"]["remaining"] == 1
         monkeypatch.setattr(ledger, "_REPLICA_MS", 100)
-        with replica.frozen(), pytest.raises(redis.TimeoutError, match="no replica"):
-            book.spend("mean", "x", "one row", Cost(1))
+        with replica.frozen():
+            for _ in range(2):
+                with pytest.raises(redis.TimeoutError, match="no replica"):
+                    release(*asked)
+        monkeypatch.undo()
+        assert release(*asked)["budget"]["remaining"] == 0
