@@ -73,12 +73,14 @@ class Release(Terms):
     def plan(self, data: Columns, noise: Noise) -> Plan:
         raise NotImplementedError
 
-    def sample(self, data: Columns, most: int, noise: Noise) -> NDArray[np.intp]:
-        """Every row, or up to so many of each person's. A row with no person is left out."""
+    def sample(
+        self, data: Columns, most: int, noise: Noise, usable: Any = True
+    ) -> NDArray[np.intp]:
+        """Every row, or up to so many of each named person's `usable` rows."""
         if not self.person:
             return np.arange(data.size)
         people = data.texts[self.person].codes
-        known = np.flatnonzero(people >= 0)
+        known = np.flatnonzero((people >= 0) & usable)
         return known[bounds.sample_by_person(people[known], most, noise)]
 
     def public_size(self, data: Columns, people: int | None, least: int) -> int:
@@ -131,5 +133,6 @@ class OfRows(Release):
     def rows(self, data: Columns, noise: Noise) -> Floats:
         table = np.column_stack([data.numbers[name] for name in self.numbers])
         if self.people:
-            return bounds.resized(table[self.sample(data, 1, noise)], self.people, noise)
+            chosen = self.sample(data, 1, noise, ~np.isnan(table).any(axis=1))
+            return bounds.resized(table[chosen], self.people, noise)
         return table

@@ -46,7 +46,8 @@ class _Regression(OfRows):
         dimensions = len(self.columns) + self.intercept
         size, table = self.public_size(data, self.people, dimensions + 1), self.rows(data, noise)
         x, y = self.region.mapped(table[:, :-1], self.order, self.intercept), self._y(table[:, -1])
-        x[np.isnan(y)], y[np.isnan(y)] = 0, 0
+        is_left_out = np.isnan(y) | np.isnan(x[:, 0])
+        x[is_left_out], y[is_left_out] = 0, 0
         if self.target is None:
             fixed = self._at_fixed_epsilon(size, dimensions)
             return Plan(fixed.cost, lambda: self._facts(fixed.release(x, y, noise), fixed.penalty))

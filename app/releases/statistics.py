@@ -9,13 +9,14 @@ from pydantic import AfterValidator, Field, model_validator
 from trueward.agents.privacy.terms import Contributions, Name, Positive, distinct
 from trueward.models.privacy import bounds, covariance, means
 from trueward.models.privacy.bounds import Interval
-from trueward.models.privacy.costs import Cost, Floats, Infeasible
+from trueward.models.privacy.costs import Cost, Infeasible
 from trueward.models.privacy.noise import Noise, Perturbation, Sensitivity
 from trueward.releases.base import Bounds, Facts, OfRows, People, Plan, Release
 from trueward.releases.columns import Columns
 
 _FEWEST_ROWS = 2
 _LARGE_ERROR = 0.25
+_SURELY_MISSING = 14  # Deviations of the sum's noise. The count has twice as much.
 
 
 class Mean(Release):
@@ -59,7 +60,7 @@ class Mean(Release):
 
     def _facts(self, found: means.Estimate, size: int | None) -> Facts:
         (low, high), warnings = self.bounds, []
-        if size and found.present < size:
+        if size and found.present < size - _SURELY_MISSING * found.deviation * found.present:
             warnings.append(
                 f"about {1 - found.present / size:.2%} of rows have no number in {self.column!r}, "
                 "and were left out"
@@ -141,25 +142,29 @@ class Covariance(OfRows):
         mechanism = kind(
             size, dimensions, Cost.of_noise(self.epsilon, self.delta), centred=self.centred
         )
-        shift: Floats | None = None
+        reach = np.zeros(dimensions)
         if isinstance(mechanism, covariance.UnbiasedCovariance):
             reach = mechanism.radius * scales**2
-            if not self.min_eigenvalue:
-                shift = reach
-            elif self.min_eigenvalue < reach.max():
+            if self.min_eigenvalue and self.min_eigenvalue < reach.max():
                 needed = math.ceil(size * reach.max() / self.min_eigenvalue) + 1
                 raise Infeasible(f"too few rows: that least eigenvalue needs {needed:,}")
         rows = self.region.mapped(self.rows(data, noise), 2)
 
         def draw() -> Facts:
-            units = np.outer(scales, scales)
-            value = mechanism.release(rows, noise) * units
-            spread = mechanism.deviation * units * np.sqrt((1 + np.eye(dimensions)) / 2)
-            facts = {
+            units, found = np.outer(scales, scales), mechanism.release(rows, noise)
+            spread = found.deviation * np.sqrt((1 + np.eye(dimensions)) / 2)
+            shift = reach / found.present
+            is_shifted = shift.max() > (self.min_eigenvalue or 0)
+            facts: Facts = {
                 "columns": self.columns,
-                "value": (value if shift is None else value + np.diag(shift)).tolist(),
-                "error": float(np.linalg.norm(spread)),
+                "value": (found.value * units + np.diag(shift) * is_shifted).tolist(),
+                "error": float(np.linalg.norm(np.hypot(spread, found.doubt) * units)),
             }
-            return facts if shift is None else facts | {"added_to_diagonal": shift.tolist()}
+            if found.present < 1:
+                of = "pairs of rows" if self.unbiased and not self.centred else "rows"
+                facts["warnings"] = [
+                    f"about {1 - found.present:.2%} of {of} lack a number, and were left out"
+                ]
+            return facts | {"added_to_diagonal": shift.tolist()} if is_shifted else facts
 
         return Plan(mechanism.cost, draw)

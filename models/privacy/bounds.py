@@ -50,16 +50,16 @@ class Region:
         return self.radii / self.constant(order, intercept)
 
     def mapped(self, rows: Floats, order: int, intercept: bool = False) -> Floats:
-        """Rows whose norm of that order is at most 1. A missing cell goes to the centre."""
+        """Rows whose norm of that order is at most 1. A row with a missing cell is all NaN."""
         reach = self.radii * (1 if self.is_box else 1e100)
         units = (rows.clip(self.centre - reach, self.centre + reach) - self.centre) / self.radii
-        units[np.isnan(units)] = 0
         if self.is_box:
             units.clip(-1, 1, out=units)
         else:
             units /= np.linalg.norm(units, order, axis=1, keepdims=True).clip(1)
         if intercept:
             units = np.column_stack([units, np.ones(len(units))])
+        units[np.isnan(units).any(axis=1)] = np.nan
         units *= self.constant(order, intercept)
         return np.asarray(units)
 

@@ -1,6 +1,12 @@
-"""Private covariance matrices that are positive semidefinite, of rows with norm 1 at most."""
+"""Private covariance matrices that are positive semidefinite, of rows with norm 1 at most.
+
+A row with a missing cell is left out. Leaving one out moves the sums less than changing one can,
+and the slack pays for a noisy count of the rest.
+"""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +15,32 @@ from trueward.models.privacy.noise import Noise, Perturbation, Sensitivity, prod
 
 # Beside the second moment, half the sum raises the squared sensitivity from 2 to 2.53.
 _WEIGHT_OF_SUM = 0.5
+_SIGNIFICANT_DEVIATIONS = 7
+
+
+class Estimate(NamedTuple):
+    value: Floats
+    deviation: float
+    """Of the noise on the diagonal."""
+    doubt: Floats
+    """How far each cell may be off because the number of complete rows is not known exactly."""
+    present: float
+    """The share of rows, or of pairs, that is taken to be complete."""
+
+
+def _estimate(
+    matrix: Callable[[float], Floats], noise: float, rows: int, count: float, count_noise: float
+) -> Estimate:
+    """Divides by all `rows`, which adds no noise, unless the noisy `count` shows some missing."""
+    count = min(max(count, 1), rows)
+    used = count if count < rows - _SIGNIFICANT_DEVIATIONS * count_noise else rows
+    value = matrix(used)
+    doubt = (matrix(max(count - count_noise, 1)) - value).clip(-1, 1)
+    return Estimate(value, noise / used, doubt, used / rows)
+
+
+def _complete(rows: Floats) -> Floats:
+    return np.asarray(rows[~np.isnan(rows).any(axis=1)])
 
 
 def without_negative_eigenvalues(matrix: Floats) -> Floats:
@@ -25,16 +57,34 @@ class ClippedCovariance:
         self._cells = dimensions * (dimensions + 1) // 2
         weight = 0 if centred else _WEIGHT_OF_SUM
         size, l2 = self._cells + dimensions, math.sqrt(2 + 2 * weight**2 + weight**4 / 2)
-        self._added = Perturbation.calibrated(Sensitivity(size, math.sqrt(size) * l2, l2), cost)
+        l1, left_out = math.sqrt(size) * l2, math.hypot(1, weight)
+        self._weight_of_count = (
+            math.sqrt(l2**2 - left_out**2)
+            if cost.shape == "gaussian"
+            else l1 - math.sqrt(size) * left_out
+        )
+        self._added = Perturbation.calibrated(Sensitivity(size + 1, l1, l2), cost)
         self.deviation = self._added.deviation / rows
 
-    def release(self, rows: Floats, noise: Noise) -> Floats:
-        values = _flattened(products(rows, rows))
+    def sums(self, rows: Floats) -> Floats:
+        """What gets the noise."""
+        rows = _complete(rows)
+        parts = [[self._weight_of_count * len(rows)], _flattened(products(rows, rows))]
         if not self._centred:
-            values = np.append(values, _WEIGHT_OF_SUM * products(rows, np.ones(len(rows))))
-        moment, mean = np.split(self._added.add(values, noise) / self._rows, [self._cells])
-        correction = 0 if self._centred else np.outer(mean, mean) / _WEIGHT_OF_SUM**2
-        return without_negative_eigenvalues(_unflattened(moment) - correction)
+            parts.append(_WEIGHT_OF_SUM * products(rows, np.ones(len(rows))))
+        return np.concatenate(parts)
+
+    def release(self, rows: Floats, noise: Noise) -> Estimate:
+        noisy = self._added.add(self.sums(rows), noise)
+        [count], squares, total = np.split(noisy, [1, 1 + self._cells])
+
+        def matrix(size: float) -> Floats:
+            mean = total / size / _WEIGHT_OF_SUM
+            correction = 0 if self._centred else np.outer(mean, mean)
+            return without_negative_eigenvalues(_unflattened(squares) / size - correction)
+
+        deviation, weight = self._added.deviation, self._weight_of_count
+        return _estimate(matrix, deviation, self._rows, count / weight, deviation / weight)
 
 
 class UnbiasedCovariance:
@@ -46,25 +96,33 @@ class UnbiasedCovariance:
 
     def __init__(self, rows: int, dimensions: int, cost: Cost, *, centred: bool) -> None:
         self.cost, self._centred = Cost(cost.epsilon, cost.delta), centred
-        self._divisor = rows if centred else rows // 2 / 2
+        self._terms, self._factor = (rows, 1) if centred else (rows // 2, 2)
         log_redraw = math.log(cost.delta / 2) - cost.epsilon
         inner = Cost(cost.epsilon, cost.delta * (0.5 - math.exp(log_redraw)), "gaussian")
         self._cells = dimensions * (dimensions + 1) // 2
-        sensitivity = Sensitivity(self._cells, math.inf, math.sqrt(2))
+        sensitivity = Sensitivity(self._cells + 1, math.inf, math.sqrt(2))
         self._added = Perturbation.calibrated(sensitivity, inner)
         self._deviations = math.sqrt(2 * dimensions) + math.sqrt(2 * (math.log(2) - log_redraw))
-        self.deviation = self._added.deviation / self._divisor
+        self.deviation = self._added.deviation * self._factor / self._terms
         self.radius = self._deviations * self.deviation
 
-    def release(self, rows: Floats, noise: Noise) -> Floats:
+    def release(self, rows: Floats, noise: Noise) -> Estimate:
         if not self._centred:
             pairs = np.argsort(noise.uniform(len(rows)))[: len(rows) // 2 * 2]
             rows = (rows[pairs[::2]] - rows[pairs[1::2]]) / 2
+        added, rows = self._added, _complete(rows)
         while True:
-            steps = self._added.draw(self._cells, noise)
-            if np.linalg.norm(_unflattened(steps), 2) <= self._deviations * self._added.scale:
-                noisy = self._added.shifted(_flattened(products(rows, rows)), steps)
-                return _unflattened(noisy) / self._divisor
+            steps = added.draw(self._cells, noise)
+            if np.linalg.norm(_unflattened(steps), 2) <= self._deviations * added.scale:
+                break
+        squares = self._factor * _unflattened(
+            added.shifted(_flattened(products(rows, rows)), steps)
+        )
+        [count] = added.add(np.array([len(rows)]), noise)
+        deviation = self._factor * added.deviation
+        return _estimate(
+            lambda size: squares / size, deviation, self._terms, count, added.deviation
+        )
 
 
 def _flattened(matrix: Floats) -> Floats:

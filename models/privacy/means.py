@@ -8,37 +8,42 @@ import numpy as np
 from trueward.models.privacy.costs import Cost, Floats, Infeasible
 from trueward.models.privacy.noise import Noise, Perturbation, Sensitivity
 
-_SIGNIFICANT_DEVIATIONS = 7
-
 
 class Estimate(NamedTuple):
     value: float
     error: float
-    """95% of the noise is within this."""
+    """The true mean is within this, at least 95% of the time."""
     deviation: float
     present: float
 
 
-class Mean:
-    """The mean of the values that are present.
-
-    A value that changes moves the centred sum by 1 at most. One that comes or goes moves it by a
-    half, which leaves the other half for the count. So a noisy count costs nothing more.
+def _centred_sum_and_half_count(shares: Floats) -> Floats:
+    """A value that changes moves the sum by 1 at most. One that comes or goes moves it by a half,
+    which leaves the other half for the count. So a noisy count costs nothing more.
     """
+    present = shares[~np.isnan(shares)]
+    return np.array([(present - 0.5).sum(), len(present) / 2])
+
+
+def _ratio(total: float, count: float, error: float, deviation: float) -> Estimate:
+    """From a noisy centred sum and a noisy count."""
+    offset = min(max(total / count, -0.5), 0.5)
+    spread = math.hypot(1, 2 * offset) / count
+    return Estimate(0.5 + offset, min(error * spread, 1), deviation * spread, count)
+
+
+class Mean:
+    """The mean of the values that are present."""
 
     def __init__(self, epsilon: float, delta: float = 0.0) -> None:
         self.cost = Cost.of_noise(epsilon, delta)
         self.perturbation = Perturbation.calibrated(Sensitivity(2, 1, 1), self.cost)
 
     def release(self, shares: Floats, noise: Noise, public_rows: int | None = None) -> Estimate:
-        present, added = shares[~np.isnan(shares)], self.perturbation
-        total, half = added.add(np.array([(present - 0.5).sum(), len(present) / 2]), noise).tolist()
-        doubt = _SIGNIFICANT_DEVIATIONS * 2 * added.deviation
-        is_whole = public_rows is not None and 2 * half > public_rows - doubt
-        count = max(public_rows or 0 if is_whole else 2 * half, 1)
-        offset = min(max(total / count, -0.5), 0.5)
-        spread = (1 if is_whole else math.hypot(1, 2 * offset)) / count
-        return Estimate(0.5 + offset, min(added.error * spread, 1), added.deviation * spread, count)
+        added = self.perturbation
+        total, half = added.add(_centred_sum_and_half_count(shares), noise).tolist()
+        count = max(min(2 * half, public_rows or math.inf), 1)
+        return _ratio(total, count, added.error, added.deviation)
 
 
 def noise_limit(epsilon: float, delta: float) -> float:
@@ -47,11 +52,15 @@ def noise_limit(epsilon: float, delta: float) -> float:
 
 
 class BoundedMean:
-    """An unbiased mean, whose noise never takes it more than `margin` below the lower bound."""
+    """A mean that is unbiased if no value is missing, and at most `margin` below the lower bound.
+
+    The sum and the count are cut off separately. The chance to pass a limit is convex in the
+    shift, so a shift that is split between the two stays within delta.
+    """
 
     def __init__(self, rows: int, margin: float, epsilon: float, delta: float) -> None:
         self.cost, self._rows = Cost(epsilon, delta), rows
-        self._added = added = Perturbation.calibrated(Sensitivity(1, 1), Cost(epsilon))
+        self._added = added = Perturbation.calibrated(Sensitivity(2, 1), Cost(epsilon))
         self.limit_steps = math.ceil(noise_limit(epsilon, delta) * epsilon * added.scale) + 1
         needed = math.ceil((self.limit_steps + 1) * added.step / margin)
         if rows < needed:
@@ -61,12 +70,16 @@ class BoundedMean:
             )
 
     def release(self, shares: Floats, noise: Noise) -> Estimate:
-        """A missing value counts as the lower bound."""
-        added = self._added
-        while abs((steps := added.draw(1, noise))[0]) > self.limit_steps:
+        added, rows = self._added, self._rows
+        while abs(steps := added.draw(2, noise)).max() > self.limit_steps:
             pass
-        [total] = added.shifted(np.nansum(shares, keepdims=True), steps).tolist()
-        cut, unit = self.limit_steps / added.scale, added.step * added.scale / self._rows
-        variance = 2 - (cut**2 + 2 * cut) * math.exp(-cut) / -math.expm1(-cut)
-        error = -math.log1p(0.95 * math.expm1(-cut))
-        return Estimate(total / self._rows, unit * error, unit * math.sqrt(variance), self._rows)
+        total, half = added.shifted(_centred_sum_and_half_count(shares), steps).tolist()
+        cut, unit = self.limit_steps / added.scale, added.step * added.scale
+        deviation = unit * math.sqrt(2 - (cut**2 + 2 * cut) * math.exp(-cut) / -math.expm1(-cut))
+        error = unit * -math.log1p(0.95 * math.expm1(-cut))
+        if 2 * half < rows - 2 * (self.limit_steps + 1) * added.step:  # More than noise can do.
+            return _ratio(total, max(2 * half, 1), error, deviation)
+        counted = _ratio(total, min(max(2 * half, 1), rows), error, deviation)
+        value = 0.5 + total / rows
+        pull = abs(min(max(value, 0), 1) - counted.value)
+        return Estimate(value, counted.error + pull, deviation / rows, rows)

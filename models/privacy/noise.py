@@ -83,5 +83,5 @@ class Perturbation:
 
 def products(left: Floats, right: Floats) -> Floats:
     """`left.T @ right`, in blocks, which keeps its worst rounding error within `SLACK`."""
-    blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, len(left), _BLOCK_ROWS))
+    blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, len(left) or 1, _BLOCK_ROWS))
     return np.asarray(sum(left[block].T @ right[block] for block in blocks))

@@ -8,8 +8,9 @@ from trueward.models.privacy.search import least
 
 
 def rows_for_mean(error_share: float, cost: Cost) -> int:
-    """For 95% of the noise to be within a share of the bounds' width."""
-    return math.ceil(Mean(cost.epsilon, cost.delta).perturbation.error / error_share)
+    """For 95% of the noise to be within a share of the bounds' width, wherever the mean lies."""
+    at_a_bound = math.sqrt(2) * Mean(cost.epsilon, cost.delta).perturbation.error
+    return math.ceil(at_a_bound / error_share)
 
 
 def covariance_squared_error(rows: float, dimensions: int, norm: float, mu: float) -> float:

@@ -40,7 +40,9 @@ def test_every_output_lies_on_a_grid_that_ignores_the_data(noise):
 @given(arrays(float, (4, 3)), st.sampled_from([1, 2]), st.booleans(), st.booleans())
 def test_any_row_is_mapped_into_the_unit_ball(rows, order, is_box, intercept):
     region = Region.box([Interval(-1, 7)] * 3) if is_box else Region.ball(1e-3, 3)
-    assert (np.linalg.norm(region.mapped(rows, order, intercept), order, 1) <= 1 + 1e-12).all()
+    mapped, is_whole = region.mapped(rows, order, intercept), ~np.isnan(rows).any(1)
+    assert (np.linalg.norm(mapped[is_whole], order, 1) <= 1 + 1e-12).all()
+    assert np.isnan(mapped[~is_whole]).all()
 
 
 def test_contributions_are_bounded_by_person(noise):
@@ -52,7 +54,7 @@ def test_contributions_are_bounded_by_person(noise):
     assert len(bounds.resized(values, 5, noise)) == 5
 
 
-@pytest.mark.parametrize(("delta", "missing"), [(0, 0), (0, 400), (1e-6, 0)])
+@pytest.mark.parametrize(("delta", "missing"), [(0, 5), (0, 15), (0, 400), (1e-6, 40)])
 def test_a_mean_states_its_error_and_leaves_out_missing_values(noise, delta, missing):
     shares, mean = np.append(np.full(1000, 0.8), [np.nan] * missing), Mean(1, delta)
     value, error, deviation, _ = np.array(
@@ -60,6 +62,48 @@ def test_a_mean_states_its_error_and_leaves_out_missing_values(noise, delta, mis
     ).T
     assert (abs(value - 0.8) < error).mean() == approx(0.95, abs=0.015)
     assert np.sqrt(np.mean((value - 0.8) ** 2)) == approx(deviation.mean(), rel=0.06)
+    assert value.mean() == approx(0.8, abs=deviation.mean() / 10)
+
+
+@pytest.mark.parametrize("missing", [0, 3, 12, 25, 40, 900])
+@pytest.mark.parametrize("share", [0.02, 0.5, 1])
+@pytest.mark.parametrize("rows", [60, 1000])
+def test_the_error_of_either_mean_covers_missing_values(noise, rows, share, missing):
+    shares = np.append(np.full(rows, share), [np.nan] * missing)
+    plain, bounded = Mean(1), BoundedMean(len(shares), 1, 1, 1e-6)
+    for found in (
+        [plain.release(shares, noise, len(shares)) for _ in range(600)],
+        [bounded.release(shares, noise) for _ in range(600)],
+    ):
+        assert np.mean([abs(value - share) <= error for value, error, *_ in found]) > 0.92
+
+
+@pytest.mark.parametrize("missing", [0, 4, 15, 60, 3000])
+@pytest.mark.parametrize("kind", [ClippedCovariance, UnbiasedCovariance])
+def test_the_error_of_a_covariance_covers_missing_cells(random, noise, kind, missing):
+    rows = 0.6 + random.uniform(-0.05, 0.05, (4000 + missing, 2))
+    rows[4000:, 0] = np.nan
+    plan, truth = kind(len(rows), 2, Cost(2, 1e-6, "gaussian"), centred=True), rows[:4000]
+    found = [plan.release(rows, noise) for _ in range(200)]
+    misses = [
+        (f.value - truth.T @ truth / 4000)[0, 0] / np.hypot(f.deviation, f.doubt[0, 0])
+        for f in found
+    ]
+    assert 0.4 < np.sqrt(np.mean(np.square(misses))) < 1.15
+
+
+@pytest.mark.parametrize("cost", [Cost(1), Cost(1, 1e-6, "gaussian")])
+@pytest.mark.parametrize("centred", [True, False])
+@pytest.mark.parametrize("dimensions", [1, 2, 5])
+def test_a_missing_row_moves_a_covariance_s_sums_no_more_than_its_noise_allows(
+    random, cost, centred, dimensions
+):
+    plan = ClippedCovariance(1, dimensions, cost, centred=centred)
+    rows = random.normal(size=(200, 1, dimensions))
+    rows /= np.linalg.norm(rows, axis=2, keepdims=True)
+    sums = np.array([plan.sums(row) for row in (*rows, rows[0] * np.nan)])
+    order, rate = (2, cost.mu) if cost.delta else (1, cost.epsilon / math.sqrt(2))
+    assert np.linalg.norm(sums - sums[:, None], order, 2).max() <= plan.deviation * rate
 
 
 def test_the_limit_of_bounded_noise():
@@ -93,7 +137,7 @@ def test_clipping_halves_the_error_at_zero_and_is_biased(noise):
     cost, zeros = Cost(1, 1e-6, "gaussian"), np.zeros((10, 5))
     for kind, bias, share in (ClippedCovariance, 0.73, 0.5), (UnbiasedCovariance, 0, 1):
         plan = kind(10, 5, cost, centred=True)
-        found = np.array([plan.release(zeros, noise) for _ in range(1500)]) / plan.deviation
+        found = np.array([plan.release(zeros, noise).value for _ in range(1500)]) / plan.deviation
         assert np.trace(found.mean(0)) / 5 == approx(bias, abs=0.04)
         assert (found**2).sum((1, 2)).mean() == approx(share * 15, rel=0.05)
 
@@ -103,7 +147,9 @@ def test_the_error_of_a_clipped_second_moment(random, noise, dimensions, error):
     rows = random.normal(size=(1000, dimensions)) / np.arange(1, dimensions + 1)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     plan = ClippedCovariance(1000, dimensions, with_mu(0.5), centred=True)
-    errors = [np.linalg.norm(plan.release(rows, noise) - rows.T @ rows / 1000) for _ in range(9)]
+    errors = [
+        np.linalg.norm(plan.release(rows, noise).value - rows.T @ rows / 1000) for _ in range(9)
+    ]
     assert np.mean(errors) == approx(error, rel=0.1)
 
 
@@ -111,7 +157,7 @@ def test_the_error_of_a_clipped_second_moment(random, noise, dimensions, error):
 def test_a_covariance_is_about_the_mean(random, noise, kind):
     rows = 0.4 + random.uniform(-0.2, 0.2, (20_000, 2)) @ [[1, 0.5], [0, 0.5]]
     found = kind(20_000, 2, Cost(20, 1e-6, "gaussian"), centred=False).release(rows, noise)
-    assert found == approx(np.cov(rows.T), abs=6e-4)
+    assert found.value == approx(np.cov(rows.T), abs=6e-4)
 
 
 def test_the_variance_of_a_tree(noise):
@@ -161,7 +207,7 @@ def test_upper_bounds_steer_tasks_to_the_best_worker(random, noise):
 
 def test_the_planner():
     assert planning.covariance_squared_error(50, 20, 1, math.inf) == approx(8.4)
-    assert planning.rows_for_mean(0.01, Cost(1)) == 300
+    assert planning.rows_for_mean(0.01, Cost(1)) == 424
     rows = planning.rows_for_covariance(0.5, 20, 6, with_mu(1))
     assert planning.covariance_squared_error(rows, 20, 6, 1) == approx(0.25, rel=1e-3)
 
