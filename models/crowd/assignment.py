@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from trueward.models.crowd.arrays import SETTLED, Arrays, Floats, Indices
 from trueward.models.crowd.consensus import Consensus
 from trueward.models.crowd.reputation import credit_for
+from trueward.models.crowd.sampling import sample_of
 from trueward.models.crowd.votes import as_shares
 
 _SHORTLIST = 256
@@ -94,7 +95,7 @@ def _similarity(view: Arrays, these: Indices, those: Indices) -> Floats:
     topic = view.tasks["topic"][these, None]
     similarity: Floats = 1.0 * (topic == view.tasks["topic"][those])
     if view.features.size:
-        sample = view.features[:: 1 + len(view.tasks) // 1000].astype(float)
+        sample = view.features[sample_of(len(view.tasks), 1000)].astype(float)
         centre, scale = sample.mean(axis=0), sample.std(axis=0) + 1e-12
         rows = ((view.features[tasks] - centre) / scale for tasks in (these, those))
         left, right = (np.sign(row) * np.sqrt(as_shares(row**2)) for row in rows)

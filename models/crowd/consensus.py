@@ -5,6 +5,7 @@ import numpy as np
 from trueward.models.crowd import arrays, forecasts, labels
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Arrays, Floats, Indices
 from trueward.models.crowd.mirror import Facts, common_classes, name_classes, rarity
+from trueward.models.crowd.sampling import sample_of
 
 _TASKS_IN_CACHE = 512
 _LARGE_TASK = 64
@@ -130,7 +131,7 @@ class Consensus:
         """Renew what depends on all tasks at once. True if nothing has moved since last time."""
         view, whole = self.view, self.arrays.whole[0]
         answered = np.flatnonzero(view.tasks["reports"] * (view.tasks["outcome"] != VOID))
-        sample = answered[:: 1 + len(answered) // _TASKS_IN_A_SURVEY].copy()
+        sample = answered[sample_of(len(answered), _TASKS_IN_A_SURVEY)]
         if self.of_forecasts:
             prior = None if self.prior is None else float(self.prior[1])
             fit = forecasts.recalibrate(

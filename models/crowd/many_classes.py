@@ -6,6 +6,7 @@ from scipy.special import logsumexp
 
 from trueward.models.crowd.arrays import Floats
 from trueward.models.crowd.channel import FEWEST_TASKS, Channel, NoReference, agree_beyond_chance
+from trueward.models.crowd.sampling import sample_of
 from trueward.models.crowd.votes import as_shares, row_sums
 
 _MOST_CELLS = 40_000
@@ -19,7 +20,7 @@ def estimate(counts: Floats) -> Channel:
     width = counts.shape[1]
     if len(counts) < FEWEST_TASKS * width:
         raise NoReference("too-few-reports")
-    counts = counts[:: 1 + len(counts) // max(_MOST_CELLS // width, 2 * FEWEST_TASKS * width)]
+    counts = counts[sample_of(len(counts), max(_MOST_CELLS // width, 2 * FEWEST_TASKS * width))]
     if not agree_beyond_chance(counts):
         raise NoReference("uninformative")
     spectral = Channel(from_moments(counts), np.full(width, 1 / width), 0)

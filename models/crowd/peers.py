@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.models.crowd.arrays import Floats, Indices
+from trueward.models.crowd.channel import FEWEST_TASKS
+from trueward.models.crowd.sampling import sample_of
 from trueward.models.crowd.votes import Votes
 
 _REPORTS_IN_A_SAMPLE = 60_000
@@ -25,7 +27,9 @@ class Peers:
 
     @classmethod
     def of(cls, votes: Votes) -> Self:
-        in_sample = np.arange(votes.tasks) % (1 + len(votes) // _REPORTS_IN_A_SAMPLE) == 0
+        size = votes.tasks * _REPORTS_IN_A_SAMPLE / max(len(votes), 1)
+        in_sample = np.zeros(votes.tasks, bool)
+        in_sample[sample_of(votes.tasks, max(size, 2 * FEWEST_TASKS * votes.width))] = True
         everyone = np.ones(votes.workers, bool)
         return cls(votes, everyone, votes.by_task(), np.flatnonzero(in_sample), votes.on(in_sample))
 
