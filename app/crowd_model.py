@@ -17,6 +17,7 @@ from trueward.agents.crowd.steps import Add, Lease
 from trueward.agents.report_batches import read_columns
 from trueward.agents.reports import DEFAULT_PROJECT, OUTCOMES, REPORTS, TASKS, read_name
 from trueward.crowd_replay import check_prior
+from trueward.models.crowd.votes import as_shares
 from trueward.streams.events import read_text
 
 
@@ -86,7 +87,7 @@ class CrowdModel:
         numbers, classes = self._numbers(tasks), self._project.classes
         chances = np.full((len(numbers), self._project.consensus.width), 1 / max(len(classes), 2))
         chances[numbers >= 0] = self._project.consensus.chances(numbers[numbers >= 0])
-        return chances[:, classes.in_order(np.arange(len(classes)))]
+        return as_shares(chances[:, classes.in_order(np.arange(len(classes)))])
 
     def predict(self, tasks: Iterable[Any]) -> NDArray[np.object_]:
         """None for a task with no reports."""

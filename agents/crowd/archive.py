@@ -72,6 +72,7 @@ def forget(state: State, entry: Entry, before: float) -> None:
     for period in [period for period, time in head.periods.items() if time < before]:
         state.delete(entry.table, [entry.key(f"period:{period}")])
         del head.periods[period]
+        head.rates.pop(period, None)
 
 
 def bucket_of(task: str) -> int:

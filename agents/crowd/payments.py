@@ -8,6 +8,7 @@ from trueward.agents.crowd.project import Owed, Project
 from trueward.agents.crowd.results import rule_of, score_reports
 from trueward.models.crowd.arrays import VOID, Indices
 from trueward.models.crowd.rules import blind_score
+from trueward.streams.errors import Refusal
 
 _NOTHING: Owed = 0, 0, 0.0, 0.0
 _LEAST_ADJUSTMENT = 1e-6
@@ -27,9 +28,21 @@ def open_period(project: Project) -> list[Payment]:
     return _payments(_owed(project, np.ones(project.reports, bool), settle=False))
 
 
+def is_owed(project: Project) -> bool:
+    """Whether any pay or adjustment has yet to be closed in a period."""
+    return bool(project.owed or _owed(project, np.ones(project.reports, bool), settle=False))
+
+
 def close_period(project: Project) -> list[Payment]:
     owed, project.owed = _owed(project, np.ones(project.reports, bool), settle=True), {}
     return _payments(owed)
+
+
+def agreed_rate(stored: float | None, asked: float | None) -> float | None:
+    """A period that was closed with a rate has no other."""
+    if stored is not None and asked not in (None, stored):
+        raise Refusal("rate", f"this period was closed at {stored}, which stands", conflict=True)
+    return asked if stored is None else stored
 
 
 def set_aside(project: Project, tasks: Indices) -> None:

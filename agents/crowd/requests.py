@@ -239,7 +239,7 @@ class Assign(Request, kw_only=True):
 
 
 class GetPayments(Paged, kw_only=True):
-    """A closed period's payments, or with no period, those of the open one so far."""
+    """A closed period's payments and rate, or with no period, the open one's payments so far."""
 
     period: str | None = None
 
@@ -248,19 +248,25 @@ class GetPayments(Paged, kw_only=True):
             rows = archive.find_period(context.state, context.entry, self.period)
         else:
             rows = payments.open_period(context.up_to_date().project)
-        return None if rows is None else {"total": len(rows), "rows": rows[self.page]}
+        rate = context.entry.head.rates.get(self.period or "")
+        return None if rows is None else {"total": len(rows), "rows": rows[self.page], "rate": rate}
 
 
 class ClosePeriod(Paged, kw_only=True):
-    """Close the open pay period under a name. Doing so again changes nothing."""
+    """Close the open pay period under a name, with a rate. Doing so again changes no payment."""
 
     period: str
+    rate: Annotated[float, msgspec.Meta(ge=0, le=1e15)] | None = None
 
     def answer(self, context: Context) -> object:
         state, entry = context.state, context.up_to_date()
+        payments.agreed_rate(entry.head.rates.get(self.period), self.rate)
         if self.period not in entry.head.periods:
             archive.keep_period(state, entry, self.period, payments.close_period(entry.project))
             entry.save(state)
+        if self.rate is not None:
+            entry.head.rates[self.period] = self.rate
+            entry.save_head(state)
         return GetPayments(period=self.period, offset=self.offset, limit=self.limit).answer(context)
 
 

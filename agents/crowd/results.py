@@ -136,7 +136,9 @@ class Results:
         """A task's row, with the chance of each class."""
         [row], names = self.tasks(np.array([number])), self._project.classes.names
         chances = _rounded(self._project.consensus.chances(np.array([number]))[0]).tolist()
-        known = dict(zip(names, chances, strict=False)) if row.label is not None else {}
+        if len(names) == 1:  # The model always allows for a second class.
+            names = [*names, f"(not {names[0]})"]
+        known = dict(zip(names, chances, strict=True)) if row.label is not None else {}
         return dict(msgspec.to_builtins(row), probabilities=known)
 
 

@@ -6,7 +6,7 @@ from msgspec import msgpack
 from trueward.agents.crowd import snapshots
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.results import Results
-from trueward.agents.crowd.settings import CrowdSettings, ProjectSettings
+from trueward.agents.crowd.settings import CrowdSettings
 from trueward.agents.crowd.steps import AnyStep, Configure, Step
 from trueward.models.crowd.arrays import Indices
 from trueward.streams.errors import Refusal
@@ -29,6 +29,8 @@ class Head(msgspec.Struct):
     cost: int = 0
     retirements: dict[int, float] = {}
     periods: dict[str, float] = {}
+    rates: dict[str, float] = {}
+    """What a point was worth, for each period that was closed with a rate."""
 
 
 class Entry:
@@ -36,14 +38,14 @@ class Entry:
 
     def __init__(self, name: str, shard: int, head: Head, project: Project) -> None:
         self.name, self.shard, self.head, self.project = name, shard, head, project
-        self.table = Table("crowd", shard)
+        self.table = _records(shard)
         self.results = Results(name, project)
         self.retired: Indices | None = None
         """Hashes of the retired tasks, sorted, once they have been needed."""
         self.used_at = self.refined_at = self.watched_at = 0.0
 
     def key(self, part: str) -> bytes:
-        return f"{len(self.name)}:{self.name}:{part}".encode()
+        return _key(self.name, part)
 
     def do(self, state: State, step: Step) -> Indices:
         changed = step.apply(self.project)
@@ -104,15 +106,22 @@ class Shelf:
         del self.heads[entry.shard][entry.name], self.loaded[entry.name]
 
     def _load(self, state: State, name: str, shard: int) -> Entry:
-        entry = Entry(name, shard, self.heads[shard][name], Project(ProjectSettings()))
-        snapshot, *steps = state.get(entry.table, [entry.key("snapshot"), *entry.journal_keys()])
-        project = snapshots.unpack(snapshot or b"")
-        for step in steps:
-            _decode_step(step or b"").apply(project)
-        entry = Entry(name, shard, entry.head, project)
+        head = self.heads[shard][name]
+        project = read_project(state, name, shard, head)
+        entry = Entry(name, shard, head, project)
         if (settings := self.settings.for_project(name, project.overrides)) != project.settings:
+            head.visit_at = 0
             entry.do(state, Configure(settings.model_dump(), project.overrides))
         return entry
+
+
+def read_project(source: State | Store, name: str, shard: int, head: Head) -> Project:
+    keys = [_key(name, str(part)) for part in ("snapshot", *range(head.steps))]
+    snapshot, *steps = source.get(_records(shard), keys)
+    project = snapshots.unpack(snapshot or b"")
+    for step in steps:
+        _decode_step(step or b"").apply(project)
+    return project
 
 
 def heads_in(store: Store, shard: int) -> dict[str, Head]:
@@ -122,6 +131,14 @@ def heads_in(store: Store, shard: int) -> dict[str, Head]:
 
 def list_projects(store: Store, shard_count: int) -> list[str]:
     return sorted(name for shard in range(shard_count) for name in heads_in(store, shard))
+
+
+def _key(name: str, part: str) -> bytes:
+    return f"{len(name)}:{name}:{part}".encode()
+
+
+def _records(shard: int) -> Table:
+    return Table("crowd", shard)
 
 
 def _heads(shard: int) -> Table:

@@ -122,15 +122,15 @@ class Upkeep:
         return True
 
     def _visit(self, state: State, entry: Entry) -> None:
-        age = entry.project.settings.retire_after
-        if entry.head.active < state.now - 2 * age:
+        project, age = entry.project, entry.project.settings.retire_after
+        archive.forget(state, entry, state.now - age)
+        is_idle = entry.head.active < state.now - 2 * age
+        if is_idle and not entry.head.periods and not payments.is_owed(project):
             self.delete(state, entry)
             return
-        archive.forget(state, entry, state.now - age)
         entry.head.visit_at = state.now + min(DAY, age / 4)
         entry.save_head(state)
-        is_old = entry.project.consensus.view.tasks["active"] < state.now - age
-        if len(old := np.flatnonzero(is_old & ~_anchors(entry.project))):
+        if len(old := old_tasks(project, state.now - age)):
             self._retire(state, entry, old)
 
     def _retire(self, state: State, entry: Entry, tasks: Indices) -> None:
@@ -145,6 +145,11 @@ class Upkeep:
         publish(state, entry, project.consensus.changes(np.arange(len(project.tasks))))
         entry.results.standings.forget()
         entry.save(state)
+
+
+def old_tasks(project: Project, before: float) -> Indices:
+    """Those that retire for having had no event since a time."""
+    return np.flatnonzero((project.consensus.view.tasks["active"] < before) & ~_anchors(project))
 
 
 def _anchors(project: Project) -> Indices:

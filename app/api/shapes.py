@@ -64,6 +64,7 @@ _PAYMENT = {"worker": str, "reports": int, "unscored": int}
 _PAYMENTS = {
     "total": int,
     "rows": [_PAYMENT | dict.fromkeys(["earned", "adjustment", "total"], float)],
+    "rate": NUMBER_OR_NULL,
 }
 _ABOUT_A_PROJECT = {
     "project": str,
@@ -135,7 +136,7 @@ SHAPES: dict[str, Shape] = {
         {"worker?": ID, "task?": ID, "count?": int, "among?": [ID], **_PROJECT},
     ),
     "GET /v1/payments": Shape(_PAYMENTS, query=_PROJECT | _PAGE | {"period?": str}),
-    "POST /v1/payments": Shape(_PAYMENTS, {"period": ID, **_PROJECT, **_PAGE}),
+    "POST /v1/payments": Shape(_PAYMENTS, {"period": ID, "rate?": float, **_PROJECT, **_PAGE}),
     "GET /v1/experts": Shape(
         _STANDING | {"experts": [_STANDING | {"expert": str, "weight": float}], **OBJECT},
         query=_PROJECT | {"limit?": int},

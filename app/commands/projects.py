@@ -1,5 +1,7 @@
 """Commands that read and manage the crowd's projects."""
 
+import math
+import sys
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -82,24 +84,32 @@ async def pay(
         str | None, Option(metavar="NAME", help="Close the open period under this name.")
     ] = None,
     period: Annotated[str | None, Option(metavar="NAME", help="A period closed earlier.")] = None,
-    rate: Annotated[float, Option(min=0, help="What one point of score is worth.")] = 1.0,
+    rate: Annotated[
+        float | None, Option(min=0, help="What a point is worth. A closed period keeps its rate.")
+    ] = None,
     project: ProjectName = "default",
 ) -> None:
     """Export scores as payments: the open period's so far, or a closed one's."""
-    from trueward.agents.crowd.payments import Payment
+    from trueward.agents.crowd.payments import Payment, agreed_rate
     from trueward.agents.crowd.requests import MOST_ROWS
     from trueward.streams.files import CsvWriter
 
     if close and period:
         raise BadParameter("give --close or --period, not both")
-    request = "ClosePeriod" if close else "GetPayments"
+    if rate is not None and not math.isfinite(rate):
+        raise BadParameter("must be a finite number", param_hint="--rate")
+    request, terms = ("ClosePeriod", {"rate": rate}) if close else ("GetPayments", {})
     with CsvWriter(out, [*Payment.__struct_fields__, "amount"]) as writer:
         for offset in count(0, MOST_ROWS):
             asked = {"project": project, "period": close or period, "offset": offset}
-            rows = (await _ask(backend, request, **asked, limit=MOST_ROWS))["rows"]
-            writer.write([*row.values(), round(rate * row["total"], 6)] for row in rows)
+            page = await _ask(backend, request, **asked, **terms, limit=MOST_ROWS)
+            rate, rows = agreed_rate(page["rate"], rate), page["rows"]
+            worth = 1.0 if rate is None else rate
+            writer.write([*row.values(), round(worth * row["total"], 6)] for row in rows)
             if len(rows) < MOST_ROWS:
                 break
+    if rate is None:
+        print("No rate is given or stored, so each amount is in points.", file=sys.stderr)
 
 
 @group.command()

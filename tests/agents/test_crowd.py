@@ -317,6 +317,7 @@ def test_old_tasks_retire_with_their_results_and_their_pay():
     crowd.wait(366 * DAY)
     assert (crowd.ask("GetProject")["reports"], crowd.ask("GetTask", task="t0")) == (0, None)
     assert crowd.ask("GetTask", task="t599")["state"] == "retired"
+    crowd.ask("ClosePeriod", period="last")
     crowd.wait(366 * DAY)
     assert crowd.ask("GetProject") is None
     assert not {"crowd", "projects"} & crowd.stored().keys()
