@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.mixture import Mixture
 from trueward.models.rows import Rows
 from trueward.replay_rows import BadRow, read_rows
-from trueward.streams.durations import DAY, parse_seconds
+from trueward.streams.durations import parse_seconds
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
 from trueward.streams.files import Chunk, FileError
@@ -50,6 +50,7 @@ class Scored(NamedTuple):
     heads: Heads
     labels: NDArray[np.int8]
     rows: Rows
+    positions: Sequence[int]  # in the file
 
 
 @dataclass
@@ -72,7 +73,7 @@ class Replay:
     """Like a live worker, it learns between batches, here called steps.
 
     Steps start at one row and grow with the history, so a label may be a little late but is never
-    early. They do not depend on how the file is cut into chunks.
+    early. They do not depend on how the file is cut into chunks. Rows must come in order of time.
     """
 
     def __init__(self, settings: FraudSettings, entity_key: bytes, delay: LabelDelay) -> None:
@@ -130,7 +131,8 @@ class Replay:
                     raise BadRow(f"{chunk.where(start + row)}: {CONFLICT}")
                 self.store.commit(state.writes)
                 self._hold_back(piece.ids, labels[start:end], clock[start:end])
-                yield Scored(piece.ids, heads, labels[start:end], piece.rows)
+                places = chunk.positions[start:end]
+                yield Scored(piece.ids, heads, labels[start:end], piece.rows, places)
                 start = end
 
     def finish(self) -> None:
@@ -209,12 +211,11 @@ class Replay:
             )
         clock = np.fmax(np.fmax.accumulate(times), self._latest)
         by_capacity = isinstance(self._processor.scoring.controls.policy.thresholds, ByCapacity)
-        if spans := [s for s in (self._delay.seconds, self._maturity, by_capacity * DAY) if s]:
-            for row in np.flatnonzero(~(times >= clock - min(spans))).tolist():
-                fault = "is missing" if np.isnan(times[row]) else "is far behind an earlier row's"
+        if self._delay.seconds or self._maturity or by_capacity:
+            for row in np.flatnonzero(np.isnan(times)).tolist():
                 raise BadRow(
-                    f"{chunk.where(row)}: time: {fault}. A delay, maturity or capacity that is a "
-                    "length of time needs a time in every row, and the rows in order of time."
+                    f"{chunk.where(row)}: time: is missing. A delay, maturity or capacity that is "
+                    "a length of time needs a time in every row; --time names its column."
                 )
         np.copyto(times, clock, where=np.isnan(times))
         self._latest = float(clock[-1])

@@ -23,6 +23,8 @@ _YES_OR_NO: dict[object, int] = {
     **dict.fromkeys([1, "1", "1.0", "true", "t", "yes", "y"], 1),
     **dict.fromkeys([0, "0", "0.0", "false", "f", "no", "n"], 0),
 }
+# No-break spaces look like spaces, and those of no width like nothing.
+_SPACES = str.maketrans("\u00a0\u2007\u202f", "   ", "\u200b\u2060\ufeff")
 _decode = msgspec.json.Decoder().decode
 
 
@@ -76,7 +78,9 @@ def read_text(field: str, value: object) -> str | None:
     """A value as a name, in which 7, 7.0 and "7" are the same. None if it is missing."""
     match value:
         case str():
-            text = normalize("NFC", value).strip()
+            text = (
+                value if value.isascii() else normalize("NFC", value).translate(_SPACES)
+            ).strip()
             # Data frames write whole numbers this way when their column has gaps.
             whole = text.endswith(".0") and text[:-2].removeprefix("-").isdecimal()
             return text[:-2] if whole else text or None

@@ -36,7 +36,8 @@ def replay(
     worker_column: options.WorkerColumn = None,
     label_column: options.LabelColumn = None,
     probability_column: options.ProbabilityColumn = None,
-    time_column: options.TimeColumn = None,
+    time_columns: options.TimeColumns = None,
+    time_zone: options.TimeZone = None,
     date_format: options.DateFormat = None,
     config: options.Config = None,
 ) -> None:
@@ -44,7 +45,7 @@ def replay(
     from collections import Counter
 
     from trueward import settings
-    from trueward.commands.reading import chunks_with_progress, crowd_layout
+    from trueward.commands.reading import chunks_with_progress, crowd_layout, with_options
     from trueward.crowd_files import result_files
     from trueward.crowd_replay import CrowdReplay
     from trueward.label_spellings import Spellings
@@ -61,10 +62,11 @@ def replay(
         raise BadParameter("that would overwrite the input", param_hint="--out")
     replaying, spellings = CrowdReplay(chosen.crowd), Spellings()
     renames = {"task": task_column, "worker": worker_column, "label": label_column}
-    renames |= {"probability": probability_column, "time": time_column}
+    renames |= {"probability": probability_column}
     for kind, source, names in (("reports", file, renames), ("outcomes", outcomes, {})):
         if source:
             layout = crowd_layout(kind, date_format, **names)
+            layout = with_options(layout, time_columns if kind == "reports" else None, time_zone)
             with closing(chunks_with_progress(source, layout)) as chunks:
                 sound = chunks if exact_labels else spellings.checked(kind, source, chunks)
                 replaying.read(kind, source, sound)

@@ -31,7 +31,7 @@ Amount = Annotated[
 ]
 
 EventFile = Annotated[
-    Path, Argument(metavar="FILE", help="CSV or JSON Lines (gzip too), or Parquet.")
+    Path, Argument(metavar="FILE", help="CSV or JSON (gzip too), Excel or Parquet.")
 ]
 ResultsFolder = Annotated[
     Path, Option(metavar="DIR", help="Where to write consensus.csv and workers.csv.")
@@ -42,6 +42,22 @@ ExactLabels = Annotated[
 IdColumn = Annotated[str | None, Option("--id", metavar="COL", help="The column that holds `id`.")]
 TimeColumn = Annotated[
     str | None, Option("--time", metavar="COL", help="The column that holds `time`.")
+]
+TimeColumns = Annotated[
+    list[str] | None,
+    Option("--time", metavar="COL", help="The column of `time`. Repeat to join date, time, zone."),
+]
+TimeZone = Annotated[
+    str | None,
+    Option(metavar="ZONE", help="For times that state no zone, such as Europe/Paris. Else UTC."),
+]
+LabelWords = Annotated[
+    list[str] | None,
+    Option(
+        "--label-word",
+        metavar="WORD=MEANING",
+        help="What a label means: fraud, honest or unknown. Repeatable.",
+    ),
 ]
 LabelColumn = Annotated[
     str | None, Option("--label", metavar="COL", help="The column that holds `label`.")

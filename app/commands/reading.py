@@ -4,14 +4,17 @@ import sys
 from collections import deque
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import Progress
+from typer import BadParameter
 
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.streams.files import Chunk, Layout, read_chunks
 
+_MEANINGS = {"fraud": 1, "honest": 0, "unknown": None}
 _CHUNKS_AHEAD = 8
 _SWITCH_SECONDS = 1e-3  # The reader needs the GIL often, and only for a moment.
 
@@ -23,16 +26,18 @@ def fraud_layout(
     date_format: str | None,
     **renames: str | None,
 ) -> Layout:
+    """For transactions, or for labels alone, which are what needs both an id and a label."""
+    has_features = set(required) != {"id", "label"}
     return Layout(
         required=required,
-        optional=tuple(
-            field for field in ("time", "label", settings.amount) if field not in required
-        ),
+        optional=("id", "time", "label", settings.amount) if has_features else ("time",),
         text=frozenset({"id", *settings.entities, *settings.categorical}),
         named=frozenset(named),
         renames={field: column for field, column in renames.items() if column},
         date_format=date_format,
         skip=settings.ignore,
+        amount=settings.amount if has_features else None,
+        uses_others=has_features,
     )
 
 
@@ -46,6 +51,24 @@ def crowd_layout(kind: str, date_format: str | None, **renames: str | None) -> L
         renames={field: column for field, column in renames.items() if column},
         date_format=date_format,
     )
+
+
+def with_options(
+    layout: Layout,
+    time_columns: list[str] | None,
+    time_zone: str | None,
+    label_words: list[str] | None = None,
+) -> Layout:
+    """The layout with what --time, --time-zone and --label-word say."""
+    meanings = {}
+    for word, equals, meaning in (given.rpartition("=") for given in label_words or ()):
+        if not equals or meaning not in _MEANINGS:
+            raise BadParameter(
+                "write WORD=fraud, WORD=honest or WORD=unknown", param_hint="--label-word"
+            )
+        meanings[word] = _MEANINGS[meaning]
+    times = tuple(dict.fromkeys(time_columns or ()))
+    return replace(layout, time_columns=times, time_zone=time_zone, label_words=meanings)
 
 
 def chunks_with_progress(path: Path, layout: Layout) -> Generator[Chunk, None, None]:

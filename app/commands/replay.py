@@ -1,6 +1,7 @@
 """`trueward replay`."""
 
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -33,8 +34,10 @@ def fraud(
     ignore: options.Ignore = None,
     amount: options.Amount = None,
     id_column: options.IdColumn = None,
-    time_column: options.TimeColumn = None,
+    time_columns: options.TimeColumns = None,
+    time_zone: options.TimeZone = None,
     label_column: options.LabelColumn = None,
+    label_words: options.LabelWords = None,
     date_format: options.DateFormat = None,
     seed_service: Annotated[
         bool, Option("--seed-service", help="Give the service this model and entity history.")
@@ -49,17 +52,19 @@ def fraud(
     """Score each row before its label is known, and report how well that went."""
     import asyncio
 
-    import numpy as np
     from rich.console import Console
 
     from trueward import deployment, settings
-    from trueward.agents.fraud.records import DECISIONS
     from trueward.backtest import Backtest
-    from trueward.commands.reading import chunks_with_progress, fraud_layout
+    from trueward.commands.reading import chunks_with_progress, fraud_layout, with_options
     from trueward.models import cells
     from trueward.models.rows import number_key
     from trueward.replay import LabelDelay, Replay
-    from trueward.streams.files import CsvWriter
+    from trueward.replay_rows import with_ids
+    from trueward.replay_scores import score_file
+    from trueward.streams.files import Chunk
+    from trueward.streams.files.ordering import in_time_order
+    from trueward.streams.files.writer import is_stream
 
     try:
         delay = LabelDelay.parse(label_delay)
@@ -76,36 +81,46 @@ def fraud(
     roles = {"entities": entities, "categorical": categorical, "ignore": ignore, "amount": amount}
     chosen = settings.load(config, data_dir=data_dir, redis=redis, maturity=maturity, **roles)
     named = [*chosen.fraud.entities, *(categorical or ()), *([amount] if amount else ())]
-    renames = {"id": id_column, "time": time_column, "label": label_column}
-    layout = fraud_layout(chosen.fraud, ("id", "label"), named, date_format, **renames)
+    renames = {"id": id_column, "label": label_column}
+    layout = fraud_layout(chosen.fraud, ("label",), named, date_format, **renames)
+    layout = with_options(layout, time_columns, time_zone, label_words)
+    rules = read_document(policy) if policy else {}
 
     with ExitStack() as stack:
         store = (
             stack.enter_context(deployment.attach(chosen, create=True)) if seed_service else None
         )
         key = deployment.entity_key(chosen, store) if store else _KEY_OF_A_BACKTEST
-        replay = Replay(chosen.fraud, key, delay)
-        try:
-            replay.set_policy(read_document(policy) if policy else {})
-        except Refusal as refusal:
-            raise OperatorError(f"{policy}: {refusal}") from None
+
+        def start() -> Replay:
+            replay = Replay(chosen.fraud, key, delay)
+            try:
+                replay.set_policy(rules)
+            except Refusal as refusal:
+                raise OperatorError(f"{policy}: {refusal}") from None
+            return replay
+
+        def run(chunks: Iterator[Chunk], was_sorted: bool) -> tuple[Replay, Backtest]:
+            replay = start()
+            backtest = Backtest(silence_is_honest=chosen.fraud.maturity is not None)
+            with score_file(out, was_sorted) as write:
+                for scored in replay.run(with_ids(chunks), file):
+                    backtest.add(scored)
+                    if report:
+                        amounts = cells.column(scored.rows, number_key(chosen.fraud.amount))
+                        backtest.add_detail(scored, amounts, replay.model)
+                    write(scored)
+            return replay, backtest
+
         if store:  # Nothing is learned yet, so this only finds out early if it would be refused.
             from trueward.seed import seed
 
-            asyncio.run(seed(chosen, store, replay.store, replace))
-        decisions = np.array(DECISIONS, object)
-        backtest = Backtest(silence_is_honest=chosen.fraud.maturity is not None)
-        with (
-            CsvWriter(out, ["id", "score", "decision"]) as writer,
-            closing(chunks_with_progress(file, layout)) as chunks,
-        ):
-            for scored in replay.run(chunks, file):
-                backtest.add(scored)
-                if report:
-                    amounts = cells.column(scored.rows, number_key(chosen.fraud.amount))
-                    backtest.add_detail(scored, amounts, replay.model)
-                ids, scores = list(map(bytes.decode, scored.ids)), scored.heads["score"].copy()
-                writer.write_columns(ids, scores, decisions[scored.heads["decision"]].tolist())
+            asyncio.run(seed(chosen, store, start().store, replace))
+        replay, backtest = in_time_order(
+            lambda: chunks_with_progress(file, layout),
+            run,
+            can_restart=not is_stream(file) and not is_stream(out),
+        )
         Console().print(backtest.table())
         if report:
             from trueward.backtest_report import write_report

@@ -35,8 +35,10 @@ def send(
     task_column: options.TaskColumn = None,
     worker_column: options.WorkerColumn = None,
     label_column: options.LabelColumn = None,
+    label_words: options.LabelWords = None,
     probability_column: options.ProbabilityColumn = None,
-    time_column: options.TimeColumn = None,
+    time_columns: options.TimeColumns = None,
+    time_zone: options.TimeZone = None,
     date_format: options.DateFormat = None,
     data_dir: options.DataDir = None,
     config: options.Config = None,
@@ -45,7 +47,12 @@ def send(
     import asyncio
 
     from trueward import sending, settings
-    from trueward.commands.reading import chunks_with_progress, crowd_layout, fraud_layout
+    from trueward.commands.reading import (
+        chunks_with_progress,
+        crowd_layout,
+        fraud_layout,
+        with_options,
+    )
     from trueward.label_spellings import Spellings
 
     if url and kafka:
@@ -58,7 +65,7 @@ def send(
             "is for transactions sent over HTTP, and not the input", param_hint="--out"
         )
     renames = {"id": id_column, "task": task_column, "worker": worker_column}
-    renames |= {"label": label_column, "probability": probability_column, "time": time_column}
+    renames |= {"label": label_column, "probability": probability_column}
     if kind is Kind.labels:
         layout = fraud_layout(chosen.fraud, ("id", "label"), [], date_format, **renames)
     elif kind is Kind.transactions:
@@ -67,6 +74,9 @@ def send(
         layout = fraud_layout(fraud, ("id",), named, date_format, **renames)
     else:
         layout = crowd_layout(kind.value, date_format, **renames)
+    if label_words and kind is not Kind.labels:
+        raise BadParameter("is for labels of fraud", param_hint="--label-word")
+    layout = with_options(layout, time_columns, time_zone, label_words)
     chunks = chunks_with_progress(file, layout)
     if kind in (Kind.reports, Kind.outcomes) and not exact_labels:
         chunks = Spellings().checked(kind.value, file, chunks)

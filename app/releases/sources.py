@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from io import BufferedReader, TextIOWrapper
+from io import BufferedReader, BytesIO, TextIOWrapper
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -20,7 +20,8 @@ from pyarrow import csv as arrow_csv
 from trueward.releases.columns import Columns, as_cells, from_cells, require
 from trueward.streams.errors import Refusal
 from trueward.streams.events import parse_json
-from trueward.streams.files.layout import fold
+from trueward.streams.files import workbook
+from trueward.streams.files.layout import FileError, fold
 
 SCORE, LIVE, SHADOW = "model.score", "model.live", "model.shadow"
 """Columns of stored transactions: the score, and whether each model declined."""
@@ -64,7 +65,7 @@ class InMemory:
 
 @dataclass(frozen=True)
 class File:
-    """CSV or JSON, plain or gzipped, or Parquet."""
+    """CSV or JSON, plain or gzipped, or Parquet or a workbook."""
 
     path: Path
     decimal_mark: Literal[".", ","] | None = None
@@ -88,6 +89,8 @@ class File:
         except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException, csv.Error):
             # The library's own message may quote a row.
             raise Refusal(None, f"{self.path} is damaged, or is not a table") from None
+        except FileError as error:
+            raise Refusal(None, f"{self.path}: {error}") from None
         except OSError as error:
             raise Refusal(None, f"cannot read {self.path}: {error.strerror or 'damaged'}") from None
 
@@ -97,16 +100,24 @@ class File:
             return from_cells(_parquet_cells(self.path, names), numbers, texts, ".")
         is_zipped = file.peek().startswith(b"\x1f\x8b")
         content: Any = gzip.GzipFile(fileobj=file) if is_zipped else file
-        json = _JSON_START.match(content.peek(4096))
+        if is_workbook := content.peek(4).startswith(workbook.STARTS):
+            wanted = set(map(fold, names))
+            table = workbook.as_csv(content, lambda row: wanted <= set(map(fold, row))).getvalue()
+            content = BufferedReader(BytesIO(table))
+        json = None if is_workbook else _JSON_START.match(content.peek(4096))
         lines = TextIOWrapper(content, "utf-8-sig", errors="replace")
         if json or {".jsonl", ".ndjson"} & set(self.path.suffixes):
             rows = _json_array(lines) if json and json[1] == b"[" else _json_lines(lines, names)
             return InMemory(rows).read(numbers, texts)
         skipped, header, delimiter = _find_header(lines, names)
-        stream = pa.input_stream(self.path, compression="gzip" if is_zipped else None)
+        stream = (
+            pa.BufferReader(table)
+            if is_workbook
+            else pa.input_stream(self.path, compression="gzip" if is_zipped else None)
+        )
         is_empty = not any(line != "\n" or len(header) == 1 for line in lines)
         cells = _csv_cells(None if is_empty else stream, skipped, header, delimiter, names)
-        mark = self.decimal_mark or ("." if delimiter == "," else None)
+        mark = "." if is_workbook else self.decimal_mark or ("." if delimiter == "," else None)
         columns = from_cells(cells, numbers, texts, mark)
         columns.warnings += [_LONE_MARK] * (mark is None and bool(numbers))
         return columns

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from trueward.streams.files.chunks import as_objects, finite
 from trueward.streams.files.layout import FileError, Layout
-from trueward.streams.files.times import TimeReader
+from trueward.streams.files.money import LIKE_MONEY, currencies, undecorated
+from trueward.streams.files.times import TimeReader, with_time_joined
 from trueward.streams.tables import Column
 
 _NULLS = ("", "<NA>", "NULL", "NaN", r"\N", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!")
@@ -20,13 +21,9 @@ _FULL_WIDTH_NUMBER = r"^\PL*[\x{ff10}-\x{ff19}]\PL*$"
 _CODE = r"^[+-]?(0\d+|\d{16,})$"  # as a number, it would lose its zeros or its last digits
 _AMBIGUOUS = r"^[+-]?[1-9]\d{{0,2}}[{}]\d{{3}}$"
 _ROUNDED_BY_SPREADSHEET = r"^\d([.,]\d+)?E\+\d\d$"
+_ROUNDED_TIME = r"^\d([.,]\d{1,8})?E\+(09|1\d)$"  # too few digits to tell seconds apart
 _WITH_UNIT = r"^-?[\d.,]*\d[.,]\d+ ?(%|[A-Za-z]{1,3})$"
 _GAPS = r" '’\x{a0}\x{202f}"  # noqa: RUF001
-_DECORATIONS = (
-    (r"^\x{2212}", "-"),
-    (r"^([-(]?)\p{Sc} ?|[ \x{a0}]?\p{Sc}$", r"\1"),
-    (r"^\((.*)\)$|^(.*)-$", r"-\1\2"),
-)
 # By decimal mark. Four groups between points are more often an IP address than a number.
 _SPELLINGS = {
     ".": rf"^[+-]?([1-9]\d{{0,2}}((,\d\d)*(,\d{{3}})+|([{_GAPS}]\d{{3}})+)|\d+)(\.\d+)?$",
@@ -41,11 +38,13 @@ class CellReader:
     def __init__(self, layout: Layout, delimiter: str) -> None:
         self._layout = layout
         self._delimiter = delimiter
-        self._times = TimeReader(layout.date_format)
+        self._times = TimeReader(layout)
         self._marks: set[str] | None = None
+        self._currency: str | None = None
         self._plain_fields: list[str] = []  # Those that had only plain numbers in the last chunk.
 
     def read(self, table: Mapping[str, pa.Array], lines: Sequence[int]) -> dict[str, Column]:
+        table = with_time_joined(table, self._layout)
         if self._marks is None:
             self._survey({f: c for f, c in table.items() if f not in self._layout.text}, lines)
         columns = self._cast_together(table)
@@ -66,9 +65,10 @@ class CellReader:
     def _survey(self, table: Mapping[str, pa.Array], lines: Sequence[int]) -> None:
         self._marks = set()
         for field, cells in table.items():
-            if (units := _matches(cells, _WITH_UNIT)).mean() > 0.5:
+            sums = self._like_numbers(field, cells)
+            bare = pc.replace_with_mask(cells, pa.array(sums), undecorated(cells.filter(sums)))
+            if (units := _matches(bare, _WITH_UNIT)).mean() > 0.5:
                 _refuse(units, field, cells, lines, "has a unit; remove it or make it a category")
-            bare = _undecorated(cells)
             clear = ~_matches(bare, _AMBIGUOUS.format(".,"))
             for mark, spelling in _SPELLINGS.items():
                 once = _matches(bare, rf"^[^{mark}]*[{mark}]\d+$")
@@ -77,6 +77,8 @@ class CellReader:
 
     def _column(self, field: str, cells: pa.Array, lines: Sequence[int]) -> Column:
         if field == "time":
+            advice = "was rounded by a spreadsheet; export the column again with all its digits"
+            _refuse(_matches(cells, _ROUNDED_TIME), field, cells, lines, advice)
             plain = cells if self._times.has_format else self._plain(field, cells, lines)
             texts = pc.if_else(_is_missing(cells), None, plain)
             return self._times.read(texts, lambda row: f"line {lines[row]}")
@@ -107,19 +109,40 @@ class CellReader:
         if (wide := _matches(cells, _FULL_WIDTH_NUMBER)).any():
             cells = pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)
         plain = self._plain(field, cells, lines)
-        is_number = _matches(plain, _PLAIN) & ~_matches(plain, _CODE)
+        is_number = _matches(plain, _PLAIN)
+        if field == self._layout.amount:
+            advice = "is not a sum of money; write it as a number, such as -12.50"
+            _refuse(~is_number & _matches(cells, r"\d"), field, cells, lines, advice)
+            self._refuse_other_currency(field, cells, lines)
+        else:
+            is_number &= ~_matches(plain, _CODE)
         numbers = _floats(pc.if_else(is_number, plain, None))
         is_text = ~is_number & ~np.array(_is_missing(cells))
         if not is_text.any():
             return numbers
         return list(np.where(is_text, cells.to_numpy(zero_copy_only=False), as_objects(numbers)))
 
+    def _refuse_other_currency(self, field: str, cells: pa.Array, lines: Sequence[int]) -> None:
+        codes = currencies(cells)
+        if len(shown := codes.drop_null()):
+            self._currency = self._currency or shown[0].as_py()
+            others = np.array(pc.not_equal(codes, self._currency).fill_null(False))
+            advice = (
+                f"is not in {self._currency}, as earlier amounts are; convert them to one "
+                "currency, or give the currency a column of its own"
+            )
+            _refuse(others, field, cells, lines, advice)
+
+    def _like_numbers(self, field: str, cells: pa.Array) -> NDArray[np.bool_]:
+        is_amount = field == self._layout.amount
+        return _matches(cells, r"\d" if is_amount else f"{_NUMBER_LIKE}|{LIKE_MONEY}")
+
     def _plain(self, field: str, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
         """The cells with each number respelled to have a decimal point and no separators."""
         odd = ~_matches(cells, _PLAIN if self._point_is_decimal() else r"^-?\d+$")
-        if not odd.any() or not (odd := odd & _matches(cells, _NUMBER_LIKE)).any():
+        if not odd.any() or not (odd := odd & self._like_numbers(field, cells)).any():
             return cells
-        bare = _undecorated(cells.filter(odd))
+        bare = undecorated(cells.filter(odd))
         point, comma = (_matches(bare, _SPELLINGS[mark]) for mark in ".,")
         if self._marks == {","}:
             point &= ~comma
@@ -164,14 +187,6 @@ def _is_missing(cells: pa.Array) -> pa.Array:
 
 def _floats(cells: pa.Array) -> NDArray[np.float64]:
     return finite(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
-
-
-def _undecorated(cells: pa.Array) -> pa.Array:
-    """Without currency signs, and with any other way to write a negative as a leading minus."""
-    if _matches(cells, r"[\x{2212}\p{Sc})]|-$").any():
-        for pattern, replacement in _DECORATIONS:
-            cells = pc.replace_substring_regex(cells, pattern, replacement)
-    return cells
 
 
 def _refuse(

@@ -1,6 +1,6 @@
 """A run of consecutive rows of a file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -36,13 +36,14 @@ class Chunk:
         """One flat JSON object per row; a missing value is null."""
         if self.columns is None:
             return list(self.lines)
-        cells = (
-            c if isinstance(c, list) else as_objects(c).tolist() for c in self.columns.values()
-        )
         encode = msgspec.json.Encoder().encode
-        return [
-            encode(dict(zip(self.columns, row, strict=True))) for row in zip(*cells, strict=True)
-        ]
+        return [encode(dict(zip(self.columns, row, strict=True))) for row in self.rows()]
+
+    def rows(self) -> Iterator[tuple[object, ...]]:
+        """The cells of each row of a table."""
+        columns = (self.columns or {}).values()
+        cells = (c if isinstance(c, list) else as_objects(c).tolist() for c in columns)
+        return zip(*cells, strict=True)
 
 
 def finite(numbers: NDArray[np.float64]) -> NDArray[np.float64]:

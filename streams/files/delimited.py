@@ -13,11 +13,10 @@ from pyarrow import csv as arrow_csv
 
 from trueward.streams.files.cells import CellReader
 from trueward.streams.files.chunks import MAX_ROWS, TARGET_BYTES, Chunk
-from trueward.streams.files.layout import FileError, Layout, fold
+from trueward.streams.files.layout import HEADER_SEARCH_LINES, FileError, Layout, fold
 from trueward.streams.files.lines import Lines
 
 _DELIMITERS = ",;\t|"
-_HEADER_SEARCH_LINES = 50
 _TOTALS = {"total", "totals", "grand total"}
 
 
@@ -25,6 +24,7 @@ def read_delimited(lines: Lines, layout: Layout) -> Iterator[Chunk]:
     header, delimiter = _find_header(lines, layout)
     fields = layout.fields(header)
     reader = CellReader(layout, delimiter)
+    needed = max((place + 1 for place, field in fields.items() if layout.uses(field)), default=1)
     while True:
         first = lines.count + 1
         if not (block := lines.read(TARGET_BYTES)):
@@ -32,7 +32,7 @@ def read_delimited(lines: Lines, layout: Layout) -> Iterator[Chunk]:
         numbers: Sequence[int] = range(first, lines.count + 1)
         columns = _split_plain(block, len(numbers), len(header), delimiter)
         if columns is None:
-            columns, numbers = _split_by_row(block, first, lines, len(header), delimiter)
+            columns, numbers = _split_by_row(block, first, lines, header, needed, delimiter)
         table, numbers = _without_empty_rows(columns, numbers)
         for start in range(0, len(numbers), MAX_ROWS):
             rows, places = table.slice(start, MAX_ROWS), numbers[start : start + MAX_ROWS]
@@ -44,7 +44,7 @@ def read_delimited(lines: Lines, layout: Layout) -> Iterator[Chunk]:
 def _find_header(lines: Lines, layout: Layout) -> tuple[list[str], str]:
     """The first line that has the needed columns or, for the error, the one that comes nearest."""
     candidates = []
-    while lines.count < _HEADER_SEARCH_LINES and (line := lines.read().decode()):
+    while lines.count < HEADER_SEARCH_LINES and (line := lines.read().decode()):
         if "\0" in line:
             raise FileError(f"line {lines.count} is not UTF-8 text; save as CSV UTF-8")
         for delimiter in _DELIMITERS if line.strip() else "":
@@ -80,26 +80,32 @@ def _split_plain(block: bytes, rows: int, width: int, delimiter: str) -> list[pa
 
 
 def _split_by_row(
-    block: bytes, first: int, lines: Lines, width: int, delimiter: str
+    block: bytes, first: int, lines: Lines, header: list[str], needed: int, delimiter: str
 ) -> tuple[list[pa.Array], list[int]]:
     """Follow quoted cells across lines, past the block if need be, and name any line at fault."""
     own = block.splitlines(keepends=True)
     texts = (line.decode() for line in chain(own, iter(lines.read, b"")))
     reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows, numbers = [], []
+    rows, numbers, width = [], [], len(header)
     while reader.line_num < len(own):
         number = first + reader.line_num
         try:
             row = next(reader)
         except csv.Error as error:
             raise FileError(f"line {number}: {error}; check the quotes on this line") from None
-        if len(row) == width:
-            rows.append(row)
+        # Some exports stop a row at its last value, which is safe if nothing that is used follows.
+        if needed <= len(row) <= width:
+            rows.append(row + [""] * (width - len(row)))
             numbers.append(number)
         elif any(map(str.strip, row)):
+            advice = (
+                f"quote cells that hold {delimiter!r}"
+                if len(row) > width
+                else f"it lacks {header[needed - 1]!r}, so complete or remove it"
+            )
             raise FileError(
                 f"line {number} has {len(row)} cell(s), starting with {row[0][:40]!r}, and the "
-                f"header has {width}; complete or remove it, or quote cells that hold {delimiter!r}"
+                f"header has {width}; {advice}"
             )
     return [pa.array([row[i] for row in rows], pa.string()) for i in range(width)], numbers
 

@@ -9,7 +9,7 @@ from trueward.streams.files.chunks import MAX_ROWS, TARGET_BYTES, Chunk
 from trueward.streams.files.layout import FileError, Layout
 from trueward.streams.files.lines import Lines
 
-_decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def read_json_lines(lines: Lines, layout: Layout) -> Iterator[Chunk]:
@@ -36,7 +36,11 @@ def as_chunk(
     *,
     is_first: bool,
 ) -> Chunk:
-    if layout.renames or layout.skip:
+    if is_first and (len(layout.time_columns) > 1 or layout.time_zone):
+        raise FileError(
+            "times in JSON are taken as written: --time-zone and a second --time are for tables"
+        )
+    if layout.sources or layout.skip:
         events = [_rewrite(e, f"{unit} {n}", layout) for n, e in zip(numbers, events, strict=True)]
     if is_first:
         _check_names(events, layout)
@@ -48,7 +52,7 @@ def _check_names(events: Sequence[bytes], layout: Layout) -> None:
     absent, seen = set(layout.named), set[str]()
     for event in events:
         with suppress(msgspec.DecodeError, RecursionError):
-            seen.update(_decode_keys(event))
+            seen.update(decode_keys(event))
         if absent <= seen:
             return
     if seen:
@@ -60,10 +64,10 @@ def _check_names(events: Sequence[bytes], layout: Layout) -> None:
 
 def _rewrite(line: bytes, place: str, layout: Layout) -> bytes:
     try:
-        event = _decode_keys(line)
+        event = decode_keys(line)
     except (msgspec.DecodeError, RecursionError):
         return line
-    moved = {field: event.pop(key) for field, key in layout.renames.items() if key in event}
+    moved = {field: event.pop(key) for field, key in layout.sources.items() if key in event}
     kept = {k: v for k, v in event.items() if k not in layout.skip}
     if clashes := moved.keys() & kept.keys():
         raise FileError(f"{place}: two fields would be read as {min(clashes)!r}; remove one")

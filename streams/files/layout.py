@@ -4,9 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from trueward.streams.errors import OperatorError
 
+HEADER_SEARCH_LINES = 50
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # how pandas saves its index
 
 
@@ -15,7 +17,7 @@ class FileError(OperatorError):
 
 
 def fold(name: str) -> str:
-    return name.strip().casefold()
+    return " ".join(name.split()).casefold()  # so a no-break space is a space
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,30 @@ class Layout:
     renames: Mapping[str, str] = field(default_factory=dict)  # field -> the file's column
     date_format: str | None = None  # for strptime
     skip: frozenset[str] = frozenset()  # columns to leave out
+    time_columns: tuple[str, ...] = ()  # joined, in this order, to make `time`
+    time_zone: str | None = None  # of times that state none, or an ambiguous one
+    amount: str | None = None  # the field that holds money
+    label_words: Mapping[str, int | None] = field(default_factory=dict)
+    uses_others: bool = False  # whether columns that are not named here matter
+
+    @cached_property
+    def time_fields(self) -> dict[str, str]:
+        """A field for each of the time's columns, until a reader joins them."""
+        return {"time" + "\0" * i: column for i, column in enumerate(self.time_columns)}
+
+    @cached_property
+    def sources(self) -> dict[str, str]:
+        """The file's column for each field that has another name there."""
+        return {**self.renames, **self.time_fields}
+
+    def uses(self, name: str) -> bool:
+        known = *self.required, *self.optional, *self.text, *self.named, *self.sources
+        return self.uses_others or name in known
 
     def missing(self, header: Sequence[str]) -> list[str]:
         """The columns that a table needs and this header lacks."""
         present = set(map(fold, header))
-        needed = (self.renames.get(f, f) for f in (*self.required, *self.named, *self.renames))
+        needed = (self.sources.get(f, f) for f in (*self.required, *self.named, *self.sources))
         return sorted({name for name in needed if fold(name) not in present})
 
     def fields(self, header: Sequence[str]) -> dict[int, str]:
@@ -44,8 +65,8 @@ class Layout:
                 f"the columns are {', '.join(map(repr, header))}"
             )
         known = {fold(f): f for f in (*self.text, *self.named, *self.optional, *self.required)}
-        known |= {fold(column): f for f, column in self.renames.items()}
-        required = {fold(self.renames.get(f, f)) for f in self.required}
+        known |= {fold(column): f for f, column in self.sources.items()}
+        required = {fold(self.sources.get(f, f)) for f in self.required}
         skipped = set(map(fold, self.skip)) - required
         fields = {
             position: known.get(fold(name), name.strip())
@@ -54,5 +75,8 @@ class Layout:
         }
         for name, count in Counter(fields.values()).items():
             if count > 1:
-                raise FileError(f"{count} columns would be read as {name!r}; rename or remove one")
+                join = ", or give --time once for each column of the time" * (name == "time")
+                raise FileError(
+                    f"{count} columns would be read as {name!r}; rename or remove one{join}"
+                )
         return fields

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from gzip import GzipFile
-from io import BufferedReader, TextIOWrapper
+from io import BufferedReader, BytesIO, TextIOWrapper
 
 from trueward.streams.files.layout import FileError
 
@@ -12,7 +12,9 @@ MAX_LINE_CHARS = 1 << 20
 class Lines:
     """Counts the lines that it hands out, and ends each with a line feed."""
 
-    def __init__(self, content: BufferedReader | GzipFile, progress: Callable[[], float]) -> None:
+    def __init__(
+        self, content: BufferedReader | BytesIO | GzipFile, progress: Callable[[], float]
+    ) -> None:
         # Bad bytes are let through as far as `read`, which knows their line.
         self._text = TextIOWrapper(content, encoding="utf-8-sig", errors="surrogateescape")
         self.progress = progress

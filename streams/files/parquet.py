@@ -1,12 +1,14 @@
 """Read Parquet, whose columns state their own types."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from trueward.streams.files.cells import CellReader
 from trueward.streams.files.chunks import (
     EXACT_INTEGERS,
     MAX_ROWS,
@@ -16,7 +18,7 @@ from trueward.streams.files.chunks import (
     finite,
 )
 from trueward.streams.files.layout import FileError, Layout
-from trueward.streams.files.times import TimeReader
+from trueward.streams.files.times import TimeReader, with_time_joined
 from trueward.streams.tables import Column
 
 
@@ -30,10 +32,15 @@ def read_parquet(path: Path, layout: Layout) -> Iterator[Chunk]:
                 raise FileError(f"column {name!r} is nested; flatten it or leave it out")
         size = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
         batch_rows = min(max(TARGET_BYTES * total // max(size, 1), 1), MAX_ROWS)
-        times, done = TimeReader(layout.date_format), 0
+        times, done = TimeReader(layout), 0
+        money = CellReader(replace(layout, time_columns=()), ",")  # for amounts saved as text
         for batch in file.iter_batches(batch_rows, columns=list(fields), use_threads=False):
             rows = range(done + 1, done + batch.num_rows + 1)
-            columns = {f: _column(f, batch[n], layout, times, rows) for n, f in fields.items()}
+            table = with_time_joined({f: batch[name] for name, f in fields.items()}, layout)
+            columns = {f: _column(f, cells, layout, times, rows) for f, cells in table.items()}
+            if layout.amount and isinstance(written := columns.get(layout.amount), list):
+                texts = pa.array(["" if cell is None else str(cell).strip() for cell in written])
+                columns |= money.read({layout.amount: texts}, rows)
             done += batch.num_rows
             yield Chunk(rows, done / total, columns, unit="row")
 
@@ -41,6 +48,8 @@ def read_parquet(path: Path, layout: Layout) -> Iterator[Chunk]:
 def _column(field: str, cells: pa.Array, layout: Layout, times: TimeReader, rows: range) -> Column:
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
+    if field == "time" and layout.time_zone and _has_no_zone(cells.type):
+        cells = cells.cast(pa.string())
     kind, keep_text = cells.type, field in layout.text
     if pa.types.is_timestamp(kind):
         in_utc = cells.cast(pa.timestamp(kind.unit, kind.tz and "UTC"))
@@ -71,6 +80,10 @@ def _column(field: str, cells: pa.Array, layout: Layout, times: TimeReader, rows
             return list(values)
         return numbers
     return [cell or None for cell in _texts(field, cells).to_pylist()]
+
+
+def _has_no_zone(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and not kind.tz))
 
 
 def _texts(field: str, cells: pa.Array) -> pa.Array:

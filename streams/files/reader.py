@@ -9,23 +9,24 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from trueward.streams.files import json_array
+from trueward.streams.files import json_array, workbook
 from trueward.streams.files.chunks import Chunk
 from trueward.streams.files.delimited import read_delimited
 from trueward.streams.files.json_lines import read_json_lines
+from trueward.streams.files.label_words import with_meanings
 from trueward.streams.files.layout import FileError, Layout
 from trueward.streams.files.lines import Lines
 from trueward.streams.files.parquet import read_parquet
 
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:(?P<array>\[)\s*[{\]]|\{\s*["}])')
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_chunks(path: Path, layout: Layout) -> Iterator[Chunk]:
-    """Stream the rows of CSV, TSV or JSON, plain or gzipped, or of Parquet."""
+    """Stream the rows of CSV, TSV or JSON, plain or gzipped, or of Parquet or a workbook."""
     try:
         with path.open("rb") as file:
-            yield from _read(path, file, layout)
+            for chunk in _read(path, file, layout):
+                yield with_meanings(chunk, layout.label_words) if layout.label_words else chunk
     except FileError as error:
         raise FileError(f"{path}: {error}") from None
     except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
@@ -39,8 +40,10 @@ def _read(path: Path, file: BufferedReader, layout: Layout) -> Iterator[Chunk]:
         return read_parquet(path, layout)
     content = gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
     start = content.peek(4096)
-    if start.startswith(_WORKBOOK_STARTS):
-        raise FileError("this is an Excel workbook or a zip archive; save the table as CSV UTF-8")
+    if start.startswith(workbook.STARTS):
+        table = workbook.as_csv(content, lambda row: not layout.missing(row))
+        length = table.getbuffer().nbytes
+        return read_delimited(Lines(table, lambda: table.tell() / length), layout)
     json = _JSON_START.match(start)
     if json and json["array"]:
         return json_array.read_json_array(content.read(json_array.MAX_BYTES + 1), layout)

@@ -24,6 +24,11 @@ _BLOCK_ROWS, _BLOCKS_AHEAD = 32_768, 4
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
 
+def is_stream(path: Path) -> bool:
+    """Whether it is a device or a pipe, in which there is no going back."""
+    return path.parent == Path("/dev") or (path.exists() and not path.is_file())
+
+
 class CsvWriter:
     """A CSV file that appears at its path only when the `with` block ends without an error."""
 
@@ -38,9 +43,7 @@ class CsvWriter:
 
     def __enter__(self) -> Self:
         # Renaming over a device or a pipe would replace it, so those are written directly.
-        direct = self._path.parent == Path("/dev") or (
-            self._path.exists() and not self._path.is_file()
-        )
+        direct = is_stream(self._path)
         self._target = self._path if direct else self._path.resolve()
         self._draft = (
             self._path if direct else self._target.with_name(f".{self._target.name}.{os.getpid()}")

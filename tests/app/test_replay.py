@@ -15,7 +15,7 @@ from trueward.cli import program
 from trueward.models.mixture import sample
 from trueward.replay import LabelDelay, Replay
 from trueward.streams.errors import OperatorError
-from trueward.streams.files import Chunk, FileError
+from trueward.streams.files import Chunk, FileError, delimited, json_lines, ordering
 
 
 @pytest.fixture
@@ -76,8 +76,70 @@ def test_every_format_gives_the_same_scores(replay, frame, options):
         header=[c.upper() if c in ("id", "label") else c for c in frame],
     )
     expected = replay(frame, *options)[0]
-    for name in ("in.parquet", "in.jsonl.gz", "in.txt"):
+    frame.to_excel("in.xlsx")
+    for name in ("in.parquet", "in.jsonl.gz", "in.txt", "in.xlsx"):
         pd.testing.assert_frame_equal(replay(name, *options)[0], expected)
+
+
+@pytest.mark.parametrize("name", ["in.csv", "in.jsonl"])
+@pytest.mark.parametrize("order", ["newest first", "shuffled", "last row early"])
+def test_any_order_gives_the_same_scores_in_the_files_order(
+    replay, frame, monkeypatch, name, order
+):
+    for module in (delimited, json_lines, ordering):
+        monkeypatch.setattr(module, "MAX_ROWS", 128)
+    frame = frame[:700].assign(note=lambda f: np.where(f.index < 600, f.index.astype(str), "word"))
+    if order == "newest first":
+        frame = frame.assign(time=frame["time"] // 600 * 600)  # Equal times keep their order too.
+    options = "--entity", "card", "--label-delay", "1h"
+    expected = replay(frame, *options)[0].set_index("id")
+    moved = {
+        "newest first": frame[::-1],
+        "shuffled": frame.sample(frac=1, random_state=1),
+        "last row early": pd.concat([frame[1:], frame[:1]]),
+    }[order]
+    moved.to_csv("in.csv", index=False)
+    moved.to_json("in.jsonl", orient="records", lines=True)
+    out, figures = replay(name, *options)
+    pd.testing.assert_frame_equal(out.set_index("id"), expected.loc[moved["id"]])
+    assert figures["rows"] == "700"
+
+
+def test_a_bad_row_keeps_its_line_through_a_sort(replay, frame):
+    frame = frame[:50][::-1].astype(object)
+    frame.loc[47, "label"] = "maybe"
+    with pytest.raises(FileError, match="line 4: label"):
+        replay(frame)
+
+
+def test_rows_without_ids_are_named_by_their_lines(replay, frame):
+    frame = frame[:300][::-1]
+    scores = replay(frame)[0]["score"].tolist()
+    frame.drop(columns="id").to_json("in.jsonl", orient="records", lines=True)
+    for source, first in ((frame.drop(columns="id"), 2), ("in.jsonl", 1)):
+        out, _ = replay(source)
+        assert out["id"].tolist() == list(range(first, first + 300))
+        assert out["score"].tolist() == scores
+
+
+def test_an_export_gives_the_scores_of_the_clean_file(replay, frame):
+    frame = frame[:400].assign(shop=np.resize(["Fuel stop", "Book shop", "Fuel stop"], 400))
+    frame = frame.round({"amount": 2}).assign(time=frame["time"] + 4e3)
+    local = pd.to_datetime(frame["time"], unit="s", utc=True).dt.tz_convert("America/Chicago")
+    export = frame.assign(
+        amount=frame["amount"].map("USD {:,.2f}".format),
+        label=frame["label"].map({0: "Paid", 1: "Charged back"}),
+        shop=frame["shop"].mask(frame.index % 2 == 0, frame["shop"].str.replace(" ", "\u00a0")),
+        time=local.dt.strftime("%I:%M:%S %p"),
+        day=local.dt.strftime("%m/%d/%y"),
+        zone=local.dt.strftime("%Z"),
+    )
+    options = "--entity", "card", "--label-delay", "1h"
+    times = "--time", "day", "--time", "time", "--time", "zone", "--time-zone", "America/Chicago"
+    words = "--label-word", "paid=honest", "--label-word", "charged back=fraud"
+    pd.testing.assert_frame_equal(
+        replay(export, *options, *times, *words)[0], replay(frame, *options)[0]
+    )
 
 
 def test_two_runs_with_entities_agree_once_the_sample_is_full(replay, frame, monkeypatch):
@@ -107,11 +169,11 @@ def test_a_repeated_row_gets_its_first_decision(replay, frame):
 @pytest.mark.parametrize(
     ("column", "value", "options", "message"),
     [
-        ("label", "maybe", (), "in.csv: line 12: label"),
+        ("label", "maybe", (), "in.csv: line 12: label: .*--label-word maybe=fraud"),
         ("id", "", (), "line 12: id: is missing"),
         ("id", "t3", (), "line 12: id: was already used"),
         ("time", "", ("--label-delay", "1h"), "line 12: time: is missing"),
-        ("time", 5, ("--maturity", "1h"), "line 12: time: is far behind"),
+        ("time", "2024-13-45", (), "line 12: time"),
         ("time", 9e9, ("--entity", "card"), "in.csv: line 12: time: is in the future"),
         ("id", "x", ("--entity", "crad"), "no column 'crad'"),
     ],

@@ -1,9 +1,11 @@
 import gzip
+import io
 import json
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -97,7 +99,7 @@ REFUSED = {
     "line 1.* not UTF-8": CLEAN.encode("utf-16"),
     "cut short": gzip.compress(CLEAN.encode())[:-12],
     "damaged": b"PAR1 and no more",
-    "Excel workbook": b"PK\x03\x04",
+    "damaged workbook": b"PK\x03\x04",
     "JSON array": json.dumps(EVENTS, indent=2)[:-1],
     "line 2 is longer than": "id\n" + "x" * 4_000_000,
     "line 3 repeats the header": "id,x\n1,2\nid,x\n3,4\n",
@@ -105,7 +107,16 @@ REFUSED = {
     "column 2 has values and no name": "id,\n1,2\n",
     "line 2: '1,234' in column 'x' may have": 'id,x\n1,"1,234"\n',
     "line 3: '1.234' in column 'x' may have": "id;x\n1;5\n2;1.234\n",
-    "'12.50 EUR' in column 'x' has a unit": "id,x\n1,12.50 EUR\n",
+    "'12.50 lbs' in column 'x' has a unit": "id,x\n1,12.50 lbs\n",
+    "line 3: '1.71032E.12' in column 'time' was rounded": "id,time\n1,5\n2,1.71032E+12\n",
+    "'1,7E.09' in column 'time' was rounded": "id;time\n1;1,7E+09\n",
+    "line 2 has 1 cell.*lacks 'label'": "id,label,note\n1\n",
+    "'07:22:17' .*no date.*--time Date --time Time": "id,date,time\n1,6/21/2024,07:22:17\n",
+    "'March 2024' cannot be read": "id,time\n1,March 2024\n",
+    "year may come first or last": "id,time\n1,24/03/13\n2,24/03/14\n",
+    "IST may be UTC.01:00 or UTC.02:00 or UTC.05:30; pass --time-zone": (
+        "id,time\n1,2024-07-01 10:00 IST\n"
+    ),
     "rounded by a spreadsheet": "id\n4.11111E+18\n",
     "line 2: time '01/02/2024'.*--date-format": "id,time\n1,01/02/2024\n",
     "line 3: time '31/02/2024'": "id,time\n1,31/01/2024\n2,31/02/2024\n",
@@ -161,6 +172,20 @@ def test_decimal_commas_settle_what_a_point_means(column):
         (["01/02/24"], "%d/%m/%y", ["2024-02-01T00:00:00"]),
         (["20240131"], "%Y%m%d", ["2024-01-31T00:00:00"]),
         (["45000"], "%s", [45000]),
+        (["1.710320001E+09"], None, [1710320001]),
+        (["2/24/15 22:55", "6/7/15 1:38"], None, ["2015-02-24T22:55:00", "2015-06-07T01:38:00"]),
+        (["13/02/24", "01/03/24"], None, ["2024-02-13", "2024-03-01"]),
+        (["1st March 2024, 9:05 p.m."], None, ["2024-03-01T21:05:00"]),
+        (["2024-07-13 10:00:00 CEST"], None, ["2024-07-13T10:00:00+02:00"]),
+        (["2024-07-13 10:00 Europe/London"], None, ["2024-07-13T10:00:00+01:00"]),
+        (["2024-07-13 10:00:00.5 UTC+2"], None, ["2024-07-13T10:00:00.500000+02:00"]),
+        (["2024-07-13 10:00:00 -0330 NST"], None, ["2024-07-13T10:00:00-03:30"]),
+        (["Wed Mar 13 10:00:00 PDT 2024"], None, ["2024-03-13T10:00:00-07:00"]),
+        (["Wed, 13 Mar 2024 10:00:00 +0100"], None, ["2024-03-13T10:00:00+01:00"]),
+        (["13/Mar/2024:10:00:00 +0000"], None, ["2024-03-13T10:00:00+00:00"]),
+        (["Wed Mar 13 2024 10:00:00 GMT+0100 (Paris)"], None, ["2024-03-13T10:00:00+01:00"]),
+        (["1/2/2024 3:04 PM EST"], "%m/%d/%Y %I:%M %p %Z", ["2024-01-02T15:04:00-05:00"]),
+        (["1/2/2024 15:04 CET"], "%d/%m/%Y %H:%M", ["2024-02-01T15:04:00+01:00"]),
     ],
 )
 def test_times_become_epoch_numbers_or_iso_text(column, cells, date_format, times):
@@ -252,3 +277,108 @@ def test_an_odd_cell_after_chunks_of_plain_numbers_changes_no_other(chunks, odd,
     assert read == [
         {"id": str(i), "a": i + 0.5, "b": value if i == 20_000 else i} for i in range(40_000)
     ]
+
+
+@pytest.mark.parametrize("name", ["amount", "fee"])
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        *[(c, 309.8) for c in ("USD 309.80", "USD309.80", "R$309.80", "R$ 309,80", "309.80 DR")],
+        *[(c, 309.8) for c in ("$309.80 USD", "309,80\u00a0zł", "kr. 309,80", "309.80 eur")],
+        *[(c, 310) for c in ("310 JPY", "JPY\u00a0310", "310JPY", "CN¥310", "Rp 310", "310 kr")],
+        *[(c, -5) for c in ("'-5.00", "5.00 CR", "$5.00CR", "-USD 5", "USD -5", "$-5", "$(5)")],
+        *[(c, -5) for c in ("(EUR 5.00)", "(5.00 EUR)", "5.00- €", "-R$5", "EUR 5.00 CR")],
+        ("CHF 1'234.50", 1234.5),
+        ("5.00 IDR", 5),
+        ("5.00 SCR", 5),
+    ],
+)
+def test_money_is_a_number_however_it_is_written(column, name, cell, value):
+    assert column(["0.5", cell, cell], name, amount="amount") == [0.5, value, value]
+
+
+def test_codes_that_look_a_little_like_money_stay_text(column):
+    codes = ["R5", "CAD12", "Zone 5", "INV-12.50", "12B", "4th", "USD", "A 1"]
+    assert column(codes) == codes
+
+
+def test_an_amount_is_a_number_in_one_currency_or_is_named(column, events):
+    read = column(["R12.50", "0012", "1e3", "free", ""], "x", amount="x")
+    assert read == [12.5, 12, 1000, "free", None]
+    assert events(pa.table({"id": ["a"], "x": ["USD 1.50"]}), amount="x")[0]["x"] == 1.5
+    with pytest.raises(FileError, match="line 3: '5 or 6' in column 'x' is not a sum of money"):
+        column(["1", "5 or 6"], amount="x")
+    with pytest.raises(FileError, match="line 4: '500 JPY' in column 'x' is not in EUR"):
+        column(["€5", "EUR 6", "500 JPY"], amount="x")
+
+
+@pytest.mark.parametrize(
+    ("cell", "zone", "moment"),
+    [
+        ("2024-01-13 10:00 CST", "America/Chicago", "2024-01-13T10:00:00-06:00"),
+        ("2024-01-13 10:00 CST", "Asia/Shanghai", "2024-01-13T10:00:00+08:00"),
+        ("2024-01-13 10:00 SGT", "Asia/Singapore", "2024-01-13T10:00:00+08:00"),
+        ("2024-11-03 01:30 PST", "America/Los_Angeles", "2024-11-03T01:30:00-08:00"),
+        ("2024-07-13T10:00:00", "Europe/Paris", "2024-07-13T10:00:00+02:00"),
+        ("2024-07-13T10:00:00Z", "Europe/Paris", "2024-07-13T10:00:00+00:00"),
+        ("2024-07-13", "-05:00", "2024-07-13T00:00:00-05:00"),
+    ],
+)
+def test_a_given_zone_settles_what_a_time_leaves_open(column, cell, zone, moment):
+    assert column([cell], "time", time_zone=zone) == [moment]
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = "hidden" if name == "hidden" else "visible"
+        for row in rows:
+            sheet.append(row)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "workbook"])
+def test_date_time_and_zone_are_joined(events, kind):
+    header = ["Zone", "id", "Time", "Date"]
+    rows = [["EDT", "a", time(7, 22, 17), datetime(2024, 6, 21)], [None, "b", None, None]]
+    content = {
+        "csv": "Zone,id,Time,Date\nEDT,a,07:22:17,6/21/2024\n,b,,\n",
+        "parquet": pa.Table.from_pylist([dict(zip(header, row, strict=True)) for row in rows]),
+        "workbook": workbook(sheet=[header, *rows]),
+    }[kind]
+    assert events(content, time_columns=("date", "Time", "Zone")) == [
+        {"id": "a", "time": "2024-06-21T07:22:17-04:00"},
+        {"id": "b", "time": None},
+    ]
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_table(events):
+    rows = [["Payments"], [], ["id", "time", "amount", "ok"]]
+    rows += [[800, datetime(2024, 1, 2, 3, 4, 5), 1.234, True], ["007", None, "=1/0", "a\nb"]]
+    assert events(workbook(notes=[["Read me"]], hidden=rows, payments=rows)) == [
+        {"id": "800", "time": "2024-01-02 03:04:05", "amount": 1.234, "ok": "true"},
+        {"id": "007", "time": None, "amount": None, "ok": "a b"},
+    ]
+    with pytest.raises(FileError, match="sheets 'jan' and 'feb' have the needed columns"):
+        events(workbook(jan=rows, feb=rows))
+    with pytest.raises(FileError, match=r"line 4: .* was rounded by a spreadsheet"):
+        events(workbook(cards=[[], ["id"], [1], [4111111111111111111]]))
+
+
+def test_rows_may_stop_short_of_columns_that_are_not_used(events):
+    content = "id,label,Approve,Reject\n1,cat\n2,dog,x\n"
+    assert [row["label"] for row in events(content)] == ["cat", "dog"]
+    assert len(events(content, uses_others=True, skip=frozenset({"approve", "reject"}))) == 2
+    with pytest.raises(FileError, match=r"line 2 has 2 cell.*lacks 'Reject'"):
+        events(content, uses_others=True)
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_label_words_take_their_given_meanings(events, as_json):
+    labels = ["Chargeback", -1, "pending", 0, "other"]
+    lines = [json.dumps({"id": "a", "label": x}) if as_json else f"a,{x}" for x in labels]
+    words = {"chargeback": 1, "-1": 1, "pending": None}
+    read = events("\n".join(lines if as_json else ["id,label", *lines]), label_words=words)
+    assert [row["label"] for row in read] == [1, 1, None, 0, "other"]
