@@ -1,14 +1,17 @@
 """Opens a deployment's stored data, and holds the settings to what is stored."""
 
 import hashlib
+import json
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 
 import redis
 
+from trueward.agents.fraud.settings import FraudSettings
 from trueward.pipelines import Pipelines
 from trueward.settings import Settings
 from trueward.streams import local_redis
@@ -21,6 +24,7 @@ KEY_FACT = "entity-key-check"
 _KEY_FILE = "entity.key"
 _ENTITY_FACT = "entity:"
 _PIPELINES_FACT = "pipelines"
+_ROLES_FACT = "roles:"
 
 
 @contextmanager
@@ -57,7 +61,9 @@ def attach(settings: Settings, *, create: bool = False) -> Iterator[RedisStore]:
 
 def entity_key(settings: Settings, store: RedisStore) -> bytes:
     """The key for hashing entities. Redis holds only a check value, so a copy of it is no use."""
-    if not settings.fraud.entities:
+    # With no entities left, the key still serves to recognise retries from when there were some.
+    at_hand = settings.entity_key or not settings.redis
+    if not settings.fraud.entities and not (at_hand and KEY_FACT in store.facts()):
         return b""
     if settings.entity_key:
         secret = settings.entity_key.get_secret_value()
@@ -99,10 +105,45 @@ def processor_factory(settings: Settings, store: RedisStore) -> MakeProcessor:
         raise OperatorError(
             f"This deployment's weights are for the {loss} loss, which is for life."
         )
+    last = as_last_run(settings, store)
+    if not settings.accept_deletion:
+        _refuse_deletion(last, settings, store)
     for field in settings.fraud.entities:
         store.settle(_ENTITY_FACT + field, "")
+    earlier_roles = _earlier_roles(last.fraud, settings.fraud, store)
     store.record(_PIPELINES_FACT, settings.model_dump_json(include=set(Pipelines.model_fields)))
-    return partial(make_router, settings, key)
+    return partial(make_router, settings, key, earlier_roles=earlier_roles)
+
+
+def _refuse_deletion(last: Settings, settings: Settings, store: RedisStore) -> None:
+    """A slip such as `120m` for `120d`, or a settings file left behind, must not cost the data."""
+    from trueward.agents.fraud.retention import would_delete
+
+    losses = would_delete(last.fraud, settings.fraud, store, store.shard_count, time.time())
+    if losses:
+        raise OperatorError(
+            "\n".join(losses) + "\nNothing has been deleted. Put the setting back, or start once "
+            "with --accept-deletion; `trueward backup` keeps a copy first."
+        )
+
+
+def _earlier_roles(
+    last: FraudSettings, fraud: FraudSettings, store: RedisStore
+) -> list[FraudSettings]:
+    """The other roles that fields have had within `retention`. Each is noted with when it ended."""
+    before, current = (
+        _ROLES_FACT + json.dumps(settings.field_roles | {"amount": ""})
+        for settings in (last, fraud)
+    )
+    if before != current:
+        store.record(before, repr(time.time()))
+    return [
+        FraudSettings.model_validate_json(fact.removeprefix(_ROLES_FACT))
+        for fact, ended in store.facts().items()
+        if fact.startswith(_ROLES_FACT)
+        and fact != current
+        and float(ended) > time.time() - fraud.retention
+    ]
 
 
 def known_entities(store: RedisStore) -> set[str]:

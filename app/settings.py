@@ -39,6 +39,7 @@ class Settings(BaseSettings, Pipelines):
     operator_token: SecretStr | None = None
     session_timeout: Annotated[Seconds, Field(le=30)] = 10.0
     stall_timeout: Seconds = 30.0
+    accept_deletion: bool = False
 
     @property
     def tokens(self) -> dict[str, list[str]]:

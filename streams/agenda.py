@@ -1,7 +1,9 @@
 """Keys that need attention once they reach an age: to mature, or to be deleted."""
 
 import math
+import random
 import struct
+from bisect import bisect_right
 from collections.abc import Sequence
 
 from msgspec import msgpack
@@ -13,6 +15,7 @@ _BOUNDS = b"bounds"
 _PAGES_PER_READ = 16
 _PAGES_PER_TURN = 512
 _KEYS_PER_TURN = 4096
+_PAGES_COUNTED = 2048
 
 _bounds = struct.Struct("<QQ")
 _decode_page = msgpack.Decoder(tuple[float, list[bytes]]).decode
@@ -31,6 +34,10 @@ class Agenda:
     def take(self, state: State, added_by: float) -> list[bytes]:
         """Remove and return a bounded share of the keys added no later than a time."""
         return [key for queue in self._queues.values() for key in queue.pop(state, added_by)]
+
+    def count(self, store: Store, added_by: float) -> int:
+        """How many keys were added no later than a time. It is an estimate if there are many."""
+        return sum(queue.count(store, added_by) for queue in self._queues.values())
 
 
 class _Queue:
@@ -61,6 +68,17 @@ class _Queue:
         if taken:
             self._save_bounds(state)
         return taken
+
+    def count(self, store: Store, added_by: float) -> int:
+        def read(numbers: Sequence[int]) -> list[tuple[float, list[bytes]]]:
+            pages = store.get(self._table, [b"%d" % n for n in numbers]) if numbers else []
+            # Its owner may be running, and have taken some since.
+            return [_decode_page(page) if page else (-math.inf, []) for page in pages]
+
+        pages = range(self._first, self._end)
+        due = pages[: bisect_right(pages, added_by, key=lambda n: read([n])[0][0])]
+        sample = read(random.sample(due, min(len(due), _PAGES_COUNTED)))
+        return sum(len(keys) for _, keys in sample) * len(due) // max(len(sample), 1)
 
     def _save_bounds(self, state: State) -> None:
         state.put(self._table, [(_BOUNDS, _bounds.pack(self._first, self._end))])

@@ -44,19 +44,22 @@ class Pipeline:
         self.settings = FraudSettings(**settings)
         self.store = MemoryStore()
         self.now = START
-        self.letters = []
+        self.letters, self.earlier = [], []
         self.restart()
 
-    def restart(self):
+    def restart(self, **settings):
+        if settings:
+            self.earlier.append(self.settings)
+            self.settings = FraudSettings(**settings)
+        place = self.store, self.store.shards
         self.processor = FraudProcessor(
-            self.settings, b"key", self.store, self.store.shards, in_step=self.in_step
+            self.settings, b"key", *place, in_step=self.in_step, earlier=self.earlier
         )
 
     def send(self, kind, *events, sent_at=None):
         """Answers come back as dicts, or as refusals."""
-        batch = [
-            Event(kind, encode(e), sent_at or self.now, kind, 0, i) for i, e in enumerate(events)
-        ]
+        times = np.broadcast_to(sent_at or self.now, len(events)).tolist()
+        batch = [Event(kind, encode(e), times[i], kind, 0, i) for i, e in enumerate(events)]
         answers = self._run(lambda state: self.processor.process(batch, state))
         return [json.loads(a) if isinstance(a, bytes) else a for a in answers]
 

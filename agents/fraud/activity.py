@@ -64,15 +64,28 @@ class Activity:
             bucket["shadow_decisions"] += np.bincount(shadows, minlength=len(DECISIONS))
         self._save(state)
 
-    def note_lessons(self, heads: Heads, weights: list[float], state: State) -> None:
-        """Count each `label`, and take back what it corrects."""
+    def note_weights(self, weights: list[float], state: State) -> None:
         bucket = self._current(state)
         bucket["weighings"] += 1
         bucket["weights"][: len(weights)] += weights
-        _judge(bucket, heads, heads["label"], 1)
-        if (corrected := heads["learned"] >= 0).any():
-            _judge(bucket, heads[corrected], heads["learned"][corrected], -1)
         self._save(state)
+
+    def note_labels(self, heads: Heads, state: State) -> None:
+        _judge(self._current(state), heads, heads["label"], 1)
+        self._save(state)
+
+    def take_back(self, heads: Heads, counted_at: NDArray[np.float64], state: State) -> None:
+        """Take each `learned` label from the bucket of the time at which it was counted.
+
+        Another worker may have counted it. This one's count then falls below zero, and their sum
+        is right.
+        """
+        for span, (size, count) in SPANS.items():
+            starts = np.minimum(counted_at, state.now) // size * size
+            for start in np.unique(starts[starts > state.now - size * count]).tolist():
+                numbers, same = np.zeros(_WIDTH), heads[starts == start]
+                _judge(numbers.view(BUCKET)[0], same, same["learned"], -1)
+                self._add({span: start}, numbers, state)
 
     def _current(self, state: State) -> Any:
         start = state.now // _OPEN_SECONDS * _OPEN_SECONDS
@@ -84,12 +97,17 @@ class Activity:
 
     def _close(self, state: State) -> None:
         starts = {span: self._open["start"] // size * size for span, (size, _) in SPANS.items()}
+        self._add(starts, self._numbers, state)
+
+    def _add(self, starts: dict[str, float], numbers: NDArray[np.float64], state: State) -> None:
+        """Add to a bucket of each of some spans, unless a later one has taken its place."""
         keys = [_key(span, start) for span, start in starts.items()]
         stored = state.get(self._table, keys)
         for key, start, earlier in zip(keys, starts.values(), map(_unpack, stored), strict=True):
-            total = self._numbers + earlier * (earlier[0] == start)
-            total[0] = start
-            state.put(self._table, [(key, _pack(total))])
+            if earlier[0] <= start:
+                total = numbers + earlier * (earlier[0] == start)
+                total[0] = start
+                state.put(self._table, [(key, _pack(total))])
 
     def _save(self, state: State) -> None:
         state.put(self._table, [(_OPEN, _pack(self._numbers))])

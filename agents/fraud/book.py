@@ -15,6 +15,7 @@ from trueward.streams.shards import Shards
 from trueward.streams.state import State, Store, Table
 
 RECORDS = Table("transactions")
+RETAINED = "retained"
 
 _ERASED = b"erased"
 
@@ -40,7 +41,7 @@ class Book(Protocol):
 
 class StoredBook:
     def __init__(self, store: Store, shards: Shards) -> None:
-        self._retained = Agenda("retained", store, shards)
+        self._retained = Agenda(RETAINED, store, shards)
         self._retained_layouts = Agenda("retained-layouts", store, shards)
 
     def look_up(self, ids: Sequence[bytes], state: State) -> dict[bytes, bytes]:

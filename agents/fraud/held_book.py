@@ -39,7 +39,7 @@ class HeldBook:
         ids, heads, entities, spans = (tape.take(numbers) for tape in self._per_record)
         keys, values, slopes = (tape.runs(*spans.T) for tape in self._per_cell)
         rows = Rows(starts_of(spans[:, 1]), keys, values)
-        return Records(ids.tolist(), heads.view(HEAD), entities, rows, slopes)
+        return Records(ids.tolist(), heads.view(HEAD), entities, rows, slopes, [])
 
     def put(self, numbers: Numbers, heads: Heads) -> None:
         self._heads.put(numbers, heads.view(_HEAD_BYTES))
@@ -56,10 +56,9 @@ class HeldBook:
         self._numbers.update(zip(ids, count(self._ids.end)))
         self._batches.append((state.now, ids, len(keys)))
         spans = np.column_stack([self._per_cell[0].end + starts[:-1], records.rows.lengths])
-        per_record = np.fromiter(ids, object, len(ids)), heads.view(_HEAD_BYTES), entities, spans
-        for tape, items in zip(
-            self._per_record + self._per_cell, (*per_record, keys, values, slopes), strict=True
-        ):
+        columns: list[NDArray[Any]] = [np.fromiter(ids, object, len(ids)), heads.view(_HEAD_BYTES)]
+        columns += [entities, spans, keys, values, slopes]
+        for tape, items in zip(self._per_record + self._per_cell, columns, strict=True):
             tape.extend(items)
 
     def find(self, ids: list[bytes], state: State) -> Records:

@@ -23,8 +23,13 @@ from trueward.streams.shards import Shards
 from trueward.streams.state import Answer, State, Store
 from trueward.streams.tables import encode_each, read_ids, read_table
 
+Times = NDArray[np.float64] | float
+
 _FIELDS = ("id", "label")
-_WORDS = {"fraud": 1, "honest": 0}
+_WORDS = {
+    **dict.fromkeys(["fraud", "fraudulent"], 1),
+    **dict.fromkeys(["honest", "legit", "legitimate", "genuine"], 0),
+}
 
 
 def read_label(value: object) -> int:
@@ -36,6 +41,11 @@ def read_label(value: object) -> int:
     if label is None:
         raise Refusal("label", "must be 1 or true for fraud, and 0 or false for honest")
     return label
+
+
+def _replaces(sent: Times, standing: Times, now: float) -> NDArray[np.bool_]:
+    """Of two labels, the one sent last stands. A time in the future is wrong, and binds nothing."""
+    return np.logical_or(sent >= standing, standing > now)
 
 
 class _Receipt(msgspec.Struct, gc=False):
@@ -66,6 +76,9 @@ class Label(msgspec.Struct, gc=False):
     @classmethod
     def unpack(cls, stored: bytes) -> "Label":
         return cls.read(msgpack.decode(stored[1:], type=Event))
+
+    def replaces(self, other: "Label | None", now: float) -> bool:
+        return other is None or bool(_replaces(self.event.received, other.event.received, now))
 
     def pack(self) -> bytes:
         return bytes([EARLY_LABEL]) + msgpack.encode(self.bare_event())
@@ -124,7 +137,12 @@ class Labelling:
 
     def accept(self, labels: Sequence[Label], state: State) -> set[bytes]:
         """Join each label, or keep it until its transaction comes. Returns the ids awaited."""
-        latest = {label.id: label for label in sorted(labels, key=lambda x: x.event.received)}
+        latest = {label.id: label for label in labels}
+        if len(latest) < len(labels):
+            latest.clear()
+            for label in labels:
+                if label.replaces(latest.get(label.id), state.now):
+                    latest[label.id] = label
         state.count(metrics.LABELS["repeated"], len(labels) - len(latest))
         joined, stored, early, unseen = [], [], set(), []
         for label, record in zip(latest.values(), state.get(RECORDS, list(latest)), strict=True):
@@ -135,7 +153,7 @@ class Labelling:
             early.add(label.id)
             if not record:
                 unseen.append(label.id)
-            if not record or Label.unpack(record).event.received <= label.event.received:
+            if label.replaces(Label.unpack(record) if record else None, state.now):
                 state.put(RECORDS, [(label.id, label.pack())])
         self._early.add(state, unseen)
         state.count(metrics.LABELS["early"], len(early))
@@ -147,18 +165,13 @@ class Labelling:
             self.book.save(found, state)
         return early
 
-    def join(
-        self,
-        found: Records,
-        values: NDArray[np.int8],
-        received: NDArray[np.float64] | float,
-        state: State,
-    ) -> None:
-        """Label distinct records, in their heads. Of two labels, the one sent last stands."""
+    def join(self, found: Records, values: NDArray[np.int8], received: Times, state: State) -> None:
+        """Label distinct records, in their heads."""
         heads = found.heads
-        previous = heads["label"].copy()
-        heads["label"] = np.where(received >= heads["labelled_at"], values, previous)
-        heads["labelled_at"] = np.maximum(received, heads["labelled_at"])
+        previous, labelled_before = heads["label"].copy(), heads["labelled_at"].copy()
+        stands = _replaces(received, heads["labelled_at"], state.now)
+        heads["label"] = np.where(stands, values, previous)
+        heads["labelled_at"] = np.where(stands, received, heads["labelled_at"])
         changed, first = heads["label"] != previous, previous == NO_LABEL
         state.count(metrics.LABELS["joined"], first.sum())
         state.count(metrics.LABELS["corrected"], (changed & ~first).sum())
@@ -172,7 +185,8 @@ class Labelling:
             changes = history.of_labels(heads["time"], heads["label"], previous)
             changes = np.repeat(changes, found.entities.shape[1], axis=0)
             self._entities.merge(found.entities.ravel(), changes, state)
-        self._teach(found, np.where(heads["maturing"], NO_LABEL, heads["label"]), state)
+        truth = np.where(heads["maturing"], NO_LABEL, heads["label"])
+        self._teach(found, truth, labelled_before, state)
 
     def mature(self, state: State) -> bool:
         """Teach the transactions that have come of age. True if there were any."""
@@ -188,7 +202,7 @@ class Labelling:
             went_through = heads["decision"] != records.DECISIONS.index(records.DECLINE)
             honest = (heads["label"] == NO_LABEL) & went_through & (window is not None)
             state.count(metrics.LABELS["matured"], honest.sum())
-            self._teach(found, np.where(honest, 0, heads["label"]), state)
+            self._teach(found, np.where(honest, 0, heads["label"]), heads["labelled_at"], state)
             self.book.save(found, state)
         return bool(due)
 
@@ -205,11 +219,30 @@ class Labelling:
         state.count(metrics.LABELS["expired"], len(ids))
         return bool(due)
 
-    def _teach(self, found: Records, truth: NDArray[np.int8], state: State) -> None:
-        """Teach each truth that the model has not been told, and note that in the heads."""
+    def _teach(
+        self, found: Records, truth: NDArray[np.int8], labelled_before: Times, state: State
+    ) -> None:
+        """Teach each truth that the model has not been told, and note that in the records."""
         heads = found.heads
         news = np.flatnonzero((truth != NO_LABEL) & (truth != heads["learned"]))
         lessons = found.take(news)
         lessons.heads["label"] = heads["learned"][news] = truth[news]
         heads["learned_in"][news] = (self._learning.live.version + 1) % records.SHORT_NUMBERS
+        if self._learning.attended and len(news):
+            matured_at = heads["scored_at"] + (self._settings.maturity or 0)
+            self._count(lessons, np.maximum(labelled_before, matured_at)[news], state)
+            packing.note_counted(found, news, state.now)
         self._learning.teach(lessons, state)
+
+    def _count(self, lessons: Records, guessed: NDArray[np.float64], state: State) -> None:
+        """Count each label now, and take back what it corrects from when that was counted.
+
+        Records of format 1 do not say when that was, so for them it is `guessed`.
+        """
+        activity, heads = self._learning.activity, lessons.heads
+        heads["shadow"][heads["shadow"] != self._learning.shadow_mark] = 0
+        activity.note_labels(heads, state)
+        if len(corrected := np.flatnonzero(heads["learned"] != NO_LABEL)):
+            old = heads[corrected]
+            times = packing.counted_at(lessons, corrected)
+            activity.take_back(old, np.where(np.isnan(times), guessed[corrected], times), state)

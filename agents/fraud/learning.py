@@ -178,7 +178,7 @@ class Learning:
                 stored.refit_now(state)
         if not self.attended:
             return
-        self.activity.note_lessons(heads, list(self.serving.model.weights.values()), state)
+        self.activity.note_weights(list(self.serving.model.weights.values()), state)
         self.watch.note_lessons(heads, state)
         state.count(metrics.EXAMPLES, len(heads))
         self._announce(state)

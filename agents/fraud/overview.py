@@ -60,7 +60,7 @@ def overview(
 
 
 def quality(buckets: Buckets, model: int) -> Quality:
-    """A correction is taken from the bucket it came in, so a count may fall below zero there."""
+    """A count falls below zero if a correction had to guess when the old label was counted."""
     outcomes = buckets["outcomes"][:, model].sum(axis=0).clip(0)
     labels = int(outcomes.sum())
     ranking = Ranking(buckets["ranked"][:, model].sum(axis=0).clip(0))

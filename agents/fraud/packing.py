@@ -1,7 +1,8 @@
 """Records as the bytes that are stored under their ids.
 
-Those are a `HEAD`, its entities' hashes, its cells' values and its categories' texts. The cells'
-keys and slopes are its *layout*, which is stored once for all in a batch that share it.
+Those are a `HEAD`, its entities' hashes, its cells' values, its categories' texts and, once it has
+been learned from, the second at which its label was counted, in digits. The cells' keys and slopes
+are its *layout*, which is stored once for all in a batch that share it.
 """
 
 from collections.abc import Sequence
@@ -63,7 +64,7 @@ def unpack(ids: Sequence[bytes], packed: Sequence[bytes], source: State | Store)
     values = gather(data, firsts + lengths, _VALUE_BYTES * sizes).view(np.float32)
     rows = Rows(starts_of(sizes), of_rows(cells["key"], cell_starts, of_records), values)
     slopes = of_rows(cells["slope"], cell_starts, of_records)
-    return Records(ids, heads, entities, rows, slopes, packed)
+    return Records(ids, heads, entities, rows, slopes, list(packed))
 
 
 def repack(records: Records) -> list[bytes]:
@@ -83,8 +84,26 @@ def entity_bytes(record: bytes) -> bytes:
 
 def texts_of(record: bytes, cell_count: int) -> list[str]:
     """Of its categories, in the order of their cells."""
-    start = _HEAD_BYTES + len(entity_bytes(record)) + _VALUE_BYTES * cell_count
-    return [text.decode() for text in record[start:].split(TEXT_END)[:-1]]
+    return [text.decode() for text in _tail(record, cell_count)[:-1]]
+
+
+def note_counted(records: Records, chosen: Places, now: float) -> None:
+    """Note in the bytes of some records, not yet saved, that their labels were counted now."""
+    digits, cell_counts = b"%d" % now, records.rows.lengths[chosen].tolist()
+    for i, cell_count in zip(chosen.tolist(), cell_counts, strict=True):
+        record = records.packed[i]
+        records.packed[i] = record.removesuffix(_tail(record, cell_count)[-1]) + digits
+
+
+def counted_at(records: Records, chosen: Places) -> NDArray[np.float64]:
+    """NaN where no time was noted, as in format 1."""
+    tails = (_tail(records.packed[i], records.rows.lengths[i]) for i in chosen)
+    return np.array([float(tail[-1] or "nan") for tail in tails])
+
+
+def _tail(record: bytes, cell_count: int) -> list[bytes]:
+    start = _HEAD_BYTES + _ENTITY_BYTES * record[1] + _VALUE_BYTES * cell_count
+    return record[start:].split(TEXT_END)
 
 
 def _store_layouts(records: Records, state: State) -> list[bytes]:

@@ -43,16 +43,19 @@ class FraudProcessor:
         *,
         in_step: bool = False,
         book: Book | None = None,
+        earlier: Sequence[FraudSettings] = (),
     ) -> None:
-        """With `in_step`, no work is left to another thread, so a run can be repeated exactly."""
+        """With `in_step`, no work is left to another thread, so a run can be repeated exactly.
+
+        `earlier` has the roles that fields had when some of the stored transactions were scored.
+        """
         self.settings = settings
         self.learning = Learning(settings, store, shards, in_step=in_step)
         self.entities = EntityHistory(settings.entities, store, shards)
         book = book or StoredBook(store, shards)
         self.labelling = Labelling(settings, store, shards, self.learning, self.entities, book)
-        self.scoring = Scoring(
-            settings, entity_key, store, shards, self.learning, self.entities, self.labelling
-        )
+        parts = self.learning, self.entities, self.labelling
+        self.scoring = Scoring(settings, entity_key, store, shards, *parts, earlier)
         self._operations = Operations(settings, self.scoring, self.entities)
         self._sweep_at = 0.0
 

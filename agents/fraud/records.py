@@ -73,8 +73,8 @@ class Records(NamedTuple):
     """A row of hashes for each, with zeros for those that it lacks."""
     rows: Rows
     slopes: NDArray[np.float32]
-    packed: Sequence[bytes] = ()
-    """As they were stored, if they were."""
+    packed: list[bytes]
+    """As they were stored. Empty if they were not."""
 
     def take(self, chosen: NDArray[np.intp]) -> "Records":
         """Those at some rising positions, with heads of their own."""

@@ -9,6 +9,7 @@ from trueward.agents.fraud import book, metrics, packing, records
 from trueward.agents.fraud.backlog import LET_THROUGH, Backlog
 from trueward.agents.fraud.controls import Controls
 from trueward.agents.fraud.deciding import Deciding
+from trueward.agents.fraud.earlier_roles import EarlierRoles
 from trueward.agents.fraud.entities import EntityHistory
 from trueward.agents.fraud.field_names import FieldNames
 from trueward.agents.fraud.labels import Label, Labelling
@@ -46,7 +47,9 @@ class Scoring:
         learning: Learning,
         entities: EntityHistory,
         labelling: Labelling,
+        earlier: Sequence[FraudSettings],
     ) -> None:
+        self._earlier = EarlierRoles(earlier, entity_key, labelling.book)
         self.reader = TransactionReader(settings, entity_key)
         self.names = FieldNames(store, shards)
         self.controls = Controls(Vocabulary(settings, self.reader), settings.retention, store)
@@ -65,14 +68,17 @@ class Scoring:
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         batch, refusals = self.reader.read(events)
-        passed_over: dict[int, Answer] = {
-            i: state.refuse_unreadable(events[i], refusal) for i, refusal in refusals.items()
-        }
-        for i, shard in state.shards.foreign(batch.ids).items():
-            if i not in refusals:
-                passed_over[i] = state.forward(shard, self.reader.masked(events[i]))
-        state.count(metrics.TRANSACTIONS["refused"], len(refusals))
-        state.count(metrics.TRANSACTIONS["forwarded"], len(passed_over) - len(refusals))
+        foreign = state.shards.foreign(batch.ids)
+        # Their owners would get them masked, and could not read them as they were read before.
+        known_elsewhere = self._earlier.known({i: batch.ids[i] for i in foreign}, state)
+        passed_over = self._answer_retries(events, sorted({*refusals, *known_elsewhere}), state)
+        for i in sorted(refusals.keys() - passed_over.keys()):
+            passed_over[i] = state.refuse_unreadable(events[i], refusals[i])
+            state.count(metrics.TRANSACTIONS["refused"])
+        forwarded = [i for i in foreign if i not in passed_over]
+        for i in forwarded:
+            passed_over[i] = state.forward(foreign[i], self.reader.masked(events[i]))
+        state.count(metrics.TRANSACTIONS["forwarded"], len(forwarded))
 
         # One time in the future would stop its entities' clocks until then.
         for i in np.flatnonzero(~(batch.times <= state.now + CLOCK_SKEW_SECONDS)).tolist():
@@ -87,10 +93,13 @@ class Scoring:
             state.outbox.extend(DECISIONS_TOPIC, batch.ids, decisions)
             return list(decisions)
 
-        for j in conflicts:
-            passed_over[ours[j]] = CONFLICT
-            if events[ours[j]].topic:
-                state.dead_letter(self.reader.masked(events[ours[j]]), CONFLICT)
+        doubtful = [ours[j] for j in conflicts]
+        passed_over |= self._answer_retries(events, doubtful, state)
+        for i in doubtful:
+            if passed_over.setdefault(i, CONFLICT) is CONFLICT:
+                state.count(metrics.TRANSACTIONS["refused"])
+                if events[i].topic:
+                    state.dead_letter(self.reader.masked(events[i]), CONFLICT)
         sound = [j for j, i in enumerate(ours) if i not in passed_over]
         ids = [batch.ids[j] for j in sound]
         state.outbox.extend(DECISIONS_TOPIC, ids, [decisions[j] for j in sound])
@@ -114,7 +123,6 @@ class Scoring:
         heads = packing.heads_of([known[id_] for id_ in batch.ids])
         conflicts = np.flatnonzero(heads["fingerprint"] != batch.fingerprints).tolist()
         repeats = size - len(fresh.ids) - len(conflicts)
-        state.count(metrics.TRANSACTIONS["refused"], len(conflicts))
         state.count(metrics.TRANSACTIONS["repeated"], repeats)
         return heads, conflicts
 
@@ -133,6 +141,15 @@ class Scoring:
             backlog.remove(list(compress(ids, entered)), heads["ticket"][entered].tolist(), state)
         return len(ids)
 
+    def _answer_retries(
+        self, events: Sequence[Event], doubtful: list[int], state: State
+    ) -> dict[int, Answer]:
+        retries = self._earlier.find_retries(events, doubtful, state)
+        for id_, decision in retries.values():
+            state.outbox.add(DECISIONS_TOPIC, id_, decision)
+        state.count(metrics.TRANSACTIONS["repeated"], len(retries))
+        return {i: decision for i, (_, decision) in retries.items()}
+
     def _score(self, batch: Transactions, state: State) -> Heads:
         rows, times, settings = batch.rows, batch.times, self._settings
         if settings.entities:
@@ -149,7 +166,7 @@ class Scoring:
 
         heads["kind"], heads["entity_count"] = SCORED, batch.entities.shape[1]
         heads["scored_at"] = min(max(state.now, 0), records.SHORT_NUMBERS - 1)
-        made = Records(batch.ids, heads, batch.entities, rows, scored.slopes)
+        made = Records(batch.ids, heads, batch.entities, rows, scored.slopes, [])
         self._book.add(made, batch.texts, scored.effects, state)
         if settings.maturity:
             self._labelling.maturing.add(state, batch.ids)

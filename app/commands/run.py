@@ -24,6 +24,10 @@ def run(
     categorical: options.Categorical = None,
     ignore: options.Ignore = None,
     amount: options.Amount = None,
+    accept_deletion: Annotated[
+        bool,
+        Option("--accept-deletion", help="Start even if a lowered limit deletes stored data."),
+    ] = False,
 ) -> None:
     """Run the service: a Kafka worker with --kafka, or else embedded."""
     import uvloop
@@ -32,7 +36,8 @@ def run(
 
     places = {"kafka": kafka, "redis": redis, "data_dir": data_dir, "host": host, "port": port}
     roles = {"entities": entities, "categorical": categorical, "ignore": ignore, "amount": amount}
-    uvloop.run(service.serve(settings.load(config, **places, **roles)))
+    chosen = settings.load(config, accept_deletion=accept_deletion or None, **places, **roles)
+    uvloop.run(service.serve(chosen))
 
 
 def demo(

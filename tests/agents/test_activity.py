@@ -42,6 +42,41 @@ def test_the_figures_are_those_of_the_decisions_and_labels_through_restarts(span
     assert gauge == quality["recall"]
 
 
+@pytest.mark.parametrize("maturity", [None, "1h"])
+@pytest.mark.parametrize("gap", [0, 30, 1000, 2 * DAY, 40 * DAY])
+def test_a_correction_takes_the_old_label_from_its_own_time(gap, maturity):
+    flag_all = {"by": "score", "review_above": 0, "decline_above": 1}
+    pipeline = Pipeline(maturity=maturity).train(300).set(thresholds=flag_all)
+    pipeline.wait(40 * DAY)
+    pipeline.wait(40 * DAY)
+    pipeline.send("transactions", *({"id": id_, "shop": "x"} for id_ in "abc"))
+    pipeline.wait(3600)
+    pipeline.label("a", 1)
+    pipeline.label("a", 0)
+    pipeline.wait(gap / 2)
+    pipeline.label("a", 0)  # A repeat is not counted anew.
+    pipeline.wait(gap / 2)
+    pipeline.restart()
+    for id_, label in [("a", 1), ("b", 0), ("b", 1), ("c", 1), ("c", 0)]:
+        pipeline.label(id_, label)
+    for span in ("quarter-hour", "day", "month"):
+        found = look(pipeline, span)
+        quality = found["totals"]["quality"]["live"]
+        assert (quality["labels"], quality["precision"]) == (3, pytest.approx(2 / 3))
+        assert sum(found["series"]["quality"]["live"]["labels"]) == 3
+    assert pipeline.explain("a")["inputs"]["shop"] == "x"
+
+
+def test_a_correction_leaves_the_labels_of_its_own_time_alone():
+    pipeline = Pipeline()
+    pipeline.send("transactions", {"id": "old"}, {"id": "new"})
+    pipeline.label("old", 0)
+    pipeline.wait(2 * DAY)
+    pipeline.send("labels", {"id": "old", "label": 1}, {"id": "new", "label": 0})
+    quality = look(pipeline)["totals"]["quality"]["live"]
+    assert (quality["labels"], quality["frauds"]) == (2, 1)
+
+
 def test_old_activity_drops_out_and_its_storage_is_bounded():
     pipeline = Pipeline(learner="plain")
     for i in range(600):

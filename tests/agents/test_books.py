@@ -19,7 +19,7 @@ def made_up(random, batch, entity_count):
     heads["kind"], heads["entity_count"], heads["score"] = SCORED, entity_count, random.random(size)
     entities = random.integers(1, 2**63, (size, entity_count), np.uint64)
     slopes = random.integers(2, size=len(rows.keys)).astype(np.float32)
-    return Records([b"%d/%d" % (batch, i) for i in range(size)], heads, entities, rows, slopes)
+    return Records([b"%d/%d" % (batch, i) for i in range(size)], heads, entities, rows, slopes, [])
 
 
 def by_id(records):

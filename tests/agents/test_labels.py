@@ -34,9 +34,27 @@ def test_a_repeated_label_counts_once_and_a_correction_replaces_it():
     pipeline.send("labels", *[{"id": "a", "label": 0}] * 2)
     pipeline.label("a", 0)
     assert (learned(pipeline), pipeline.model()["model_version"]) == ((1, 0), 1)
+    pipeline.wait(10)
     pipeline.label("a", 1, sent_at=START + 9)
     pipeline.label("a", 0, sent_at=START + 5)  # Overtaken on its way.
     assert learned(pipeline) == (0, 1)
+
+
+@pytest.mark.parametrize("ahead", [1, 3000, 1e10])
+@pytest.mark.parametrize("when", ["joined", "early", "same batch"])
+def test_a_label_dated_in_the_future_can_be_corrected(ahead, when):
+    pipeline = Pipeline()
+    if when != "early":
+        pipeline.score({"id": "a"})
+    wrong, right = {"id": "a", "label": 1}, {"id": "a", "label": "legit"}
+    if when == "same batch":
+        pipeline.send("labels", wrong, right, sent_at=[START + ahead, START])
+    else:
+        pipeline.send("labels", wrong, sent_at=START + ahead)
+        pipeline.send("labels", right)
+    pipeline.score({"id": "a"})
+    pipeline.label("a", 1, sent_at=START - 5)  # Older than the correction, which still stands.
+    assert (pipeline.explain("a")["label"], learned(pipeline)) == (0, (1, 0))
 
 
 def test_an_early_label_waits_and_does_not_affect_its_own_score():

@@ -1,6 +1,8 @@
+import json
 import math
 import subprocess
 import sys
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.pipeline import START, Pipeline, traffic
+from tests.pipeline import START, Pipeline, encode, traffic
 from trueward.agents.fraud.features import RowEncoder, encode_columns
 from trueward.streams.durations import DAY
 from trueward.streams.errors import Refusal
+from trueward.streams.events import Event
+from trueward.streams.shards import Shards
+from trueward.streams.state import State
 
 
 @pytest.fixture
@@ -262,3 +267,34 @@ with event.install_recorder("numba:compiler_lock") as compiling:
 assert not compiling.buffer
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
+
+
+ROLES = [
+    {},
+    {"entities": ["card"]},
+    {"entities": ["card", "country"], "categorical": ["amount"]},
+    {"ignore": ["card", "risk"]},
+]
+
+
+@pytest.mark.parametrize("count", [1, 50])
+@pytest.mark.parametrize(("before", "after"), list(permutations(ROLES, 2)))
+def test_a_retry_gets_its_decision_after_the_roles_of_fields_change(before, after, count):
+    pipeline, (transactions, _) = Pipeline(learner="plain", **before), traffic(count)
+    decisions = pipeline.send("transactions", *transactions)
+    pipeline.restart(learner="plain", **after)
+    assert pipeline.send("transactions", *transactions) == decisions
+    assert not pipeline.letters
+    assert pipeline.score(transactions[0] | {"amount": 0.01}).conflict
+
+
+def test_a_retry_is_answered_though_its_body_would_now_be_refused_or_forwarded():
+    pipeline = Pipeline(ignore=["basket"])
+    transactions = [{"id": "a", "basket": [1]}, {"id": "b", "card": 7}]
+    decisions = pipeline.send("transactions", *transactions)
+    pipeline.restart(entities=["card"])
+    assert pipeline.send("transactions", *transactions) == decisions
+    state = State(pipeline.store, Shards(1, frozenset()), pipeline.now)
+    event = Event("transactions", encode(transactions[1]), pipeline.now, "transactions")
+    assert json.loads(pipeline.processor.process([event], state)[0]) == decisions[1]
+    assert not state.messages
