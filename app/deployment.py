@@ -116,11 +116,9 @@ def processor_factory(settings: Settings, store: RedisStore) -> MakeProcessor:
 
 
 def _refuse_deletion(last: Settings, settings: Settings, store: RedisStore) -> None:
-    """A slip such as `120m` for `120d`, or a settings file left behind, must not cost the data."""
-    from trueward.agents.fraud.retention import would_delete
+    from trueward.deletion import would_delete
 
-    losses = would_delete(last.fraud, settings.fraud, store, store.shard_count, time.time())
-    if losses:
+    if losses := would_delete(last, settings, store, store.shard_count, time.time()):
         raise OperatorError(
             "\n".join(losses) + "\nNothing has been deleted. Put the setting back, or start once "
             "with --accept-deletion; `trueward backup` keeps a copy first."

@@ -26,7 +26,7 @@ def run(
     amount: options.Amount = None,
     accept_deletion: Annotated[
         bool,
-        Option("--accept-deletion", help="Start even if a lowered limit deletes stored data."),
+        Option("--accept-deletion", help="Start even if a shorter retention deletes stored data."),
     ] = False,
 ) -> None:
     """Run the service: a Kafka worker with --kafka, or else embedded."""

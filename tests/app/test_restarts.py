@@ -4,10 +4,11 @@ import time
 
 import pytest
 
+from tests.crowd import Crowd, votes
 from tests.pipeline import Pipeline, traffic
 from tests.services import Service, trueward, wait_for
-from trueward.agents.fraud.retention import would_delete
-from trueward.agents.fraud.settings import FraudSettings
+from trueward.deletion import would_delete
+from trueward.pipelines import Pipelines
 from trueward.streams.durations import DAY
 
 
@@ -29,7 +30,7 @@ def test_a_shorter_retention_says_what_would_go_and_waits_to_be_accepted(tmp_pat
     for _ in range(2):
         refused = trueward("run", "--port", 0, cwd=tmp_path, fraud__retention="1s")
         assert refused.returncode == 1
-        assert "about 30 of the 30 stored transactions" in " ".join(refused.stderr.split())
+        assert "about 30 transactions" in " ".join(refused.stderr.split())
     with Service(tmp_path, fraud__retention="30d") as service:  # Shorter, but nothing is as old.
         assert service.ready().request("/v1/transactions/t0")[0] == 200
     with Service(tmp_path, "--accept-deletion", fraud__retention="1s") as service:
@@ -42,6 +43,16 @@ def test_only_what_the_change_itself_would_delete_is_counted(retention, count):
     for size, days in [(2, 80), (3, 40), (4, 10), (5, 0)]:
         pipeline.send("transactions", *traffic(size, prefix=f"{size}-")[0])
         pipeline.now += days * DAY
-    after = FraudSettings(retention=retention)
-    said = would_delete(pipeline.settings, after, pipeline.store, 1, pipeline.now)
-    assert f"about {count} of the 14 " in said[0] if count else not said
+    after = Pipelines(fraud={"retention": retention})
+    said = would_delete(Pipelines(), after, pipeline.store, 1, pipeline.now)
+    assert f"about {count} transactions" in said[0] if count else not said
+
+
+def test_shorter_limits_of_the_crowd_and_the_experts_are_counted_too():
+    crowd = Crowd()
+    crowd.send("reports", *votes([0.8] * 5, tasks=20)[0])
+    crowd.send("reports", {"project": "f", "task": "q", "worker": "w", "probability": 0.4})
+    crowd.wait(10 * DAY)
+    after = Pipelines(crowd={"retire_after": "7d"}, experts={"outcome_wait": "7d"})
+    of_crowd, of_experts = would_delete(Pipelines(), after, crowd.store, 1, crowd.now)
+    assert "21 crowd tasks" in of_crowd and "1 open forecast tasks" in of_experts
