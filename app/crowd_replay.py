@@ -27,8 +27,9 @@ class CrowdReplay:
         self._settings = settings
         self.projects: dict[str, Project] = {}
 
-    def read(self, kind: str, file: Path, chunks: Iterable[Chunk]) -> None:
+    def read(self, asked: str, file: Path, chunks: Iterable[Chunk]) -> None:
         for number, chunk in enumerate(chunks):
+            kind = chunk.kind or asked
             if chunk.columns is None:
                 batch = read_events(kind, [Event(kind, line, 0.0) for line in chunk.lines])
             else:

@@ -1,8 +1,10 @@
 """Streams a file's events to the service, and reports the ones that are refused."""
 
 import sys
+from collections import Counter
 from collections.abc import Generator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from trueward.agents.fraud.records import Decision
@@ -17,6 +19,22 @@ from trueward.streams.files import Chunk, CsvWriter
 from trueward.streams.kafka import Cluster
 
 _SHOWN_REFUSALS = 100
+
+
+@dataclass
+class Tally:
+    sent: Counter[str]
+    """By kind."""
+    refused: int = 0
+    waiting: int = 0
+
+    def summary(self) -> str:
+        parts = ["Sent " + " and ".join(f"{count:,} {kind}" for kind, count in self.sent.items())]
+        if self.waiting:
+            parts.append(f"{self.waiting:,} still wait for a transaction with the same id")
+        if self.refused:
+            parts.append(f"{self.refused:,} were refused")
+        return "; ".join(parts) + "."
 
 
 def service_url(settings: Settings) -> str | None:
@@ -54,24 +72,26 @@ async def send_chunks(
     kind: str,
     chunks: Generator[Chunk, None, None],
     out: Path | None,
-) -> tuple[int, int]:
-    """Returns how many events were sent, and how many refused."""
-    sent = refused = 0
+) -> Tally:
+    tally = Tally(Counter({kind: 0}))
     async with route as send, AsyncExitStack() as stack:
         writer = stack.enter_context(CsvWriter(out, Decision.__struct_fields__)) if out else None
         for chunk in stack.enter_context(closing(chunks)):
-            rows, keys, bodies, refusals = _keyed(kind, chunk)
-            answers = await send(kind, keys, bodies)
+            own_kind = chunk.kind or kind
+            rows, keys, bodies, refusals = _keyed(own_kind, chunk)
+            answers = await send(own_kind, keys, bodies)
             for row, answer in zip(rows, answers, strict=False):
                 if "error" in answer:
                     refusals[row] = Refusal(**answer["error"])
             if writer:
                 writer.write(list(answer.values()) for answer in answers if "error" not in answer)
-            for row in sorted(refusals)[: max(0, _SHOWN_REFUSALS - refused)]:
+            for row in sorted(refusals)[: max(0, _SHOWN_REFUSALS - tally.refused)]:
                 print(f"{chunk.where(row)}: {refusals[row]}", file=sys.stderr)
-            sent += chunk.size - len(refusals)
-            refused += len(refusals)
-    return sent, refused
+            tally.sent[own_kind] += chunk.size - len(refusals)
+            tally.refused += len(refusals)
+            if kind == "labels":
+                tally.waiting += sum(answer.get("status") == "waiting" for answer in answers)
+    return tally
 
 
 def _keyed(

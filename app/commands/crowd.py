@@ -8,6 +8,7 @@ from typer import BadParameter, Option, Typer
 
 from trueward.commands import options, projects
 from trueward.commands.arguments import parse_prior
+from trueward.commands.terminal import plain
 from trueward.simulation.crowd.command import crowd as simulate
 
 commands, replays, simulations = Typer(), Typer(), Typer()
@@ -49,6 +50,7 @@ def replay(
     from trueward.crowd_files import result_files
     from trueward.crowd_replay import CrowdReplay
     from trueward.label_spellings import Spellings
+    from trueward.left_out import LeftOut
 
     given = {
         "prior": prior and parse_prior(prior),
@@ -67,9 +69,13 @@ def replay(
         if source:
             layout = crowd_layout(kind, date_format, **names)
             layout = with_options(layout, time_columns if kind == "reports" else None, time_zone)
-            with closing(chunks_with_progress(source, layout)) as chunks:
+            left_out = LeftOut(source)
+            with closing(chunks_with_progress(source, layout)) as rows:
+                chunks = left_out.noted(kind, rows)
                 sound = chunks if exact_labels else spellings.checked(kind, source, chunks)
                 replaying.read(kind, source, sound)
+            for line in left_out.lines():
+                print(plain(line))
     states, statuses = Counter[str](), Counter[str]()
     has_forecasts = any(project.kind == "forecasts" for project in replaying.projects.values())
     with result_files(out, forecasts=has_forecasts) as files:

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from trueward.commands import options
+from trueward.commands.terminal import plain
 
 
 class Kind(StrEnum):
@@ -54,6 +55,7 @@ def send(
         with_options,
     )
     from trueward.label_spellings import Spellings
+    from trueward.left_out import LeftOut
 
     if url and kafka:
         raise BadParameter("give --url or --kafka, not both")
@@ -77,12 +79,12 @@ def send(
     if label_words and kind is not Kind.labels:
         raise BadParameter("is for labels of fraud", param_hint="--label-word")
     layout = with_options(layout, time_columns, time_zone, label_words)
-    chunks = chunks_with_progress(file, layout)
+    left_out = LeftOut(file)
+    chunks = left_out.noted(kind.value, chunks_with_progress(file, layout))
     if kind in (Kind.reports, Kind.outcomes) and not exact_labels:
         chunks = Spellings().checked(kind.value, file, chunks)
-    sent, refused = asyncio.run(
-        sending.send_chunks(sending.route(chosen, url), kind.value, chunks, out)
-    )
-    print(f"Sent {sent:,} {kind.value}" + (f"; {refused:,} were refused." if refused else "."))
-    if refused:
+    tally = asyncio.run(sending.send_chunks(sending.route(chosen, url), kind.value, chunks, out))
+    for line in (*left_out.lines(), tally.summary()):
+        print(plain(line))
+    if tally.refused:
         raise Exit(1)

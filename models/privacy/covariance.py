@@ -69,7 +69,7 @@ class ClippedCovariance:
     def sums(self, rows: Floats) -> Floats:
         """What gets the noise."""
         rows = _complete(rows)
-        parts = [[self._weight_of_count * len(rows)], _flattened(products(rows, rows))]
+        parts = [np.array([self._weight_of_count * len(rows)]), _flattened(products(rows, rows))]
         if not self._centred:
             parts.append(_WEIGHT_OF_SUM * products(rows, np.ones(len(rows))))
         return np.concatenate(parts)

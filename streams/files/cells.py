@@ -172,6 +172,8 @@ def _texts(field: str, cells: pa.Array, lines: Sequence[int]) -> list[object]:
     distinct, places = encoded.dictionary, encoded.indices.to_numpy()
     advice = "was rounded by a spreadsheet; export the column again as text"
     _refuse(_matches(distinct, _ROUNDED_BY_SPREADSHEET)[places], field, cells, lines, advice)
+    if field in ("id", "task", "worker"):  # A data frame writes 800.0 if its column has a gap.
+        distinct = pc.replace_substring_regex(distinct, r"^(-?(0|[1-9]\d*))\.0$", r"\1")
     kept = pc.if_else(pc.is_in(distinct, pa.array(_NULLS)), None, distinct)
     texts: list[object] = kept.to_numpy(zero_copy_only=False)[places].tolist()
     return texts

@@ -1,7 +1,7 @@
 """A run of consecutive rows of a file."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
@@ -23,6 +23,8 @@ class Chunk:
     columns: dict[str, Column] | None = None
     lines: Sequence[bytes] = ()
     unit: str = "line"
+    kind: str | None = None  # of its events, if that is not the kind that was asked for
+    left_out: Mapping[str, Sequence[str]] = field(default_factory=dict)  # what -> its places
 
     @property
     def size(self) -> int:
