@@ -1,13 +1,15 @@
 """Pay periods. Closing one freezes its scores; later changes to them are adjustments."""
 
+from typing import get_args
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.crowd.project import Owed, Project
-from trueward.agents.crowd.results import rule_of, score_reports
-from trueward.models.crowd.arrays import VOID, Indices
-from trueward.models.crowd.rules import blind_score
+from trueward.agents.crowd.results import prior_contradicts_majority, rule_of, score_reports
+from trueward.models.crowd.arrays import UNKNOWN, VOID, Indices
+from trueward.models.crowd.rules import ProperRule, blind_score
 from trueward.streams.errors import Refusal
 
 _NOTHING: Owed = 0, 0, 0.0, 0.0
@@ -25,7 +27,17 @@ class Payment(msgspec.Struct, gc=False):
 
 def open_period(project: Project) -> list[Payment]:
     """What closing the period now would pay."""
+    _refuse_if_waiting(project)
     return _payments(_owed(project, np.ones(project.reports, bool), settle=False))
+
+
+def must_wait(project: Project) -> bool:
+    """Whether some reports cannot be paid until it is known which class is which."""
+    return (
+        rule_of(project) in get_args(ProperRule)
+        and prior_contradicts_majority(project)
+        and (project.consensus.view.tasks["outcome"] == UNKNOWN).any().item()
+    )
 
 
 def is_owed(project: Project) -> bool:
@@ -34,6 +46,7 @@ def is_owed(project: Project) -> bool:
 
 
 def close_period(project: Project) -> list[Payment]:
+    _refuse_if_waiting(project)
     owed, project.owed = _owed(project, np.ones(project.reports, bool), settle=True), {}
     return _payments(owed)
 
@@ -50,6 +63,17 @@ def set_aside(project: Project, tasks: Indices) -> None:
     project.owed = _owed(
         project, np.isin(project.consensus.view.reports["task"], tasks), settle=True
     )
+
+
+def _refuse_if_waiting(project: Project) -> None:
+    if must_wait(project):
+        cause = (
+            "contradicts the majority, so pay waits. Correct it, send about five outcomes, "
+            "or set trust_majority"
+        )
+        if project.kind == "labels" and not project.settings.trust_prior:
+            cause += ". If the majority is wrong, set trust_prior"
+        raise Refusal("prior", cause, conflict=True)
 
 
 def _owed(project: Project, chosen: NDArray[np.bool_], *, settle: bool) -> dict[str, Owed]:

@@ -189,6 +189,7 @@ class Project:
         arrays, names = self.consensus.arrays, self.classes.names
         shares = self.settings.shares_of(names)
         self.consensus.prior = np.array(shares) if shares else None
+        self.consensus.trust_prior = self.settings.trust_prior and self.kind != "forecasts"
         arrays.classes[1] = np.inf
         arrays.classes[1, self.classes.in_order(np.arange(len(names)))] = np.arange(len(names))
         arrays.whole["settle_at"] = self.settings.settle_at

@@ -84,6 +84,7 @@ class GetProject(Request, kw_only=True):
             "refining": project.passes_left > 0,
             "prior_fits": project.prior_fits,
             "majority_overturned": project.is_overturned,
+            "prior_contradicts_majority": entry.results.contradiction.at(context.state.now),
             "closed_periods": list(entry.head.periods),
             "settings": project.settings.model_dump() | {"rule": rule_of(project)},
         }
@@ -110,7 +111,7 @@ class SetProject(Request, kw_only=True):
         step = self.configuration(context.shelf, entry.project.overrides)
         entry.head.visit_at, entry.head.active = 0, context.state.now
         entry.do(context.state, step)
-        entry.results.standings.forget()
+        entry.results.forget()
         return GetProject().answer(context)
 
 

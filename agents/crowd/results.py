@@ -10,7 +10,8 @@ import numpy as np
 from trueward.agents.crowd.project import Project
 from trueward.models.crowd import scores
 from trueward.models.crowd.arrays import STATES, UNKNOWN, Floats, Indices
-from trueward.models.crowd.reference import Setting
+from trueward.models.crowd.peers import Peers
+from trueward.models.crowd.pool import Setting, naming_status
 from trueward.models.crowd.reputation import FLAGS, reputations
 from trueward.models.crowd.rules import Rule
 from trueward.models.crowd.votes import Votes
@@ -113,6 +114,11 @@ class Results:
     def __init__(self, name: str, project: Project) -> None:
         self._name, self._project = name, project
         self.standings = _Cached(project, lambda: Standings(name, project))
+        self.contradiction = _Cached(project, lambda: prior_contradicts_majority(project))
+
+    def forget(self) -> None:
+        self.standings.forget()
+        self.contradiction.forget()
 
     def tasks(self, numbers: Indices) -> list[TaskRow]:
         project = self._project
@@ -147,16 +153,25 @@ def rule_of(project: Project) -> Rule:
 
 
 def score_reports(project: Project) -> scores.Scores:
-    view, consensus = project.consensus.view, project.consensus
-    outcomes, groups = (np.ascontiguousarray(view.tasks[name]) for name in ("outcome", "group"))
-    trust = project.settings.trust_majority
-    setting = Setting(outcomes, groups, view.features, consensus.prior, trust)
+    view = project.consensus.view
     votes = Votes.of(view)
-    found = scores.score(votes, _folds(project), rule_of(project), setting)
+    found = scores.score(votes, _folds(project), rule_of(project), _setting(project))
     if project.kind == "forecasts":
         closed = view.tasks["closed"][votes.task]
         found.of_reports[(closed > 0) & (closed < view.reports["time"])] = np.nan
     return found
+
+
+def prior_contradicts_majority(project: Project) -> bool:
+    """Whether it does, and neither outcomes nor the operator have said which is right."""
+    if project.consensus.prior is None:
+        return False
+    everyone = Peers.of(Votes.of(project.consensus.view))
+    return naming_status(everyone, _setting(project)) == "prior-contradicts-majority"
+
+
+def _setting(project: Project) -> Setting:
+    return Setting.of(project.consensus, trust_majority=project.settings.trust_majority)
 
 
 def _folds(project: Project) -> Indices:

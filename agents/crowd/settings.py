@@ -17,6 +17,7 @@ class ProjectSettings(BaseModel):
 
     prior: float | dict[str, float] | None = None
     trust_majority: bool = False
+    trust_prior: bool = False
     rule: (
         Literal[
             "brier",

@@ -10,6 +10,7 @@ from msgspec import msgpack
 from trueward.agents.crowd.names import Names
 from trueward.agents.crowd.project import Kind, Owed, Project
 from trueward.agents.crowd.settings import ProjectSettings
+from trueward.agents.crowd.steps import PASSES
 from trueward.models.crowd import arrays
 from trueward.models.crowd.consensus import Consensus
 
@@ -76,4 +77,6 @@ def unpack(stored: bytes) -> Project:
         of_forecasts=project.kind == "forecasts", stored=arrays.Arrays(*loaded)
     )
     project.configure(project.settings)
+    if "trust_prior" not in snapshot.settings and project.is_overturned:
+        project.passes_left = PASSES  # It may have been turned around by its prior alone.
     return project

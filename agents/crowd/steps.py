@@ -13,7 +13,7 @@ from trueward.models.crowd.arrays import RESOLVED, SETTLED, Indices
 MOST_REPORTS_TO_REFIT = 100_000  # A refit holds up the process, for about 0.1 s at this size.
 
 _REPORTS_PER_REFINEMENT = 200_000
-_PASSES = 30
+PASSES = 30
 _NOTHING = np.zeros(0, np.intp)
 
 
@@ -43,7 +43,7 @@ class Add(Step):
 
     def apply(self, project: Project) -> Indices:
         touched = self.insert(project)
-        project.passes_left = _PASSES
+        project.passes_left = PASSES
         # What was learned from the first few reports can be a trap that small steps never leave.
         if 2 * project.fitted_reports < project.reports <= MOST_REPORTS_TO_REFIT // 4:
             return Refit().apply(project)
@@ -80,7 +80,7 @@ class Configure(Step):
 
     def apply(self, project: Project) -> Indices:
         project.configure(ProjectSettings.model_validate(self.settings))
-        project.overrides, project.passes_left = self.overrides, _PASSES
+        project.overrides, project.passes_left = self.overrides, PASSES
         return _NOTHING
 
 

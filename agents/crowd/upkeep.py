@@ -130,7 +130,8 @@ class Upkeep:
             return
         entry.head.visit_at = state.now + min(DAY, age / 4)
         entry.save_head(state)
-        if len(old := old_tasks(project, state.now - age)):
+        # Retiring would fix the pay that is waiting at the score of knowing nothing.
+        if len(old := old_tasks(project, state.now - age)) and not payments.must_wait(project):
             self._retire(state, entry, old)
 
     def _retire(self, state: State, entry: Entry, tasks: Indices) -> None:
@@ -143,7 +144,7 @@ class Upkeep:
     def _rewrite(self, state: State, entry: Entry) -> None:
         project = entry.project
         publish(state, entry, project.consensus.changes(np.arange(len(project.tasks))))
-        entry.results.standings.forget()
+        entry.results.forget()
         entry.save(state)
 
 

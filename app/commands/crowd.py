@@ -29,6 +29,9 @@ def replay(
     trust_majority: Annotated[
         bool, Option("--trust-majority", help="Give scores without proof that most are right.")
     ] = False,
+    trust_prior: Annotated[
+        bool, Option("--trust-prior", help="Let the prior overturn the majority.")
+    ] = False,
     rule: Annotated[
         str | None, Option(metavar="NAME", help="brier, log, spherical, one-over-prior, …")
     ] = None,
@@ -46,6 +49,7 @@ def replay(
     from collections import Counter
 
     from trueward import settings
+    from trueward.agents.crowd.results import prior_contradicts_majority
     from trueward.commands.reading import chunks_with_progress, crowd_layout, with_options
     from trueward.crowd_files import result_files
     from trueward.crowd_replay import CrowdReplay
@@ -55,6 +59,7 @@ def replay(
     given = {
         "prior": prior and parse_prior(prior),
         "trust_majority": trust_majority or None,
+        "trust_prior": trust_prior or None,
         "rule": rule,
     }
     crowd = {name: value for name, value in given.items() if value is not None}
@@ -89,6 +94,13 @@ def replay(
         )
     for name in (name for name, project in replaying.projects.items() if project.is_overturned):
         print(f"By the prior or the outcomes, most of {name!r} is wrong, so it was overturned.")
+    for name, project in replaying.projects.items():
+        if prior_contradicts_majority(project):
+            print(
+                f"The prior contradicts the majority of {name!r}, which the consensus follows. "
+                "Scores wait for a corrected --prior, --outcomes, --trust-majority or "
+                "--trust-prior."
+            )
     if statuses["mirror-unresolved"]:
         print(
             "Scores need proof of which class is which: --outcomes, or a lopsided --prior "

@@ -7,6 +7,7 @@ const ROWS = 15;
 const WHY_UNSCORED = {
   scored: "Scored against outcomes where they are known, and otherwise against other workers alone.",
   "mirror-unresolved": "Scores need the project's prior, a few outcomes, or trust_majority.",
+  "prior-contradicts-majority": "The prior contradicts the majority. Pay waits for a few outcomes, trust_majority or trust_prior.",
   uninformative: "The other workers agree no more than chance would have it, so they are no yardstick.",
   "too-few-reports": "Too few tasks have three reports from others to measure their error rates.",
   "no-peers": "Nobody who could serve as a reference answered this worker's tasks.",

@@ -8,7 +8,9 @@ from scipy.special import softmax
 from trueward.models.crowd.arrays import Floats
 from trueward.models.crowd.votes import as_shares, row_sums
 
-Status = Literal["scored", "too-few-reports", "uninformative", "mirror-unresolved"]
+Status = Literal[
+    "scored", "too-few-reports", "uninformative", "mirror-unresolved", "prior-contradicts-majority"
+]
 
 FEWEST_TASKS = 10
 STANDARD_ERRORS = 3.0

@@ -4,7 +4,7 @@ import numpy as np
 
 from trueward.models.crowd import arrays, forecasts, labels
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Arrays, Floats, Indices
-from trueward.models.crowd.mirror import Facts, common_classes, name_classes, rarity
+from trueward.models.crowd.mirror import Evidence, Facts, Naming, common_classes, rarity
 from trueward.models.crowd.sampling import sample_of
 
 _TASKS_IN_CACHE = 512
@@ -20,6 +20,7 @@ class Consensus:
     def __init__(self, *, of_forecasts: bool, stored: Arrays | None = None) -> None:
         self.of_forecasts = of_forecasts
         self.prior: Floats | None = None
+        self.trust_prior = False
         self.version = object()
         """Replaced by every change."""
         self.arrays = stored or arrays.empty()
@@ -97,7 +98,7 @@ class Consensus:
         if self.of_forecasts:
             self._survey()
         else:
-            self._note_rare_classes(self.view)
+            self._note_rare_classes()
         for number in range(1, _MOST_PASSES + 1):
             self.arrays.whole["moved"] = 0
             self.refresh(everything, decide=False)
@@ -113,6 +114,27 @@ class Consensus:
         """The calibrated chance of each class."""
         chances = self.arrays.chances[tasks].astype(float)
         return with_outcomes(chances, self.arrays.tasks["outcome"][tasks])
+
+    def naming(self) -> Naming:
+        """Which column of the beliefs is which class, by all that is known now.
+
+        It changes nothing. Each survey adopts it, and scores follow it, so that they agree.
+        """
+        view, source = self.view, np.arange(self.width)
+        if self.of_forecasts:
+            return Naming(source, bool(view.whole[0]["slope"] < 0), disputed=False)
+        confusion = self._confusion()
+        if np.count_nonzero(confusion.sum(axis=1) > 0.5) < 2:
+            return Naming(source, overturns=False, disputed=False)
+        common = common_classes(confusion.sum(axis=1))
+        counts = view.classes[0, common] + 1e-6
+        outcomes = np.where(view.tasks["reports"], view.tasks["outcome"], UNKNOWN) - 1
+        facts = Facts.among(common, self.prior, outcomes, lambda gold: view.belief[gold][:, common])
+        rates = (confusion[np.ix_(common, common)] / counts).T
+        evidence = Evidence(rates, counts / counts.sum(), counts.sum(), facts)
+        naming = evidence.naming(trust_prior=self.trust_prior)
+        source[common] = common[naming.source]
+        return naming._replace(source=source)
 
     def rename_truth(self, source: Indices) -> None:
         labels.rename_truth(self.arrays, source, self._scratch())
@@ -140,36 +162,26 @@ class Consensus:
             whole["moved"] += abs(fit[1] - whole["intercept"]) * whole["tasks"]
             whole["moved"] += abs(fit[0] - whole["slope"]) * whole["tasks"]
             whole["slope"], whole["intercept"] = fit
+            whole["overturned"] = self.naming().overturns
         else:
-            self._name_classes(view, answered)
+            self._note_rare_classes()
+            source, whole["overturned"], _ = self.naming()
+            if (source != np.arange(self.width)).any():
+                self.rename_truth(source)
             labels.measure_shared_error(self.arrays, sample)
         at_rest, whole["moved"], whole["surveyed"] = self._is_at_rest(), 0, whole["reports"]
         return at_rest
 
-    def _note_rare_classes(self, view: Arrays) -> Floats:
-        """Returns the crowd's confusion counts, by reported class and true class."""
+    def _note_rare_classes(self) -> None:
+        self.arrays.classes[2] = rarity(self._confusion().sum(axis=1) + 1)
+
+    def _confusion(self) -> Floats:
+        """The crowd's counts, by reported class and true class."""
+        view = self.view
         workers, said = np.nonzero(view.rows)
         confusion = np.zeros((self.width, self.width))
         np.add.at(confusion, said, view.confusion[view.rows[workers, said] - 1])
-        view.classes[2] = rarity(confusion.sum(axis=1) + 1)
         return confusion
-
-    def _name_classes(self, view: Arrays, answered: Indices) -> None:
-        confusion = self._note_rare_classes(view)
-        if np.count_nonzero(confusion.sum(axis=1) > 0.5) < 2:
-            return
-        common = common_classes(confusion.sum(axis=1))
-        counts = view.classes[0, common] + 1e-6
-        outcomes = view.tasks["outcome"][answered] - 1
-        facts = Facts.among(
-            common, self.prior, outcomes, lambda gold: view.belief[answered[gold]][:, common]
-        )
-        rates = (confusion[np.ix_(common, common)] / counts).T
-        naming = name_classes(rates, counts / counts.sum(), counts.sum(), facts)
-        view.whole["overturned"], source = naming.overturns, np.arange(self.width)
-        source[common] = common[naming.source]
-        if (source != np.arange(self.width)).any():
-            self.rename_truth(source)
 
     def _scratch(self) -> Floats:
         return np.empty((labels.SCRATCH_ROWS, self.width))

@@ -1,7 +1,8 @@
 """Decides which class is which.
 
 Reports look the same if a crowd is mostly right as if it is mostly wrong and the classes are
-swapped. Only a fact from outside can tell: the prior, or a few outcomes.
+swapped. Only a fact from outside can tell: a few outcomes, or the prior. A prior that
+contradicts the majority is more often a slip than a discovery, so it overturns nothing by default.
 """
 
 from collections.abc import Callable
@@ -12,10 +13,12 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import rel_entr
 
 from trueward.models.crowd.arrays import Floats, Indices
+from trueward.models.crowd.channel import Status
 
 # Evidence is in nats.
 _FOR_THE_MAJORITY = 2.25  # For each class: about 100 to 1 that a crowd is not inverted.
 _CONVINCING = 3.0
+_DECISIVE = 6.0  # Three clear outcomes, which then outrank the prior.
 _TRICK_QUESTIONS = 0.2
 _RARE_CLASS = 0.02  # Of the commonest.
 # A prior is only roughly right, so its evidence has heavy tails and does not grow for ever.
@@ -23,7 +26,7 @@ _PRIOR_TAIL, _PRIOR_TASKS = 4.0, 200.0
 
 
 class Facts(NamedTuple):
-    """What is known from outside, beside what was believed without it."""
+    """What tells the classes apart: the prior, and outcomes with what reports made of them."""
 
     prior: Floats | None
     outcomes: Indices
@@ -47,9 +50,10 @@ class Facts(NamedTuple):
 class Naming(NamedTuple):
     source: Indices
     """Class `k` is the hidden class `source[k]`."""
-    proved: bool
     overturns: bool
     """The majority."""
+    disputed: bool
+    """The prior would overturn the majority, were it trusted, and no outcomes settle it."""
 
 
 def rarity(reports: Floats) -> Floats:
@@ -62,37 +66,73 @@ def common_classes(reports: Floats) -> Indices:
     return np.union1d(np.flatnonzero(rarity(reports) == 0), np.argsort(reports)[-2:])
 
 
-def name_classes(confusion: Floats, shares: Floats, tasks: float, facts: Facts) -> Naming:
-    """`confusion[j, k]` is how often hidden class `j`, of share `shares[j]`, is reported as `k`."""
-    width = len(shares)
-    classes = np.arange(width)
-    gold = np.zeros((width, width))
-    doubt = _TRICK_QUESTIONS / width
-    np.add.at(gold, facts.outcomes, np.log((1 - _TRICK_QUESTIONS) * facts.beliefs + doubt))
-    weight = tasks * _PRIOR_TASKS / (tasks + _PRIOR_TASKS)
+class Evidence:
+    """How well each way of naming the hidden classes fits the outcomes and the prior, in nats.
 
-    majority = _best(confusion.T + 1e-9 * np.eye(width))
+    `confusion[j, k]` is how often hidden class `j`, of share `shares[j]`, is reported as `k`.
+    """
 
-    def outside(source: Indices) -> float:
-        evidence = gold[classes, source].sum()
+    def __init__(self, confusion: Floats, shares: Floats, tasks: float, facts: Facts) -> None:
+        width = len(shares)
+        self._shares, self._prior, self._classes = shares, facts.prior, np.arange(width)
+        self._gold = gold = np.zeros((width, width))
+        doubt = _TRICK_QUESTIONS / width
+        np.add.at(gold, facts.outcomes, np.log((1 - _TRICK_QUESTIONS) * facts.beliefs + doubt))
+        self._weight = tasks * _PRIOR_TASKS / (tasks + _PRIOR_TASKS)
+        self._majority = majority = best_match(confusion.T + 1e-9 * np.eye(width))
+        self._loyalty = _FOR_THE_MAJORITY * (self._classes == majority[:, None])
+        self._by_outcomes = best_match(gold + self._loyalty)
+        self._candidates = [majority, self._by_outcomes, *(np.roll(majority, n) for n in (1, -1))]
         if facts.prior is not None:
-            # A rough prior may rank two classes wrongly, which is no reason to swap just those.
-            judged = source if (source != majority).all() else majority
-            distance = rel_entr(shares[judged], facts.prior).sum()
-            evidence -= _PRIOR_TAIL * np.log1p(weight * max(distance, 0) / _PRIOR_TAIL)
-        return float(evidence)
+            fit = self._weight * np.outer(np.log(facts.prior), shares)
+            self._candidates += [best_match(fit), best_match(gold + fit + self._loyalty)]
 
-    loyalty = _FOR_THE_MAJORITY * (classes == majority[:, None])
-    candidates = [majority, _best(gold + loyalty), np.roll(majority, 1), np.roll(majority, -1)]
-    if facts.prior is not None:
-        fit = weight * np.outer(np.log(facts.prior), shares)
-        candidates += [_best(fit), _best(gold + fit + loyalty)]
-    best = max(candidates, key=lambda source: outside(source) + loyalty[classes, source].sum())
-    rivals = [np.roll(best, 1), *(source for source in candidates if (source != best).all())]
-    proved = outside(best) - max(map(outside, rivals)) >= _CONVINCING
-    return Naming(best, proved, bool((best != majority).any()))
+    def naming(self, *, trust_prior: bool) -> Naming:
+        """Unless it is trusted, the prior may defend the majority but not overturn it."""
+        best = likeliest = max(
+            self._candidates,
+            key=lambda source: self._of_both(source) + self._loyalty[self._classes, source].sum(),
+        )
+        if not trust_prior and (best != self._majority).any():
+            best = self._by_outcomes
+        disputed = (likeliest != best).all() and self._lead(best, self._of_outcomes) < _DECISIVE
+        return Naming(best, bool((best != self._majority).any()), bool(disputed))
+
+    def status(self, naming: Naming, *, trust_majority: bool, trust_prior: bool) -> Status:
+        """Whether this evidence is enough to pay by a naming that was chosen elsewhere."""
+        by_outcomes, by_prior, by_both = (
+            self._lead(naming.source, fit)
+            for fit in (self._of_outcomes, self._of_prior, self._of_both)
+        )
+        if abs(by_outcomes) >= _DECISIVE:
+            return "scored" if by_outcomes > 0 else "mirror-unresolved"
+        if trust_majority or (trust_prior and naming.overturns):
+            return "scored"
+        if naming.disputed or (by_prior <= -_CONVINCING and not naming.overturns):
+            return "prior-contradicts-majority"
+        return "scored" if by_both >= _CONVINCING else "mirror-unresolved"
+
+    def _of_outcomes(self, source: Indices) -> float:
+        return float(self._gold[self._classes, source].sum())
+
+    def _of_prior(self, source: Indices) -> float:
+        if self._prior is None:
+            return 0.0
+        # A rough prior may rank two classes wrongly, which is no reason to swap just those.
+        judged = source if (source != self._majority).all() else self._majority
+        distance = max(rel_entr(self._shares[judged], self._prior).sum(), 0)
+        return float(-_PRIOR_TAIL * np.log1p(self._weight * distance / _PRIOR_TAIL))
+
+    def _of_both(self, source: Indices) -> float:
+        return self._of_outcomes(source) + self._of_prior(source)
+
+    def _lead(self, source: Indices, fit: Callable[[Indices], float]) -> float:
+        """Over the best naming that differs in every class."""
+        rivals = [np.roll(source, 1), *(s for s in self._candidates if (s != source).all())]
+        return fit(source) - max(map(fit, rivals))
 
 
-def _best(gains: Floats) -> Indices:
+def best_match(gains: Floats) -> Indices:
+    """A different column for each row, with the greatest total."""
     source: Indices = linear_sum_assignment(gains, maximize=True)[1]
     return source

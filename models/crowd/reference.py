@@ -1,41 +1,33 @@
 """Turns some workers' reports into stand-ins for the truth, to score the other workers by."""
 
-from contextlib import suppress
-from dataclasses import dataclass, replace
-
 import numpy as np
-from numpy.typing import NDArray
 
-from trueward.models.crowd import classifier, many_classes, two_classes
+from trueward.models.crowd import classifier
 from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices
 from trueward.models.crowd.channel import Channel, NoReference, Status
 from trueward.models.crowd.consensus import with_outcomes
-from trueward.models.crowd.mirror import Facts, common_classes, name_classes
 from trueward.models.crowd.peers import Peers
+from trueward.models.crowd.pool import Pool, Setting
 from trueward.models.crowd.rules import stand_in
-from trueward.models.crowd.votes import Votes, as_shares, row_sums
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What is known of the tasks apart from their reports."""
-
-    outcomes: Indices
-    groups: Indices
-    features: NDArray[np.float32]
-    prior: Floats | None
-    trust_majority: bool
+from trueward.models.crowd.votes import as_shares, row_sums
 
 
 class Reference:
-    def __init__(self, peers: Peers, setting: Setting) -> None:
-        self.status: Status = "scored"
-        self._setting = setting
-        self._counts = peers.counts
+    """`status` is that of the whole project's naming of the classes."""
+
+    def __init__(self, peers: Peers, setting: Setting, status: Status) -> None:
+        self.status, self._setting = status, setting
+        self._counts, self._common = peers.counts, np.arange(peers.sample.width)
         self._channels: dict[int, Channel] = {}
-        self._common = np.arange(peers.sample.width)
+        if status == "prior-contradicts-majority":
+            return
         try:
-            self._estimate(peers)
+            pool = Pool(peers, setting)
+            # A fold may be what blurs the evidence, and must not escape its score that way.
+            if status != "scored" and pool.naming_status() != "scored":
+                raise NoReference("mirror-unresolved")
+            self.status, self._channels = "scored", pool.channels()
+            self._counts, self._common = pool.counts, pool.common
         except NoReference as reason:
             self.status = reason.status
 
@@ -79,56 +71,3 @@ class Reference:
             stand_ins = stand_in(as_shares(counts), channel.confusion) @ spread
             np.copyto(truth, stand_ins, where=is_member & (row_sums(counts) > 0.5)[:, None])
         return with_outcomes(truth, setting.outcomes[tasks]), shares
-
-    def _estimate(self, peers: Peers) -> None:
-        setting, sample = self._setting, peers.sample
-        if sample.width > 2:
-            self._common = common_classes(
-                np.bincount(sample.value.astype(np.intp), minlength=sample.width)
-            )
-        sample = self._as_yes_or_no(sample)
-        if sample.width == 2 and (is_contrary := two_classes.contrary_workers(sample)).any():
-            sample = replace(sample, value=np.abs(is_contrary[sample.worker] - sample.value))
-            turned = self._as_yes_or_no(peers.of_workers(is_contrary)).by_task()
-            self._counts[:, self._common] += turned[:, ::-1] - turned
-        prior = None if setting.prior is None else as_shares(setting.prior[self._common])
-        pooled = self._channel(sample, prior)
-        source, sampled_groups = self._name(pooled), setting.groups[peers.sampled_tasks]
-        if sample.width == 2 and source[0] and prior is not None:
-            pooled = self._channel(sample, prior[::-1])  # From pairs, the rates rest on the prior.
-        groups = np.unique(sampled_groups).tolist()
-        for group in groups:
-            with suppress(NoReference):
-                own = (
-                    pooled
-                    if len(groups) == 1
-                    else self._channel(sample.on(sampled_groups == group), None)
-                )
-                self._channels[group] = Channel(own.confusion[source], own.shares[source], 0)
-        if not self._channels:
-            raise NoReference("uninformative")
-
-    def _as_yes_or_no(self, votes: Votes) -> Votes:
-        """If all but two classes are rare, the votes for those two."""
-        if votes.width == 2 or len(self._common) > 2:
-            return votes
-        votes = votes[np.isin(votes.value, self._common)]
-        return replace(votes, value=1.0 * (votes.value == self._common[1]), width=2)
-
-    def _channel(self, votes: Votes, prior: Floats | None) -> Channel:
-        if votes.width == 2:
-            return two_classes.estimate(votes, prior)
-        return many_classes.estimate(votes.by_task()[:, self._common])
-
-    def _name(self, channel: Channel) -> Indices:
-        known = np.flatnonzero(self._setting.outcomes > UNKNOWN)
-        counts = self._counts[known][:, self._common]
-        known, counts = known[answered := row_sums(counts) > 0.5], counts[answered]
-        outcomes, prior = self._setting.outcomes[known] - 1, self._setting.prior
-        facts = Facts.among(
-            self._common, prior, outcomes, lambda gold: channel.beliefs(counts[gold])
-        )
-        naming = name_classes(*channel, facts)
-        if not naming.proved and not self._setting.trust_majority:
-            raise NoReference("mirror-unresolved")
-        return naming.source

@@ -8,7 +8,8 @@ from trueward.models.crowd.arrays import VOID, Floats, Indices
 from trueward.models.crowd.channel import Status
 from trueward.models.crowd.consensus import with_outcomes
 from trueward.models.crowd.peers import Peers
-from trueward.models.crowd.reference import Reference, Setting
+from trueward.models.crowd.pool import Setting, naming_status
+from trueward.models.crowd.reference import Reference
 from trueward.models.crowd.rules import Rule, scores_by_truth
 from trueward.models.crowd.votes import Votes, as_shares, row_sums
 
@@ -23,10 +24,12 @@ class Scores(NamedTuple):
 
 
 def score(votes: Votes, folds: Indices, rule: Rule, setting: Setting) -> Scores:
-    """Each worker is in a fold, whose reports play no part in the yardstick for that fold."""
+    """Each worker is in a fold, whose reports play no part in the references for that fold."""
     scores = np.full(len(votes), np.nan)
     statuses: list[Status] = ["scored"] * FOLDS
     everyone = Peers.of(votes)
+    is_proper = rule not in ("output-agreement", "correlated-agreement")
+    status = naming_status(everyone, setting) if is_proper else "scored"
     fold_of_report = folds.astype(np.uint8)[votes.worker]
     for fold in np.unique(folds).tolist():
         inside = np.flatnonzero(fold_of_report == fold)
@@ -35,7 +38,7 @@ def score(votes: Votes, folds: Indices, rule: Rule, setting: Setting) -> Scores:
         if rule == "output-agreement" or rule == "correlated-agreement":
             scores[inside] = _agreement(own, peers, setting, rule == "correlated-agreement")
         else:
-            reference = Reference(peers, setting)
+            reference = Reference(peers, setting, status)
             truth, shares = reference.truth(own.task)
             scores[inside] = row_sums(truth * scores_by_truth(rule, own.chances(), shares))
             statuses[fold] = reference.status

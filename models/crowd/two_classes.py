@@ -77,7 +77,7 @@ def leanings(votes: Votes) -> Floats:
         own = centred * lean[votes.worker]
         agreement = centred * (np.bincount(votes.task, own, votes.tasks)[votes.task] - own)
         pull = _means(votes, agreement, count + 10)
-        lean = (lean + pull / (np.abs(pull).max() + 1e-12)) / 2
+        lean = (lean + pull / (np.abs(pull).max(initial=0) + 1e-12)) / 2
     spread = np.sqrt(np.bincount(votes.worker, agreement**2, votes.workers)) + 1e-12
     evidence = pull * (count + 10) / spread
     is_signal = count @ evidence**2 > _CONTRARY**2 * len(votes)

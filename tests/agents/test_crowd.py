@@ -42,11 +42,11 @@ def test_the_consensus_beats_the_majority_and_knows_how_sure_it_is():
 
 def test_a_project_too_large_to_refit_refines_to_the_same_place(monkeypatch):
     reports, truth = votes([0.25] * 12, tasks=2000, per_task=9)
-    refitted = served(reports, prior=0.3)
+    refitted = served(reports, prior=0.3, trust_prior=True)
     refitted.rest()
     for module in ("steps", "upkeep"):
         monkeypatch.setattr(f"trueward.agents.crowd.{module}.MOST_REPORTS_TO_REFIT", 0)
-    refined = served(reports, prior=0.3)
+    refined = served(reports, prior=0.3, trust_prior=True)
     refined.rest()
     assert accuracy(refined, refitted.labels()) > 0.99
     assert accuracy(refined, truth) > 0.94
@@ -65,7 +65,7 @@ def test_five_different_votes_settle_nothing():
 
 def test_a_prior_outlasts_a_typo_and_does_not_swap_two_classes_of_many():
     reports, truth = votes([0.25] * 12, per_task=9)
-    crowd = served([*reports, report("t0", "w0", "l")], prior=0.3)
+    crowd = served([*reports, report("t0", "w0", "l")], prior=0.3, trust_prior=True)
     assert (accuracy(crowd, truth) > 0.9, crowd.ask("GetProject")["majority_overturned"]) == (
         True,
         True,
@@ -340,7 +340,7 @@ def test_an_erased_worker_leaves_no_trace():
 
 def test_settings_change_by_request_or_at_a_restart():
     reports, truth = votes([0.25] * 12, per_task=9)
-    crowd = served(reports)
+    crowd = served(reports, trust_prior=True)
     assert crowd.ask("SetProject", settings={"prior": 2}).field == "prior"
     assert crowd.ask("SetProject", project="typo", settings={"priors": 0.3}).field == "priors"
     assert crowd.ask("GetProject", project="typo") is None

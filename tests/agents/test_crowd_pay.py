@@ -102,3 +102,52 @@ def test_what_shorter_retentions_would_end_is_counted():
         "open forecast tasks": 4,
         "closed forecast tasks": 1,
     }
+
+
+def earnings(crowd):
+    return {r["worker"]: r["total"] / r["reports"] for r in crowd.ask("GetPayments")["rows"]}
+
+
+@pytest.mark.parametrize(
+    ("shares", "prior"), [((0.7, 0.3), 0.7), ((0.6, 0.3, 0.1), {"0": 0.1, "1": 0.6, "2": 0.3})]
+)
+@pytest.mark.parametrize("word", ["outcomes", "trust_majority", "prior"])
+def test_pay_waits_while_the_prior_contradicts_the_majority(shares, prior, word):
+    reports, truth = votes([0.9] * 9 + [0.4], tasks=900, shares=shares)
+    crowd = Crowd(prior=prior)
+    crowd.send("reports", *reports)
+    crowd.wait(400 * DAY)
+    about = crowd.ask("GetProject")
+    assert (about["prior_contradicts_majority"], about["majority_overturned"]) == (True, False)
+    assert np.mean([label == truth[task] for task, label in crowd.labels().items()]) > 0.95
+    assert {row["score_status"] for row in crowd.workers().values()} == {
+        "prior-contradicts-majority"
+    }
+    assert crowd.ask("ClosePeriod", period="jan", rate=1).field == "prior"
+    assert crowd.ask("GetProject")["closed_periods"] == []
+    if word == "outcomes":
+        crowd.send("outcomes", *({"task": t, "label": y} for t, y in list(truth.items())[:5]))
+    else:
+        right = {str(k): share for k, share in enumerate(shares)}
+        crowd.ask("SetProject", settings={word: right if word == "prior" else True})
+    assert not crowd.ask("GetProject")["prior_contradicts_majority"]
+    pay = earnings(crowd)
+    assert [pay["w0"] / len(shares), pay["w9"] / len(shares)] == pytest.approx([0.9, 0.4], abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_pay_and_reputation_never_name_the_classes_differently(seed):
+    random = np.random.default_rng(seed)
+    share, per_task = random.uniform(0.35, 0.65), random.integers(3, 9)
+    accuracies = np.abs(seed % 2 - np.array([0.95, 0.1, *random.uniform(0.5, 0.9, 10)]))
+    reports, _ = votes(accuracies, 500, per_task, (share, 1 - share), seed)
+    for prior in (0.25, 0.75):
+        for trust in ({}, {"trust_prior": True}, {"trust_majority": True}):
+            rows = {r["worker"]: r for r in CrowdModel(prior=prior, **trust).fit(reports).workers()}
+            first, second = rows["w0"], rows["w1"]
+            is_upright = first["reputation"] > second["reputation"]
+            assert "trust_prior" in trust or is_upright  # The first is with the majority.
+            if first["score"] is not None and second["score"] is not None:
+                assert (first["score"] > second["score"]) == is_upright
+            elif "trust_majority" in trust:
+                assert {first["score_status"], second["score_status"]} & {"uninformative"}

@@ -29,9 +29,11 @@ def replay(tmp_path):
     return run
 
 
-def test_a_replay_recovers_the_truth_from_a_wrong_crowd_with_the_prior(replay):
+def test_a_replay_recovers_the_truth_from_a_wrong_crowd_with_a_trusted_prior(replay):
     reports, truth = votes([0.25] * 20, tasks=500, per_task=15)
-    consensus, workers = replay(reports, "--prior", "0.3")
+    _, waiting = replay(reports, "--prior", "0.3")
+    assert set(waiting["score_status"]) == {"prior-contradicts-majority"}
+    consensus, workers = replay(reports, "--prior", "0.3", "--trust-prior")
     assert list(consensus.columns[:3]) == ["task", "label", "confidence"]
     assert list(workers.columns[:4]) == ["worker", "reputation", "accuracy", "reports"]
     assert (consensus["label"].astype(str) == consensus["task"].map(truth)).mean() > 0.97

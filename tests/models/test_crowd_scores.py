@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trueward.models.crowd import classifier, many_classes, two_classes
+from trueward.models.crowd.consensus import Consensus
 from trueward.models.crowd.peers import Peers
-from trueward.models.crowd.reference import Reference, Setting
+from trueward.models.crowd.pool import Setting, naming_status
+from trueward.models.crowd.reference import Reference
 from trueward.models.crowd.rules import scores_by_truth, stand_in
 from trueward.models.crowd.scores import score
 from trueward.models.crowd.votes import Votes
@@ -31,11 +33,15 @@ def crowd(confusions, shares=(0.7, 0.3), tasks=2000, seed=0):
     return Votes(task, worker, np.concatenate(said) * 1.0, tasks, len(said), len(shares)), truth
 
 
-def setting(votes, prior=None, outcomes=None, features=None, trust=False):
-    nothing = np.zeros(votes.tasks, int)
+def setting(votes, prior=None, outcomes=0, features=None, trust=False):
+    consensus = Consensus(of_forecasts=bool((votes.value % 1).any()))
     features = np.zeros((votes.tasks, 0)) if features is None else features
-    prior = prior and np.array(prior)
-    return Setting(nothing if outcomes is None else outcomes, nothing, features, prior, trust)
+    consensus.make_room(votes.tasks, votes.workers, len(votes), votes.width, features.shape[1])
+    consensus.insert(votes.task, votes.worker, votes.value, np.zeros(len(votes)))
+    consensus.view.tasks["outcome"], consensus.view.features[:] = outcomes, features
+    consensus.prior, consensus.trust_prior = prior and np.array(prior), True
+    consensus.fit()
+    return Setting.of(consensus, trust_majority=trust)
 
 
 def mean_scores(votes, rule="one-over-prior", **facts):
@@ -146,14 +152,14 @@ def test_a_worker_cannot_move_their_own_yardstick():
 def test_a_useless_crowd_gives_no_score(classes):
     even = np.full(classes, 1 / classes)
     crowds = (crowd([np.tile(even, (classes, 1))] * 30, even, 400, seed)[0] for seed in range(20))
-    assert {Reference(Peers.of(v), setting(v, trust=True)).status for v in crowds} == {
+    assert {Reference(Peers.of(v), setting(v), "scored").status for v in crowds} == {
         "uninformative"
     }
 
 
 def test_balanced_classes_need_outcomes_or_trust():
     votes, truth = crowd([rates(0.75, 0.75)] * 7, shares=(0.5, 0.5))
-    assert Reference(Peers.of(votes), setting(votes, (0.5, 0.5))).status == "mirror-unresolved"
+    assert naming_status(Peers.of(votes), setting(votes, (0.5, 0.5))) == "mirror-unresolved"
     outcomes = np.where(np.arange(votes.tasks) < 10, truth + 1, 0)
     assert mean_scores(votes, outcomes=outcomes).mean() == pytest.approx(0.5, abs=0.1)
     assert mean_scores(votes, trust=True).mean() == pytest.approx(1.5, abs=0.1)

@@ -75,7 +75,7 @@ def run_contest(tasks: int, prior: float, error: float, seed: int) -> Pay:
         pay[crowd] = {rule: {} for rule in RULES}
         # Each player meets the peers alone, or the players would be each other's peers.
         for name, played in STRATEGIES.items():
-            model = CrowdModel(prior=prior).fit(
+            model = CrowdModel(prior=prior, trust_prior=True).fit(
                 peers + _reports([name] * tasks, played(world), groups)
             )
             for shown, rule in RULES.items():

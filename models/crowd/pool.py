@@ -1,0 +1,130 @@
+"""The error rates of a pool of workers, with its classes named as the consensus names them."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trueward.models.crowd import many_classes, two_classes
+from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices
+from trueward.models.crowd.channel import Channel, NoReference, Status
+from trueward.models.crowd.consensus import Consensus
+from trueward.models.crowd.mirror import Evidence, Facts, Naming, best_match, common_classes
+from trueward.models.crowd.peers import Peers
+from trueward.models.crowd.votes import Votes, as_shares, row_sums
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What is known of the tasks apart from their reports."""
+
+    outcomes: Indices
+    groups: Indices
+    features: NDArray[np.float32]
+    beliefs: Floats
+    """The consensus's, by task and hidden class. They serve only to say which class is which."""
+    naming: Naming
+    prior: Floats | None
+    trust_majority: bool
+    trust_prior: bool
+
+    @classmethod
+    def of(cls, consensus: Consensus, *, trust_majority: bool) -> Self:
+        view = consensus.view
+        outcomes, groups = (np.ascontiguousarray(view.tasks[name]) for name in ("outcome", "group"))
+        named = view.belief, consensus.naming(), consensus.prior
+        return cls(outcomes, groups, view.features, *named, trust_majority, consensus.trust_prior)
+
+
+class Pool:
+    """Raises `NoReference` if the peers' reports cannot stand in for the truth."""
+
+    def __init__(self, peers: Peers, setting: Setting) -> None:
+        self._setting, self._tasks, sample = setting, peers.sampled_tasks, peers.sample
+        self.common = np.arange(sample.width)
+        """The classes that are not too rare to measure."""
+        self.counts = peers.counts
+        """By task and class, with the reports of those who oppose the rest turned around."""
+        if sample.width > 2:
+            self.common = common_classes(
+                np.bincount(sample.value.astype(np.intp), minlength=sample.width)
+            )
+        sample = self._as_yes_or_no(sample)
+        if sample.width == 2 and (is_contrary := two_classes.contrary_workers(sample)).any():
+            sample = replace(sample, value=np.abs(is_contrary[sample.worker] - sample.value))
+            turned = self._as_yes_or_no(peers.of_workers(is_contrary)).by_task()
+            self.counts = self.counts.copy()
+            self.counts[:, self.common] += turned[:, ::-1] - turned
+        self._sample = sample
+        self._prior = None if setting.prior is None else as_shares(setting.prior[self.common])
+        self._pooled = self._channel(sample, self._prior)
+        self._source = self._match_consensus()
+
+    def channels(self) -> dict[int, Channel]:
+        """By group, with a row for each of the common classes."""
+        sample, source, pooled = self._sample, self._source, self._pooled
+        if sample.width == 2 and source[0] and self._prior is not None:
+            pooled = self._channel(sample, self._prior[::-1])  # From pairs, rates rest on it.
+        sampled_groups, channels = self._setting.groups[self._tasks], {}
+        groups = np.unique(sampled_groups).tolist()
+        for group in groups:
+            with suppress(NoReference):
+                own = (
+                    pooled
+                    if len(groups) == 1
+                    else self._channel(sample.on(sampled_groups == group), None)
+                )
+                channels[group] = Channel(own.confusion[source], own.shares[source], 0)
+        if not channels:
+            raise NoReference("uninformative")
+        return channels
+
+    def naming_status(self) -> Status:
+        setting = self._setting
+        known, counts = self._answered(np.flatnonzero(setting.outcomes > UNKNOWN))
+        facts = Facts.among(
+            self.common,
+            setting.prior,
+            setting.outcomes[known] - 1,
+            lambda gold: self._pooled.beliefs(counts[gold]),
+        )
+        return Evidence(*self._pooled, facts).status(
+            setting.naming._replace(source=self._source),
+            trust_majority=setting.trust_majority,
+            trust_prior=setting.trust_prior,
+        )
+
+    def _match_consensus(self) -> Indices:
+        """For each class, the hidden class of the pool that goes with it from task to task."""
+        tasks, counts = self._answered(self._tasks)
+        ours = self._pooled.beliefs(counts)
+        theirs = self._setting.beliefs[tasks][:, self._setting.naming.source[self.common]]
+        return best_match(theirs.T @ (ours - ours.mean(axis=0)))
+
+    def _answered(self, tasks: Indices) -> tuple[Indices, Floats]:
+        counts = self.counts[tasks][:, self.common]
+        return tasks[answered := row_sums(counts) > 0.5], counts[answered]
+
+    def _as_yes_or_no(self, votes: Votes) -> Votes:
+        """If all but two classes are rare, the votes for those two."""
+        if votes.width == 2 or len(self.common) > 2:
+            return votes
+        votes = votes[np.isin(votes.value, self.common)]
+        return replace(votes, value=1.0 * (votes.value == self.common[1]), width=2)
+
+    def _channel(self, votes: Votes, prior: Floats | None) -> Channel:
+        if votes.width == 2:
+            return two_classes.estimate(votes, prior)
+        return many_classes.estimate(votes.by_task()[:, self.common])
+
+
+def naming_status(everyone: Peers, setting: Setting) -> Status:
+    """Whether the consensus's naming of the classes is sure enough to pay by."""
+    try:
+        return Pool(everyone, setting).naming_status()
+    except NoReference as reason:
+        if setting.trust_majority or (setting.trust_prior and setting.naming.overturns):
+            return "scored"
+        return "prior-contradicts-majority" if setting.naming.disputed else reason.status
