@@ -70,12 +70,15 @@ class Columns:
     numbers: dict[str, Floats]
     texts: dict[str, Texts]
     warnings: list[str] = field(default_factory=list)
+    filler: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
+    """A sheet's empty rows and totals. They are part of `size`, which no row may change."""
 
     def digest(self) -> str:
         """Equal for equal rows, and so as secret as they are."""
         names = [texts.names for texts in self.texts.values()]
         hashed = hashlib.sha256(msgspec.json.encode([self.size, names]))
-        for array in (*self.numbers.values(), *(texts.codes for texts in self.texts.values())):
+        codes = (texts.codes for texts in self.texts.values())
+        for array in (*self.numbers.values(), *codes, self.filler):
             hashed.update(np.ascontiguousarray(array).data)
         return hashed.hexdigest()
 

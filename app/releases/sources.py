@@ -13,8 +13,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
 from trueward.releases.columns import Columns, as_cells, from_cells, require
@@ -33,6 +35,7 @@ _TOTALS = [
     for word in (b"total", b"totals", b"grand total")
     for case in (bytes.lower, bytes.upper, bytes.title, bytes.capitalize)
 ]
+_BLANKS = " \t\r\n"
 _BLOCK_BYTES = 1 << 22
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*([\[{])\s*[\"{}\]]")
 _LONE_MARK = (
@@ -116,9 +119,10 @@ class File:
             else pa.input_stream(self.path, compression="gzip" if is_zipped else None)
         )
         is_empty = not any(line != "\n" or len(header) == 1 for line in lines)
-        cells = _csv_cells(None if is_empty else stream, skipped, header, delimiter, names)
+        cells, filler = _csv_cells(None if is_empty else stream, skipped, header, delimiter, names)
         mark = "." if is_workbook else self.decimal_mark or ("." if delimiter == "," else None)
         columns = from_cells(cells, numbers, texts, mark)
+        columns.filler = filler
         columns.warnings += [_LONE_MARK] * (mark is None and bool(numbers))
         return columns
 
@@ -151,39 +155,59 @@ def _find_header(lines: TextIOWrapper, names: list[str]) -> tuple[int, list[str]
 
 def _csv_cells(
     stream: Any, skipped: int, header: list[str], delimiter: str, names: list[str]
-) -> Cells:
-    """A line that does not fit the header is a row with no values, as is a row of totals."""
-    places = {name: str(header.index(fold(name))) for name in names} or {"": "0"}
-    if stream is None:
-        return dict.fromkeys(places, pa.array([], pa.large_binary()))
-    misfits = 0
+) -> tuple[Cells, NDArray[np.bool_]]:
+    """The cells, and which rows are filler: empty, or totals. Both have no values.
 
-    def skip(_: object) -> str:
-        nonlocal misfits
-        misfits += 1
+    Nor has a line that does not fit the header, unless it lacks only columns that are not used.
+    """
+    places = {name: header.index(fold(name)) for name in names} or {"": 0}
+    columns, last = list(map(str, range(len(header)))), max(places.values())
+    delimiter = delimiter if len(header) > 1 else "\x1f"  # A lone 12,5 is one cell.
+    odd: dict[str, list[str | None]] = {name: [] for name in places}
+    odd_filler: list[bool] = []
+
+    def set_aside(line: Any) -> str:
+        row = [""]
+        with suppress(csv.Error):
+            row = next(csv.reader([line.text], delimiter=delimiter)) or row
+        is_filler = not line.text.strip(delimiter + _BLANKS) or row[0].encode() in _TOTALS
+        fits = last < len(row) < len(header) and not is_filler
+        odd_filler.append(is_filler)
+        for name, place in places.items():
+            odd[name].append(row[place] if fits else None)
         return "skip"
 
-    columns = dict.fromkeys(["0", *places.values()], pa.large_binary())
-    table = arrow_csv.read_csv(
+    batches = stream and arrow_csv.open_csv(
         _as_sound_utf8(stream),
         arrow_csv.ReadOptions(
-            use_threads=False,
-            block_size=_BLOCK_BYTES,
-            skip_rows=skipped,
-            column_names=list(map(str, range(len(header)))),
+            use_threads=False, block_size=_BLOCK_BYTES, skip_rows=skipped, column_names=columns
         ),
         arrow_csv.ParseOptions(
-            delimiter=delimiter if len(header) > 1 else "\x1f",  # A lone 12,5 is one cell.
+            delimiter=delimiter,
             newlines_in_values=True,
             ignore_empty_lines=len(header) > 1,
-            invalid_row_handler=skip,
+            invalid_row_handler=set_aside,
         ),
-        arrow_csv.ConvertOptions(column_types=columns, include_columns=list(columns)),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.large_binary())),
     )
-    blanks = pa.nulls(misfits, pa.large_binary())
-    is_total = pc.is_in(table["0"], pa.array(_TOTALS, pa.large_binary()))
-    kept = {name: pc.if_else(is_total, None, table[place]) for name, place in places.items()}
-    return {name: pa.concat_arrays([*column.chunks, blanks]) for name, column in kept.items()}
+    parts: dict[str, list[pa.Array]] = {name: [] for name in places}
+    filler = []
+    for batch in batches or ():
+        is_total = pc.is_in(batch.column(0), pa.array(_TOTALS, pa.large_binary()))
+        filler.append(np.array(is_total) | _are_empty(batch))
+        for name, place in places.items():
+            parts[name].append(pc.if_else(is_total, None, batch.column(place)))
+    cells = {n: pa.concat_arrays([*parts[n], pa.array(odd[n], pa.large_binary())]) for n in places}
+    return cells, np.concatenate([*filler, np.array(odd_filler, bool)])
+
+
+def _are_empty(rows: pa.RecordBatch) -> NDArray[np.bool_]:
+    """A lone column's empty cell is a row like any other."""
+    empty = np.full(rows.num_rows, rows.num_columns > 1)
+    for column in rows.columns:
+        if empty.any():
+            empty &= np.array(pc.binary_length(column)) == 0
+    return empty
 
 
 def _as_sound_utf8(stream: Any) -> Any:

@@ -107,6 +107,7 @@ class Counts(Release):
         places = np.full(data.size, -1)
         if self.column:
             places = data.texts[self.column].places_in(self.categories)
+        chosen = np.setdiff1d(chosen, np.flatnonzero(data.filler), assume_unique=True)
         counts = np.bincount(places[chosen] + 1, minlength=size)
         moved, cost = min(size, 2), Cost.of_noise(self.epsilon, self.delta)
         sensitivity = Sensitivity(size, moved * self.max_rows, math.sqrt(moved) * self.max_rows)

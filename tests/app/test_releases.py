@@ -234,6 +234,28 @@ def test_every_format_gives_the_same_mean(curator, tmp_path):
         assert "25.00% of rows have no number" in found["warnings"][-1]
 
 
+def test_a_sheet_s_empty_rows_and_totals_are_not_counted(curator, tmp_path):
+    rows = "a,u,1\n,,1\nb,u\nc,u,1,2\n  \n,,\n,\nTotal,,3\n"
+    (tmp_path / "d.csv").write_text(f"id,kind,note\n{rows}")
+    asked = {"column": "kind", "categories": ["u"], "epsilon": EXACT}
+    found = curator.release("counts", tmp_path / "d.csv", **asked)
+    assert (found["value"], found["other"]) == ({"u": 2}, 2)
+    assert curator.release("counts", tmp_path / "d.csv", epsilon=EXACT)["value"] == 4
+
+
+@pytest.mark.parametrize("rows", ["3\n5\n", "USD 3.00,a,b\n5 USD,a,b\n", "R$3.00,a\n$5,a,b\n"])
+def test_a_mean_reads_short_lines_and_amounts_of_money(curator, tmp_path, rows):
+    (tmp_path / "d.csv").write_text(f"x,note,more\n{rows}")
+    found = curator.release("mean", tmp_path / "d.csv", **MEAN, epsilon=EXACT)
+    assert (found["value"], found["warnings"]) == (approx(4, abs=1e-3), [])
+
+
+def test_a_no_break_space_makes_no_second_category(curator):
+    asked = {"column": "shop", "categories": ["Tea room"], "epsilon": EXACT}
+    found = curator.release("counts", {"shop": ["Tea room", "Tea\xa0room"]}, **asked)
+    assert found["value"] == {"Tea room": 2}
+
+
 def test_booleans_are_counted_alike_from_any_table(curator):
     frame = pd.DataFrame({"paid": [True, False, True]})
     for data in (frame, frame.to_dict("records")):
