@@ -1,0 +1,85 @@
+"""What the release that wrote format 1 stored opens whole. `make.py` says how it was made."""
+
+import json
+import tarfile
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.services import Service, trueward
+from trueward.streams import backup
+from trueward.streams.progress import PROGRESS, Progress, runtime
+from trueward.streams.redis_store import RedisStore
+
+HERE = Path(__file__).parent
+NOTED = json.loads((HERE / "answers.json").read_text())
+
+
+def assert_holds(found, noted, path="answer"):
+    """An answer may have gained fields since."""
+    if isinstance(noted, dict):
+        for key, value in noted.items():
+            assert_holds(found[key], value, f"{path}.{key}")
+    elif isinstance(noted, list):
+        assert len(found) == len(noted), path
+        for i, value in enumerate(noted):
+            assert_holds(found[i], value, f"{path}[{i}]")
+    else:
+        assert found == (pytest.approx(noted, 1e-5) if isinstance(noted, float) else noted), path
+
+
+@pytest.fixture(params=["folder", "backup"])
+def service(request, tmp_path, monkeypatch, compiled):
+    # The service's clock is set back to when the data was made, or it would all have expired.
+    behind = time.time() - NOTED["made_at"]
+    clock = f"import time\nreal = time.time\ntime.time = lambda: real() - {behind}\n"
+    (tmp_path / "sitecustomize.py").write_text(clock)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with tarfile.open(HERE / "folder.tar.gz") as archive:
+        kept = [m for m in archive if request.param == "folder" or "appendonly" not in m.name]
+        archive.extractall(tmp_path, kept, filter="data")
+    if request.param == "backup":
+        assert trueward("restore", HERE / "data.backup", cwd=tmp_path).returncode == 0
+    with Service(tmp_path) as running:
+        yield running.ready()
+
+
+def test_it_answers_as_it_did_and_carries_on(service, request):
+    def look_up(path):
+        status, answer = service.request(f"/v1/{path}")
+        assert status == 200, path
+        return answer
+
+    for path, noted in NOTED["look_ups"].items():
+        ended = path == "series" and request.node.callspec.id == "backup"  # A restore ends them.
+        assert_holds(look_up(path), [] if ended else noted, path)
+
+    for transaction, decision in NOTED["retries"]:
+        assert service.post("transactions", transaction) == (200, decision)
+    _, decisions = service.post("transactions", NOTED["unseen"]["transactions"])
+    assert [d["score"] for d in decisions] == pytest.approx(NOTED["unseen"]["scores"], abs=0.01)
+    counts = {k: v for k, v in NOTED["unseen"]["history"].items() if k.endswith("_30d")}
+    history = look_up("transactions/unseen0")["history"]
+    assert {name: history[name] for name in counts} == pytest.approx(counts, rel=1e-3)
+    assert service.post("transactions", {"id": "n", "card": "stolen"})[1]["decision"] == "decline"
+    service.post("transactions", {"id": "awaited"})
+    assert look_up("transactions/awaited")["label"] == 1
+
+    service.post("labels", {"id": "t0", "label": 1})
+    assert look_up("fraud/model")["labels"] == {"honest": 243, "fraud": 57}
+    quality = look_up("fraud/activity?span=quarter-hour")["totals"]["quality"]["live"]
+    assert (quality["labels"], quality["frauds"]) == (300, 57)
+
+    service.post("reports", {"task": "t99", "worker": "newcomer", "label": "1"})
+    assert look_up("tasks/t99")["reports"] == 6
+    service.post("outcomes", {"project": "weather", "task": "open", "label": 1})
+    assert look_up("experts?project=weather")["rounds"] == 401
+
+
+def test_a_worker_s_offsets_are_restored(redis_server):
+    store, file = RedisStore(redis_server.url, "restored", 8), HERE / "worker.backup"
+    backup.restore(store, file, backup.verify(file))
+    stored = [Progress.load(*store.get(runtime(shard), [PROGRESS])) for shard in range(8)]
+    places = {place: offset for progress in stored for place, offset in progress.offsets.items()}
+    assert sum(n for (topic, _), n in places.items() if "transactions" in topic) == 20
