@@ -37,6 +37,10 @@ class Report(msgspec.Struct, array_like=True, gc=False, omit_defaults=True):
     group: str | None = None
     features: Features | None = None
 
+    @property
+    def answer(self) -> str | float:
+        return self.label or self.probability or 0.0
+
 
 class Task(msgspec.Struct, array_like=True, gc=False):
     """A task that may have no reports yet, so that it can be assigned."""

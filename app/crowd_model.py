@@ -51,8 +51,8 @@ class CrowdModel:
     def fit(self, reports: Any, outcomes: Any = ()) -> Self:
         """Start afresh, and refine to the end. The order of the reports makes no difference."""
         self._reset()
-        self._step(REPORTS, reports).insert(self._project)
-        self._step(OUTCOMES, outcomes).insert(self._project)
+        self._step(REPORTS, reports, is_history=True).insert(self._project)
+        self._step(OUTCOMES, outcomes, is_history=True).insert(self._project)
         self._project.refit()
         check_prior(DEFAULT_PROJECT, self._project)
         return self
@@ -136,11 +136,15 @@ class CrowdModel:
         self._step(kind, events).apply(self._project)
         return self
 
-    def _step(self, kind: str, events: Any) -> Add:
+    def _step(self, kind: str, events: Any, *, is_history: bool = False) -> Add:
         columns = _columns(events)
         batch = read_columns(kind, columns, len(events))
+        now = time.time()
+        received = [] if is_history else [now] * len(batch.events)
+        for report in batch.events if kind == REPORTS and received and not batch.refusals else ():
+            report.time = report.time or now
         for row, refusal in (
-            batch.refusals or Admission(self._project).refusals(batch.events)
+            batch.refusals or Admission(self._project).refusals(batch.events, received, now)
         ).items():
             raise ValueError(f"row {row}: {refusal}")
         if len(set(batch.projects)) > 1:
@@ -149,7 +153,7 @@ class CrowdModel:
             for value in set(columns.get(field, ())):
                 if type(value) is not str:
                     given.setdefault(read_text(field, value), value)
-        return Add(0.0, **{kind: batch.events})
+        return Add(now, received=received, **{kind: batch.events})
 
     def _remember(self, field: str, value: Any) -> str:
         self._given[field].setdefault(name := read_name(field, _plain(value)), value)

@@ -1,7 +1,9 @@
 """What a project refuses, though the event is sound in itself."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from trueward.agents.crowd.answers import too_late
 from trueward.agents.crowd.project import Kind, Project
 from trueward.agents.reports import Outcome, Report, Task
 from trueward.streams.errors import Refusal
@@ -10,6 +12,12 @@ from trueward.streams.events import read_yes_or_no
 MAX_CLASSES = 256
 MAX_GROUPS = 32
 _MOST_CELLS = 2**25
+_LATE = Refusal(
+    "time",
+    "the task has its outcome, so this is too late; to load history, send reports before outcomes "
+    "or set trust_times",
+    conflict=True,
+)
 
 
 class Admission:
@@ -22,10 +30,17 @@ class Admission:
         self._labels_seen: set[str] = set()
         self._groups = set(project.groups.names)
 
-    def refusals(self, events: Sequence[Report | Outcome | Task]) -> dict[int, Refusal]:
+    def refusals(
+        self, events: Sequence[Any], received: Sequence[float] = (), now: float = 0.0
+    ) -> dict[int, Refusal]:
+        """The events are of one kind. Without times of arrival, none is refused for being late."""
         found = {}
+        if received and type(events[0]) is Report:
+            found = dict.fromkeys(too_late(self._project, events, received, now), _LATE)
         for i, event in enumerate(events):
             if type(event) is Report and event.label in self._labels_seen and not event.group:
+                continue
+            if i in found:
                 continue
             try:
                 if type(event) is Report:
@@ -47,8 +62,6 @@ class Admission:
         if report.label is not None:
             self._admit_class(report.label)
             self._labels_seen.add(report.label)
-        elif 0 < self._project.closed(report.task) < report.time:
-            raise Refusal("time", "the question had been resolved by then", conflict=True)
         self._kind = kind
         self._admit_group(report.group)
 

@@ -83,10 +83,12 @@ def _owed(project: Project, chosen: NDArray[np.bool_], *, settle: bool) -> dict[
     scores[is_unscored] = blind_score(
         rule, project.consensus.width, of_forecasts=project.kind == "forecasts"
     )
+    scores[is_late := project.consensus.are_late(view.reports)] = 0
     # Pay that is frozen does not move because a reference was lost, or the rule was changed.
     if project.paid_by_rule != rule:
         paid[~is_new] = scores[~is_new]
     stands = is_unscored & ~is_new & (view.tasks["outcome"][view.reports["task"]] != VOID)
+    stands &= ~is_late
     scores[stands] = paid[stands]
     parts = is_new, is_new & is_unscored, is_new * scores, np.nan_to_num(scores - paid)
     sums = [np.bincount(view.reports["worker"], chosen * p, len(project.workers)) for p in parts]

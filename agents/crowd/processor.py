@@ -8,6 +8,7 @@ import msgspec
 
 from trueward.agents.crowd import archive, metrics
 from trueward.agents.crowd.admission import Admission
+from trueward.agents.crowd.answers import corrections
 from trueward.agents.crowd.requests import REQUEST, AnyRequest, Context, SetProject
 from trueward.agents.crowd.settings import CrowdSettings
 from trueward.agents.crowd.shelf import Entry, Shelf
@@ -49,10 +50,13 @@ class CrowdProcessor:
             return [self._answer(event, state) for event in events]
         batch = read_events(kind, events)
         answers: list[Answer] = [_STORED] * len(events)
+        # Kafka's timestamps are the producer's, and may be absent or ahead of our clock.
+        now = state.now
+        arrivals = [event.received if 0 < event.received < now else now for event in events]
         refusals, forwarded = dict(batch.refusals), 0
         for name, places, parsed in batch.by_project():
             if (shard := state.shards.of(name.encode())) in state.shards.owned:
-                refused = self._take(state, name, kind, parsed)
+                refused = self._take(state, name, kind, parsed, [arrivals[i] for i in places])
                 refusals.update((places[i], refusal) for i, refusal in refused.items())
             else:
                 forwarded += len(places)
@@ -68,31 +72,38 @@ class CrowdProcessor:
         state.count(counters["forwarded"], forwarded)
         return answers
 
-    def _take(self, state: State, name: str, kind: str, events: list[Any]) -> dict[int, Refusal]:
+    def _take(
+        self, state: State, name: str, kind: str, events: list[Any], received: list[float]
+    ) -> dict[int, Refusal]:
         entry = self.shelf.find(state, name)
         project = entry.project if entry else self.shelf.blank(name)
         retired: dict[int, Refusal] = {}
         if entry and entry.head.retirements:
             places = archive.retired_among(state, entry, [event.task for event in events])
             retired = dict.fromkeys(places, Refusal("task", "has retired", conflict=True))
-        refusals = Admission(project).refusals(events) | retired
+        refusals = Admission(project).refusals(events, received, state.now) | retired
         accepted = [e for i, e in enumerate(events) if i not in refusals] if refusals else events
+        if refusals:
+            received = [time for i, time in enumerate(received) if i not in refusals]
         if accepted:
             try:
                 entry = entry or self.shelf.create(state, name, project)
             except Refusal as refusal:
                 return dict.fromkeys(range(len(events)), refusal)
             entry.head.active = state.now
-            publish(state, entry, entry.do(state, Add(state.now, **{kind: accepted})))
-            self._tell_experts(state, entry, kind, accepted)
+            step = Add(state.now, received=received, **{kind: accepted})
+            publish(state, entry, entry.do(state, step))
+            self._tell_experts(state, entry, step)
             self._upkeep.keep_within_size(state, entry)
         return refusals
 
-    def _tell_experts(self, state: State, entry: Entry, kind: str, events: list[Any]) -> None:
-        if kind == REPORTS and entry.project.kind == "forecasts":
-            self._experts.forecast(entry.name, events, state)
-        elif kind == OUTCOMES and entry.project.kind != "labels":
-            self._experts.resolve(entry.name, list(filter(_could_end_a_round, events)), state)
+    def _tell_experts(self, state: State, entry: Entry, step: Add) -> None:
+        if step.reports and entry.project.kind == "forecasts":
+            self._experts.forecast(entry.name, step.reports, state, step.received)
+        elif step.outcomes and entry.project.kind != "labels":
+            outcomes = list(filter(_could_end_a_round, step.outcomes))
+            taken_back = corrections(entry.project, (outcome.task for outcome in outcomes))
+            self._experts.resolve(entry.name, outcomes, state, taken_back)
 
     def _answer(self, event: Event, state: State) -> Answer:
         request = _decode_request(event.body)

@@ -6,10 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from trueward.agents.crowd import answers
 from trueward.agents.crowd.names import Names, feature_row
+from trueward.agents.crowd.revisions import Answer, Revisions
 from trueward.agents.crowd.settings import LEAST_SHARE, ProjectSettings
 from trueward.agents.reports import Outcome, Report, Task
-from trueward.models.crowd.arrays import UNKNOWN, VOID, Indices
+from trueward.models.crowd.arrays import UNKNOWN, VOID, Floats, Indices
 from trueward.models.crowd.consensus import Consensus
 from trueward.models.crowd.rebuilding import rebuilt
 from trueward.streams.events import read_yes_or_no
@@ -32,6 +34,7 @@ class Project:
         self.consensus = Consensus(of_forecasts=False)
         self.leases: dict[str, dict[str, float]] = {}
         """When each ends, by task and worker."""
+        self.revisions = Revisions({})
         self.owed: dict[str, Owed] = {}
         """For retired reports, by worker."""
         self.paid_by_rule: str | None = None
@@ -67,9 +70,9 @@ class Project:
     def is_overturned(self) -> bool:
         return bool(self.consensus.arrays.whole[0]["overturned"])
 
-    def closed(self, task: str) -> float:
-        number = self.tasks.numbers.get(task)
-        return 0.0 if number is None else float(self.consensus.arrays.tasks["closed"][number])
+    def answer_of(self, value: float) -> str | float:
+        """The label or probability that a stored value stands for."""
+        return self.classes.names[int(value)] if self.kind == "labels" else float(value)
 
     def configure(self, settings: ProjectSettings) -> None:
         self.settings = settings
@@ -80,38 +83,56 @@ class Project:
         sizes = len(self.tasks), len(self.workers), reports, len(self.classes), len(self.columns)
         self.consensus.make_room(*sizes)
 
-    def add_reports(self, reports: Sequence[Report], now: float) -> Indices:
+    def add_reports(
+        self, reports: Sequence[Report], received: Sequence[float], now: float
+    ) -> Indices:
         if self.kind is None:
             self.kind = "forecasts" if reports[0].label is None else "labels"
             if self.kind == "forecasts":
                 self.refit()
         workers = self.workers.add([report.worker for report in reports])
         if self.kind == "labels":
-            values = self._class_numbers([report.label or "" for report in reports]).astype(float)
+            values = self._values([report.label for report in reports])
         else:
-            values = np.array([report.probability for report in reports], float)
-        tasks = self._touch(reports, now, len(reports))
-        self.consensus.insert(tasks, workers, values, np.array([r.time for r in reports], float))
+            values = self._values([report.probability for report in reports])
+        tasks, times = self._touch(reports, now, len(reports)), np.array([r.time for r in reports])
+        arrivals = answers.arrivals_of(self, tasks, times, received, now)
+        met = self.consensus.insert(tasks, workers, values, times, arrivals)
+        revised = np.flatnonzero(met[0] > -np.inf)
+        for i, (time, arrived, value) in zip(
+            revised.tolist(), met.T[revised].tolist(), strict=True
+        ):
+            report, standing = reports[i], Answer(time, arrived, self.answer_of(value))
+            new = Answer(report.time, float(arrivals[i]), report.answer)
+            self.revisions.add(report.task, report.worker, standing, new)
+        revised = revised[self.consensus.arrays.tasks["outcome"][tasks[revised]] != UNKNOWN]
+        self._restore([(reports[i].task, reports[i].worker) for i in revised.tolist()])
+        if now:  # A replay forgets nothing.
+            self.revisions.keep_within(self.settings.max_reports)
         self._describe([r for r in reports if r.topic or r.group or r.features])
         if self.leases:
             for report in reports:
                 self.leases.get(report.task, {}).pop(report.worker, None)
         return tasks
 
-    def add_outcomes(self, outcomes: Sequence[Outcome], now: float) -> Indices:
+    def add_outcomes(
+        self, outcomes: Sequence[Outcome], received: Sequence[float], now: float
+    ) -> Indices:
         labels = [
             _spelled_as_one_of(self.classes.names, o.label) for o in outcomes if o.label is not None
         ]
         classes = iter(self._class_numbers(labels).tolist())
         tasks = self._touch(outcomes, now)
-        for number, outcome in zip(tasks.tolist(), outcomes, strict=True):
+        arrivals = received or [now or math.inf] * len(outcomes)
+        for number, outcome, arrived in zip(tasks.tolist(), outcomes, arrivals, strict=True):
             task = self.consensus.arrays.tasks[number]
+            task["resolved"] = min(task["resolved"], arrived) if task["outcome"] else arrived
             task["outcome"] = VOID if outcome.label is None else next(classes) + 1
             if not math.isnan(outcome.time):
                 task["closed"] = outcome.time
-            elif task["reports"] and not task["closed"]:
-                task["closed"] = now  # One that comes before any report is a gold answer.
             task["unseen"] += 1 + task["reports"]
+        revised = self.revisions.by_task
+        self._restore([(o.task, worker) for o in outcomes for worker in revised.get(o.task, ())])
         return tasks
 
     def add_tasks(self, tasks: Sequence[Task], now: float) -> Indices:
@@ -149,12 +170,28 @@ class Project:
         )
         self.tasks, self.workers = Names(self.tasks.of(tasks)), Names(self.workers.of(workers))
         self.classes, self.fitted_reports, self.passes_left = classes, self.reports, 0
+        if without_tasks is not None or without_worker >= 0:
+            self.revisions = self.revisions.among(self.tasks.numbers, self.workers.numbers)
         links = self.consensus.view.tasks["topic"]
         topics = np.unique(links[links > 0])
         links[links > 0] = np.searchsorted(topics, links[links > 0]) + 1
         self.topics = Names(self.topics.of(topics - 1))
         self._describe_classes()
         self.consensus.fit()
+
+    def _restore(self, pairs: Sequence[tuple[str, str]]) -> None:
+        """For each task and worker with several answers, put the one that counts in the model."""
+        if pairs:
+            counting = (answers.counting(self, *pair) for pair in pairs)
+            times, arrivals, said = zip(*counting, strict=True)
+            tasks, workers = zip(*pairs, strict=True)
+            values, numbers = self._values(said), (self.tasks.add(tasks), self.workers.add(workers))
+            self.make_room(len(pairs))
+            self.consensus.restore(*numbers, values, np.array(times), np.array(arrivals))
+
+    def _values(self, said: Sequence[Any]) -> Floats:
+        """Labels or probabilities, as the model holds them."""
+        return np.array(self._class_numbers(said) if self.kind == "labels" else said, float)
 
     def _touch(
         self, events: Sequence[Report | Outcome | Task], now: float, reports: int = 0

@@ -153,21 +153,25 @@ def rule_of(project: Project) -> Rule:
 
 
 def score_reports(project: Project) -> scores.Scores:
-    view = project.consensus.view
-    votes = Votes.of(view)
+    votes, timely = _timely_votes(project)
     found = scores.score(votes, _folds(project), rule_of(project), _setting(project))
-    if project.kind == "forecasts":
-        closed = view.tasks["closed"][votes.task]
-        found.of_reports[(closed > 0) & (closed < view.reports["time"])] = np.nan
-    return found
+    of_reports = np.full(project.reports, np.nan)
+    of_reports[timely] = found.of_reports
+    return found._replace(of_reports=of_reports)
 
 
 def prior_contradicts_majority(project: Project) -> bool:
     """Whether it does, and neither outcomes nor the operator have said which is right."""
     if project.consensus.prior is None:
         return False
-    everyone = Peers.of(Votes.of(project.consensus.view))
+    everyone = Peers.of(_timely_votes(project)[0])
     return naming_status(everyone, _setting(project)) == "prior-contradicts-majority"
+
+
+def _timely_votes(project: Project) -> tuple[Votes, Indices]:
+    view = project.consensus.view
+    votes, timely = Votes.of(view), ~project.consensus.are_late(view.reports)
+    return votes if timely.all() else votes[timely], timely
 
 
 def _setting(project: Project) -> Setting:

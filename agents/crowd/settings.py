@@ -18,6 +18,7 @@ class ProjectSettings(BaseModel):
     prior: float | dict[str, float] | None = None
     trust_majority: bool = False
     trust_prior: bool = False
+    trust_times: bool = False
     rule: (
         Literal[
             "brier",

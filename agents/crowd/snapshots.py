@@ -9,6 +9,7 @@ from msgspec import msgpack
 
 from trueward.agents.crowd.names import Names
 from trueward.agents.crowd.project import Kind, Owed, Project
+from trueward.agents.crowd.revisions import ByTask, Revisions
 from trueward.agents.crowd.settings import ProjectSettings
 from trueward.agents.crowd.steps import PASSES
 from trueward.models.crowd import arrays
@@ -28,6 +29,8 @@ class _Snapshot(msgspec.Struct):
     paid_by_rule: str | None
     fitted_reports: int
     passes_left: int
+    revisions: ByTask | None = None
+    """None in a snapshot from before arrivals were kept."""
 
 
 def compressed(value: object) -> bytes:
@@ -50,6 +53,7 @@ def pack(project: Project) -> bytes:
         project.paid_by_rule,
         project.fitted_reports,
         project.passes_left,
+        project.revisions.by_task,
     )
     return compressed(snapshot)
 
@@ -69,14 +73,32 @@ def unpack(stored: bytes) -> Project:
         setattr(project, name, getattr(snapshot, name))
     for name, names in snapshot.names.items():
         setattr(project, name, Names(names))
-    loaded = (
-        np.frombuffer(content, like.dtype).reshape(shape)
-        for (shape, content), like in zip(snapshot.arrays, arrays.empty(), strict=True)
-    )
-    project.consensus = Consensus(
-        of_forecasts=project.kind == "forecasts", stored=arrays.Arrays(*loaded)
-    )
+    project.revisions = Revisions(snapshot.revisions or {})
+    dtypes = [like.dtype for like in arrays.empty()]
+    if snapshot.revisions is None:
+        dtypes[1:3] = np.dtype(arrays.REPORT.descr[:-1]), np.dtype(arrays.TASK.descr[:-2])
+    both = zip(snapshot.arrays, dtypes, strict=True)
+    loaded = arrays.Arrays(*(np.frombuffer(data, t).reshape(shape) for (shape, data), t in both))
+    if snapshot.revisions is None:
+        loaded = _with_arrivals(loaded)
+    project.consensus = Consensus(of_forecasts=project.kind == "forecasts", stored=loaded)
     project.configure(project.settings)
     if "trust_prior" not in snapshot.settings and project.is_overturned:
         project.passes_left = PASSES  # It may have been turned around by its prior alone.
     return project
+
+
+def _with_arrivals(old: arrays.Arrays) -> arrays.Arrays:
+    """Times were believed, so each is taken as its arrival, up to its task's last event."""
+    reports, tasks = (
+        np.zeros(len(old.reports), arrays.REPORT),
+        np.zeros(len(old.tasks), arrays.TASK),
+    )
+    for new, stored in ((reports, old.reports), (tasks, old.tasks)):
+        new[list(stored.dtype.names or ())] = stored
+    reports["arrived"] = np.minimum(reports["time"], tasks["active"][reports["task"]])
+    tasks["opened"] = np.inf
+    np.minimum.at(tasks["opened"], reports["task"], reports["arrived"])
+    # An outcome with no time of its own preceded every report.
+    tasks["resolved"] = np.where(tasks["closed"], tasks["active"], -np.inf)
+    return old._replace(reports=reports, tasks=tasks)

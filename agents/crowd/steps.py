@@ -29,17 +29,22 @@ class Step(msgspec.Struct, array_like=True, tag=True):
 
 class Add(Step):
     now: float
+    """0 where there is no clock, as in a replay."""
     reports: list[Report] = []
     outcomes: list[Outcome] = []
     tasks: list[Task] = []
+    received: list[float] = []
+    """When each event arrived. Without it, the reports' own times are believed."""
 
     def insert(self, project: Project) -> Indices:
         """The events are of one kind."""
         if self.outcomes:
-            return project.add_outcomes(self.outcomes, self.now)
+            return project.add_outcomes(self.outcomes, self.received, self.now)
         if self.tasks:
             return project.add_tasks(self.tasks, self.now)
-        return project.add_reports(self.reports, self.now) if self.reports else _NOTHING
+        return (
+            project.add_reports(self.reports, self.received, self.now) if self.reports else _NOTHING
+        )
 
     def apply(self, project: Project) -> Indices:
         touched = self.insert(project)

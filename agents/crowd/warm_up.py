@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from trueward.agents.crowd.admission import Admission
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.settings import ProjectSettings
 from trueward.agents.crowd.steps import Add
-from trueward.agents.reports import Report
+from trueward.agents.reports import Outcome, Report
 
 
 def warm_up() -> None:
@@ -13,3 +14,6 @@ def warm_up() -> None:
         project = Project(ProjectSettings())
         Add(0.0, [report]).apply(project)
         project.consensus.rename_truth(np.arange(2))
+        Add(0.0, outcomes=[Outcome("t", None, 1.0)]).insert(project)
+        Admission(project).refusals([report], [2.0], 2.0)
+        project.consensus.late_on(np.arange(1))

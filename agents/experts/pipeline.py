@@ -29,7 +29,9 @@ class Combining:
         }
         self._loaded: dict[str, Project] = {}
 
-    def forecast(self, project: str, reports: Sequence[Report], state: State) -> list[float]:
+    def forecast(
+        self, project: str, reports: Sequence[Report], state: State, arrivals: Sequence[float] = ()
+    ) -> list[float]:
         """The combined forecast of its task after each report."""
         if not reports:
             return []
@@ -39,6 +41,7 @@ class Combining:
             [report.worker for report in reports],
             np.array([report.probability for report in reports], np.float64),
             np.array([report.time for report in reports], np.float64),
+            arrivals,
         )
         forecasts: list[float] = played.tolist()
         latest = {report.task: p for report, p in zip(reports, forecasts, strict=True)}
@@ -47,14 +50,23 @@ class Combining:
         state.outbox.extend(FORECASTS, keys, encode_each(rows))
         return forecasts
 
-    def resolve(self, project: str, outcomes: Sequence[Outcome], state: State) -> None:
+    def resolve(
+        self,
+        project: str,
+        outcomes: Sequence[Outcome],
+        state: State,
+        corrections: Sequence[Report] = (),
+    ) -> None:
+        """`corrections` first replace forecasts that came too late, or with None withdraw them."""
         if outcomes:
+            steps: list[Report | Outcome] = [*corrections, *outcomes]
+            values = [*(r.probability for r in corrections), *(o.yes_or_no() for o in outcomes)]
             self.project(project).play(
                 state,
-                [outcome.task.encode() for outcome in outcomes],
-                [None] * len(outcomes),
-                np.array([outcome.yes_or_no() for outcome in outcomes], np.float64),
-                np.array([outcome.time for outcome in outcomes], np.float64),
+                [step.task.encode() for step in steps],
+                [*(report.worker for report in corrections), *[None] * len(outcomes)],
+                np.array(values, np.float64),
+                np.array([step.time for step in steps], np.float64),
             )
 
     def erase(self, project: str, expert: str, state: State) -> None:

@@ -69,10 +69,11 @@ class Project:
         experts: Sequence[str | None],
         values: Floats,
         times: Floats,
+        arrivals: Sequence[float] = (),
     ) -> Floats:
         """Take steps in order, and return each one's forecast. One with no expert is an outcome."""
         rows = self.roster.enrol(experts, self.summary)
-        forecasts = self._play(state, tasks, rows, values, times)
+        forecasts = self._play(state, tasks, rows, values, times, arrivals)
         evicted = self.roster.surplus(self._settings.max_experts)
         self.erase(state, evicted)
         state.count(_EVICTED, len(evicted))
@@ -95,14 +96,24 @@ class Project:
         self._save(state)
 
     def _play(
-        self, state: State, tasks: Sequence[bytes], rows: Positions, values: Floats, times: Floats
+        self,
+        state: State,
+        tasks: Sequence[bytes],
+        rows: Positions,
+        values: Floats,
+        times: Floats,
+        arrivals: Sequence[float] = (),
     ) -> Floats:
         place_of = {task: k for k, task in enumerate(dict.fromkeys(tasks))}
         touched = list(place_of)
         places = np.fromiter(map(place_of.__getitem__, tasks), np.int64, len(tasks))
         experts, summary = self.roster.records, self.summary
         workspace = boards.Workspace(state, self.tables, experts, touched, places, rows)
-        board, steps = workspace.board, Steps(places, workspace.step_entries, values, times)
+        arrived = np.array(arrivals, float) if arrivals else np.full(len(tasks), np.inf)
+        board, steps = (
+            workspace.board,
+            Steps(places, workspace.step_entries, values, times, arrived),
+        )
         rounds, size = board.rounds, len(board.entries)
         results = Results(np.empty(len(tasks)), np.full(size, -1), np.empty(size))
         before, lessons = rounds[:, STATUS].astype(np.int64), self._totals[LESSONS]

@@ -48,12 +48,13 @@ def credits_on(project: Project, tasks: Iterable[str]) -> Iterator[tuple[tuple[s
                 places.append(link - 1)
                 link = arrays.reports["next"][link - 1]
             reports = arrays.reports[places]
+            reports = reports[~project.consensus.are_late(reports)]
             pairs = ((task, worker) for worker in project.workers.of(reports["worker"]))
             yield from zip(pairs, _credits(project, reports).tolist(), strict=True)
 
 
 def _credits(project: Project, reports: Any) -> Floats:
-    """1 for a right label, or 1 less the Brier score. NaN where there is no outcome."""
+    """1 for a right label, or 1 less the Brier score. NaN unless an outcome followed it."""
     outcomes = project.consensus.arrays.tasks["outcome"][reports["task"]]
     if project.kind == "forecasts":
         credits = 1 - (reports["value"] - (outcomes - 1)) ** 2
@@ -62,4 +63,5 @@ def _credits(project: Project, reports: Any) -> Floats:
         meanings = map(read_yes_or_no, project.classes.names)
         same = np.array([*(n + 2 if m is None else m for n, m in enumerate(meanings)), -1])
         credits = same[reports["value"].astype(np.intp)] == same[(outcomes - 1).clip(-1)]
-    return np.where(outcomes > UNKNOWN, credits, np.nan).clip(0, 1)
+    counts = (outcomes > UNKNOWN) & ~project.consensus.are_late(reports)
+    return np.where(counts, credits, np.nan).clip(0, 1)

@@ -28,6 +28,7 @@ REPORT = np.dtype(
         ("logit", "f4"),
         ("merit", "f4"),
         ("paid", "f8"),  # NaN until its pay period closes
+        ("arrived", "f8"),
     ]
 )
 TASK = np.dtype(
@@ -47,8 +48,10 @@ TASK = np.dtype(
         ("shown_confidence", "f8"),
         ("confidence", "f8"),
         ("pooled", "f8"),
-        ("closed", "f8"),  # when a forecast question was resolved, or 0
+        ("closed", "f8"),  # its outcome's own time, or 0
         ("active", "f8"),  # when it last had an event
+        ("opened", "f8"),  # when a report first arrived
+        ("resolved", "f8"),  # when an outcome first arrived
     ]
 )
 WORKER = np.dtype([("reports", "i8"), ("count", "f8"), ("credit", "f8"), ("weight", "f8")])
@@ -166,10 +169,41 @@ def place(a: Arrays, index: NDArray[np.int32], task: int, worker: int) -> int:
         report = a.reports[link - 1]
         report["task"], report["worker"], report["next"] = task, worker, a.tasks[task]["first"]
         report["time"], report["paid"] = -np.inf, np.nan
+        if not a.tasks[task]["reports"]:
+            a.tasks[task]["opened"] = np.inf
         a.tasks[task]["first"] = link
         a.tasks[task]["reports"] += 1
         a.workers[worker]["reports"] += 1
     return int(index[slot] - 1)
+
+
+@kernel
+def find(a: Arrays, index: NDArray[np.int32], tasks: Indices, workers: Indices) -> None:
+    """Replace each worker by the position of their report on the task, or by -1."""
+    for i in range(len(tasks)):
+        if workers[i] >= 0:
+            workers[i] = index[_slot(a.reports, index, tasks[i], workers[i])] - 1
+
+
+@helper
+def supersede(a: Arrays, report: Any, answers: Floats, i: int) -> bool:
+    """Whether an answer replaces a report's, whose time and arrival it then sets.
+
+    `answers[:, i]` is its time, arrival and value. It is exchanged for the report's own, with a
+    time of minus infinity if there was none, or if this only repeats it.
+    """
+    time, arrived, value = answers[0, i], answers[1, i], answers[2, i]
+    task = a.tasks[report["task"]]
+    task["opened"] = min(task["opened"], arrived)
+    if time == report["time"] and value == report["value"]:
+        answers[0, i] = -np.inf
+        return False
+    answers[0, i], answers[1, i], answers[2, i] = report["time"], report["arrived"], report["value"]
+    if time < report["time"] <= report["arrived"]:  # A time that was in the future pins nothing.
+        return False
+    report["time"], report["arrived"] = time, arrived
+    task["unseen"] += 1
+    return True
 
 
 @kernel

@@ -1,9 +1,10 @@
 """A project's tasks and workers, by number, with the consensus kept up to date."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from trueward.models.crowd import arrays, forecasts, labels
-from trueward.models.crowd.arrays import UNKNOWN, VOID, Arrays, Floats, Indices
+from trueward.models.crowd import arrays, deadlines, forecasts, labels
+from trueward.models.crowd.arrays import UNKNOWN, VOID, Arrays, Floats, Indices, Records
 from trueward.models.crowd.mirror import Evidence, Facts, Naming, common_classes, rarity
 from trueward.models.crowd.sampling import sample_of
 
@@ -48,11 +49,41 @@ class Consensus:
             self._index = np.zeros(1 << slots.bit_length(), np.int32)
             arrays.fill_index(self.view.reports, self._index)
 
-    def insert(self, tasks: Indices, workers: Indices, values: Floats, times: Floats) -> None:
-        """A report replaces its worker's earlier one, unless it has an earlier time."""
-        self._kernels.insert(
-            self.arrays, self._index, tasks, workers, values, times, self._scratch()
-        )
+    def insert(
+        self, tasks: Indices, workers: Indices, values: Floats, times: Floats, arrivals: Floats
+    ) -> Floats:
+        """A report replaces its worker's earlier one, unless it has an earlier time.
+
+        Returns the time, arrival and value of the one that each met; see `arrays.supersede`.
+        """
+        answers = np.array([times, arrivals, values], float)
+        self._kernels.insert(self.arrays, self._index, tasks, workers, answers, self._scratch())
+        return answers
+
+    def restore(
+        self, tasks: Indices, workers: Indices, values: Floats, times: Floats, arrivals: Floats
+    ) -> None:
+        """Replace existing reports, whatever their times."""
+        self.arrays.reports["time"][self.find(tasks, workers)] = -np.inf
+        self.insert(tasks, workers, values, times, arrivals)
+
+    def find(self, tasks: Indices, workers: Indices) -> Indices:
+        """The position of each worker's report on each task, or -1."""
+        arrays.find(self.arrays, self._index, tasks, positions := workers.copy())
+        return positions
+
+    def are_late(self, reports: Records) -> NDArray[np.bool_]:
+        """Whether each of these stored reports is a forecast that followed its outcome."""
+        if not self.of_forecasts:
+            return np.zeros(len(reports), bool)
+        answers = reports["task"], reports["time"], reports["arrived"]
+        return deadlines.are_late(self.arrays.tasks, *answers, first_forecasts=True)
+
+    def late_on(self, tasks: Indices) -> Records:
+        """The forecasts on these tasks, which must differ, that followed their outcomes."""
+        found = np.empty(self.arrays.tasks["reports"][tasks].sum(), np.intp)
+        count = deadlines.find_late_forecasts(self.arrays, tasks, found)
+        return self.arrays.reports[found[:count]]
 
     def refresh(self, tasks: Indices, *, learn: bool = True, decide: bool = True) -> None:
         prior = np.ones(self.width) if self.prior is None else 1 + _PRIOR_IN_TASKS * self.prior

@@ -19,7 +19,9 @@ from trueward.models.crowd.arrays import (
     Indices,
     conclude,
     place,
+    supersede,
 )
+from trueward.models.crowd.deadlines import is_late_forecast
 
 NO_MERIT_IN_A_WORKER = 20.0  # A prior, in forecasts.
 
@@ -40,17 +42,14 @@ def insert(
     index: NDArray[np.int32],
     tasks: Indices,
     workers: Indices,
-    values: Floats,
-    times: Floats,
+    answers: Floats,
     _: Floats,
 ) -> None:
     for i in range(len(tasks)):
-        report = a.reports[place(a, index, tasks[i], workers[i])]
-        if times[i] >= report["time"]:
-            chance = min(max(values[i], _LEAST_CHANCE), 1 - _LEAST_CHANCE)
-            report["value"], report["time"] = values[i], times[i]
-            report["logit"] = math.log(chance / (1 - chance))
-            a.tasks[tasks[i]]["unseen"] += 1
+        report, value = a.reports[place(a, index, tasks[i], workers[i])], answers[2, i]
+        if supersede(a, report, answers, i):
+            chance = min(max(value, _LEAST_CHANCE), 1 - _LEAST_CHANCE)
+            report["value"], report["logit"] = value, math.log(chance / (1 - chance))
 
 
 @helper
@@ -62,7 +61,8 @@ def _pool(a: Arrays, t: int) -> tuple[float, float]:
         worker = a.workers[report["worker"]]
         merit = worker["credit"] / (worker["count"] + NO_MERIT_IN_A_WORKER)
         worker["weight"] = math.exp(_WEIGHT_PER_MERIT * merit)
-        total, weights = total + worker["weight"] * report["logit"], weights + worker["weight"]
+        if not is_late_forecast(a, report):
+            total, weights = total + worker["weight"] * report["logit"], weights + worker["weight"]
         link = report["next"]
     return total, weights
 
@@ -77,7 +77,7 @@ def _judge(a: Arrays, t: int, total: float, weights: float) -> None:
         worker = a.workers[report["worker"]]
         worker["credit"] -= report["merit"]
         worker["count"] -= report["row"]
-        too_late = 0 < task["closed"] < report["time"]
+        too_late = is_late_forecast(a, report)
         report["row"] = task["reports"] > 1 and task["outcome"] != VOID and not too_late
         report["merit"], link = 0, report["next"]
         if report["row"]:

@@ -20,6 +20,7 @@ from trueward.models.crowd.arrays import (
     Indices,
     conclude,
     place,
+    supersede,
 )
 
 SCRATCH_ROWS = 4
@@ -76,14 +77,13 @@ def insert(
     index: NDArray[np.int32],
     tasks: Indices,
     workers: Indices,
-    values: Floats,
-    times: Floats,
+    answers: Floats,
     scratch: Floats,
 ) -> None:
     truth = scratch[0]
     for i in range(len(tasks)):
-        report, label = a.reports[place(a, index, tasks[i], workers[i])], int(values[i])
-        if times[i] < report["time"]:
+        report, label = a.reports[place(a, index, tasks[i], workers[i])], int(answers[2, i])
+        if not supersede(a, report, answers, i):
             continue
         truth.fill(0)
         _add_counted_truth(a, tasks[i], 1.0, truth)
@@ -92,9 +92,8 @@ def insert(
         if not a.rows[workers[i], label]:
             a.whole[0]["rows"] += 1
             a.rows[workers[i], label] = a.whole[0]["rows"]
-        report["row"], report["value"], report["time"] = a.rows[workers[i], label], label, times[i]
+        report["row"], report["value"] = a.rows[workers[i], label], label
         _count(a, report, truth, 1.0)
-        a.tasks[tasks[i]]["unseen"] += 1
 
 
 @helper

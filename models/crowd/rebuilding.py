@@ -5,7 +5,16 @@ import numpy as np
 from trueward.models.crowd.arrays import UNKNOWN, Indices
 from trueward.models.crowd.consensus import Consensus
 
-_FACTS = ["topic", "group", "closed", "active", "shown_state", "shown_confidence"]
+_FACTS = [
+    "topic",
+    "group",
+    "closed",
+    "active",
+    "opened",
+    "resolved",
+    "shown_state",
+    "shown_confidence",
+]
 
 
 def rebuilt(
@@ -25,7 +34,8 @@ def rebuilt(
         values = classes[values.astype(np.intp)].astype(float)
     width = int(classes.max(initial=0)) + 1
     new.make_room(len(tasks), len(workers), len(kept), width, view.features.shape[1])
-    new.insert(task[kept], worker[kept], values, view.reports["time"][kept])
+    times, arrivals = view.reports["time"][kept], view.reports["arrived"][kept]
+    new.insert(task[kept], worker[kept], values, times, arrivals)
 
     into, before = new.view, view.tasks[tasks]
     for name in ("paid", "watched"):

@@ -40,7 +40,7 @@ def reputations(consensus: Consensus) -> Reputations:
     votes, outcomes = Votes.of(view), view.tasks["outcome"]
     reports = view.workers["reports"].copy()
     is_checkable = (view.tasks["reports"] > (outcomes == UNKNOWN)) & (outcomes != VOID)
-    votes = votes[np.flatnonzero(is_checkable[votes.task])]
+    votes = votes[np.flatnonzero(is_checkable[votes.task] & ~consensus.are_late(view.reports))]
     truth = with_outcomes(view.belief.copy(), outcomes)
     if votes.width == 2:
         votes = replace(votes, value=(np.sign(votes.value - 0.5) + 1) / 2)

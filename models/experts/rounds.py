@@ -43,8 +43,9 @@ OUTCOME, RELEASE = -1, -2
 class Steps(NamedTuple):
     rounds: Positions
     entries: Positions  # or OUTCOME, or RELEASE
-    values: Floats  # a probability, or a label with NaN for void
+    values: Floats  # a probability or a label; NaN withdraws the one, and voids the other
     times: Floats
+    arrivals: Floats
 
 
 class Board(NamedTuple):
@@ -71,6 +72,11 @@ def _report(
 ) -> None:
     round_, at = board.rounds[steps.rounds[i]], steps.entries[i]
     entry, probability, time = board.entries[at], steps.values[i], steps.times[i]
+    arrived = steps.arrivals[i]
+    if math.isnan(probability):
+        if round_[STATUS] != CLOSED and not math.isnan(entry[PROBABILITY]):
+            entry[PROBABILITY] = round_[FORECAST] = math.nan  # The outcome's step will recount.
+        return
     if round_[STATUS] == NEW:
         round_[STATUS], round_[MOVED_BY] = OPEN, i
     if round_[STATUS] == CLOSED and round_[REPORTS]:
@@ -83,16 +89,30 @@ def _report(
     if math.isnan(earlier):
         totals[EXPERTS] = max(totals[EXPERTS], entry[SERIAL])
         entry[_LOG_WEIGHT] = weigh(rules, totals, experts, board.expert_rows[at])
-    elif time < entry[_TIME]:
+    elif time < entry[_TIME] <= arrived:
         return
-    entry[PROBABILITY], entry[_TIME] = probability, time
+    # A time in the future must not hold off corrections.
+    entry[PROBABILITY], entry[_TIME] = probability, time if time <= arrived else -math.inf
     if probability != earlier:
         add(round_, entry[_LOG_WEIGHT], probability, 1.0)
         if not math.isnan(earlier):
             add(round_, entry[_LOG_WEIGHT], earlier, -1.0)
         combine(rules, totals, round_)
-        if round_[STATUS] == HELD and time > round_[_OUTCOME_TIME]:
+        if round_[STATUS] == HELD and min(time, arrived) > round_[_OUTCOME_TIME]:
             round_[_UNFAIR] = 1.0  # Its expert may have known the answer.
+
+
+@helper
+def _recount(rules: Rules, totals: Floats, board: Board, k: int) -> None:
+    """Sum a round afresh, since subtracting a heavy expert would leave only rounding errors."""
+    round_ = board.rounds[k]
+    for column in range(SUMS_SIZE):
+        round_[column] = 0
+    for at in range(board.starts[k], board.starts[k + 1]):
+        if not math.isnan(board.entries[at, PROBABILITY]):
+            add(round_, board.entries[at, _LOG_WEIGHT], board.entries[at, PROBABILITY], 1.0)
+    if round_[REPORTS]:
+        combine(rules, totals, round_)
 
 
 @helper
@@ -130,6 +150,8 @@ def play(
         k, kind = steps.rounds[i], steps.entries[i]
         round_ = board.rounds[k]
         label = round_[LABEL] if kind == RELEASE else steps.values[i]
+        if kind < 0 and math.isnan(round_[FORECAST]):
+            _recount(rules, totals, board, k)
         if kind >= 0:
             _report(rules, totals, experts, board, steps, i)
         elif round_[STATUS] == NEW or (round_[STATUS] == HELD and kind == OUTCOME):

@@ -71,6 +71,14 @@ def test_a_later_report_replaces_an_earlier_one_and_repeats_change_nothing():
     assert service.standings()["bound"] > 0
 
 
+def test_a_stored_time_in_the_future_holds_off_no_correction():
+    service = Service(blend=False)
+    service.report("t", 3e10, ann=0.8)
+    state, correction = State(service.store, service.store.shards, 9.0), Report("t", "ann", 5.0)
+    correction.probability = 0.2
+    assert service.combining.forecast("p", [correction], state, [9.0]) == pytest.approx([0.2])
+
+
 @pytest.mark.parametrize("labels", [(0, 1), (None, 1), (1, None, 0, 1), (1, None)])
 def test_a_corrected_outcome_leaves_what_the_last_alone_would(labels):
     corrected, direct = Service(), Service()

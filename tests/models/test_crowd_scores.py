@@ -37,7 +37,7 @@ def setting(votes, prior=None, outcomes=0, features=None, trust=False):
     consensus = Consensus(of_forecasts=bool((votes.value % 1).any()))
     features = np.zeros((votes.tasks, 0)) if features is None else features
     consensus.make_room(votes.tasks, votes.workers, len(votes), votes.width, features.shape[1])
-    consensus.insert(votes.task, votes.worker, votes.value, np.zeros(len(votes)))
+    consensus.insert(votes.task, votes.worker, votes.value, *np.zeros((2, len(votes))))
     consensus.view.tasks["outcome"], consensus.view.features[:] = outcomes, features
     consensus.prior, consensus.trust_prior = prior and np.array(prior), True
     consensus.fit()
