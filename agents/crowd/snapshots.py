@@ -74,7 +74,7 @@ def unpack(stored: bytes) -> Project:
     for name, names in snapshot.names.items():
         setattr(project, name, Names(names))
     project.revisions = Revisions(snapshot.revisions or {})
-    dtypes = [like.dtype for like in arrays.empty()]
+    dtypes: list[np.dtype[Any]] = [like.dtype for like in arrays.empty()]
     if snapshot.revisions is None:
         dtypes[1:3] = np.dtype(arrays.REPORT.descr[:-1]), np.dtype(arrays.TASK.descr[:-2])
     both = zip(snapshot.arrays, dtypes, strict=True)
