@@ -28,7 +28,7 @@ class ForecastReplay:
     def __init__(self, settings: ExpertsSettings, outcomes: Outcomes) -> None:
         self.store = MemoryStore()
         self._late_reports = self.tasks = 0
-        self._in_time_order = self._times_overlap = True
+        self._times_overlap = True
         self._project = Combining(settings, self.store, self.store.shards).project(PROJECT)
         self._outcomes = outcomes
 
@@ -51,8 +51,6 @@ class ForecastReplay:
             yield "every outcome is dated after the last report; check the times in both files"
         if self._late_reports:
             yield f"{self._late_reports:,} reports came after their outcome, and taught nothing"
-        if not self._in_time_order:
-            yield "reports are out of time order, so outcomes had to wait; sort them to learn more"
         if abandoned := standings["abandoned_tasks"]:
             yield f"{abandoned:,} open tasks lost reports; raise experts.max_tasks and max_reports"
 
@@ -63,7 +61,6 @@ class ForecastReplay:
         for chunk in chunks:
             clocks = np.fmax.accumulate(np.r_[clock, chunk.times])[1:]
             times, clock = np.where(np.isnan(chunk.times), clocks, chunk.times), clocks[-1]
-            self._in_time_order &= bool((times == clocks).all())
             tasks = digests(chunk.tasks)
             parts.append(_highest(tasks, self._ranks(tasks, times, rows)))
             if sum(len(part[0]) for part in parts) > 2 * len(parts[0][0]):
@@ -81,7 +78,6 @@ class ForecastReplay:
         timed = ~np.isnan(times) & (_look_up(self._tasks, self._last_ranks, tasks, 0) >= _TIMELY)
         order = np.flatnonzero(timed)[np.argsort(times[timed], kind="stable")]
         self._waiting = self._outcomes.select(order)
-        self._in_time_order |= not len(order)
         self._times_overlap = not len(order) or bool(times[order[0]] < clock)
         return sizes, _least_from_each(np.r_[earliest, math.inf])[1:]
 

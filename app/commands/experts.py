@@ -1,6 +1,7 @@
 """Commands of the experts pipeline, and of alarms."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -84,37 +85,46 @@ def replay(
     worker: options.WorkerColumn = None,
     probability: options.ProbabilityColumn = None,
     label: options.LabelColumn = None,
-    time: options.TimeColumn = None,
+    time: options.TimeColumns = None,
+    time_zone: options.TimeZone = None,
     outcome_time: Annotated[
-        str | None, Option(metavar="COL", help="The column that holds an outcome's `time`.")
+        list[str] | None, Option(metavar="COL", help="As --time, for the outcomes.")
     ] = None,
     date_format: options.DateFormat = None,
     config: options.Config = None,
 ) -> None:
     """Combine each task's forecasts before its outcome is known, and report how well that went."""
-    from contextlib import closing
-
     from trueward import settings
     from trueward.agents.experts.inspection import describe_experts
-    from trueward.commands.reading import chunks_with_progress
+    from trueward.commands.reading import chunks_with_progress, with_options
     from trueward.forecast_files import ProjectReader, layout
     from trueward.forecast_replay import PROJECT, ForecastReplay
-    from trueward.streams.files import CsvWriter, read_chunks
+    from trueward.streams.files import Chunk, CsvWriter, read_chunks
+    from trueward.streams.files.ordering import in_time_order
+    from trueward.streams.files.writer import is_stream
 
     if out.resolve() in (file.resolve(), outcomes.resolve()):
         raise BadParameter("that would overwrite an input", param_hint="--out")
     flags = {"algorithm": algorithm, "horizon": horizon, "blend": blend}
     chosen = settings.load(config, experts={k: v for k, v in flags.items() if v is not None})
     reader = ProjectReader(project)
-    answers = layout(("task", "label"), date_format, task=task, label=label, time=outcome_time)
-    run = ForecastReplay(chosen.experts, reader.outcomes(outcomes, read_chunks(outcomes, answers)))
-    renames = {"task": task, "worker": worker, "probability": probability, "time": time}
+    answers = layout(("task", "label"), date_format, task=task, label=label)
+    answers = with_options(answers, outcome_time, time_zone)
+    known = reader.outcomes(outcomes, read_chunks(outcomes, answers))
+    renames = {"task": task, "worker": worker, "probability": probability}
     reports = layout(("task", "worker", "probability"), date_format, **renames)
-    with (
-        CsvWriter(out, ["task", "probability"]) as writer,
-        closing(chunks_with_progress(file, reports)) as chunks,
-    ):
-        writer.write(run.run(reader.forecasts(file, chunks)))
+    reports = with_options(reports, time, time_zone)
+    with CsvWriter(out, ["task", "probability"]) as writer:
+
+        def play(chunks: Iterator[Chunk], _: bool) -> ForecastReplay:
+            # It reads every report before it writes a row, so a new start loses nothing.
+            run = ForecastReplay(chosen.experts, known)
+            writer.write(run.run(reader.forecasts(file, chunks)))
+            return run
+
+        run = in_time_order(
+            lambda: chunks_with_progress(file, reports), play, can_restart=not is_stream(file)
+        )
         if not (standings := describe_experts(run.store, 1, PROJECT, 10)):
             raise OperatorError(f"{file}: there are no reports{' in that project' * bool(project)}")
     print(f"{run.tasks:,} tasks forecast")

@@ -40,9 +40,6 @@ ExactLabels = Annotated[
     bool, Option("--exact-labels", help="Take labels such as A and a for different classes.")
 ]
 IdColumn = Annotated[str | None, Option("--id", metavar="COL", help="The column that holds `id`.")]
-TimeColumn = Annotated[
-    str | None, Option("--time", metavar="COL", help="The column that holds `time`.")
-]
 TimeColumns = Annotated[
     list[str] | None,
     Option("--time", metavar="COL", help="The column of `time`. Repeat to join date, time, zone."),

@@ -36,10 +36,6 @@ def as_chunk(
     *,
     is_first: bool,
 ) -> Chunk:
-    if is_first and (len(layout.time_columns) > 1 or layout.time_zone):
-        raise FileError(
-            "times in JSON are taken as written: --time-zone and a second --time are for tables"
-        )
     if layout.sources or layout.skip:
         events = [_rewrite(e, f"{unit} {n}", layout) for n, e in zip(numbers, events, strict=True)]
     if is_first:

@@ -7,16 +7,16 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
-import msgspec
 import numpy as np
 from msgspec import msgpack
 from numpy.typing import NDArray
 
 from trueward.streams.errors import Refusal
-from trueward.streams.events import parse_json, read_time
+from trueward.streams.events import read_time
 from trueward.streams.files.chunks import MAX_ROWS, TARGET_BYTES, Chunk
+from trueward.streams.files.json_text import values
 from trueward.streams.files.layout import FileError
-from trueward.streams.tables import Column, read_times
+from trueward.streams.tables import Column, as_list, read_times
 
 T = TypeVar("T")
 
@@ -116,36 +116,19 @@ def _timed(chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, NDArray[Any], NDArr
     """Each chunk, the time at which each row belongs, and how far that is from the last row's."""
     last = -np.finfo(np.float64).max
     for chunk in chunks:
-        if chunk.columns is None:
-            times = np.array([_time_or_nan(_time_in(line)) for line in chunk.lines])
-        elif (column := chunk.columns.get("time")) is None:
-            times = np.full(chunk.size, np.nan)
-        else:
-            try:
-                times = read_times(column)
-                chunk = replace(chunk, columns=chunk.columns | {"time": times})  # to read them once
-            except Refusal:
-                times = np.array(list(map(_time_or_nan, list(column))))
+        gaps = np.full(chunk.size, np.nan)
+        column = values(chunk, "time") if chunk.columns is None else chunk.columns.get("time", gaps)
+        try:
+            times = read_times(column)
+            if chunk.columns and column is not gaps:  # so that they are read only once
+                chunk = replace(chunk, columns=chunk.columns | {"time": times})
+        except Refusal:
+            times = np.array(list(map(_time_or_nan, as_list(column))))
         times = np.r_[last, times]
         times = times[np.maximum.accumulate(np.arange(len(times)) * ~np.isnan(times))]
         steps = np.diff(times)
         yield chunk, times[1:], steps[steps < np.finfo(np.float64).max]
         last = times[-1]
-
-
-class _Timed(msgspec.Struct, gc=False):
-    time: Any = None
-
-
-_decode_timed = msgspec.json.Decoder(_Timed).decode
-
-
-def _time_in(line: bytes) -> object:
-    with suppress(ValueError, RecursionError):
-        return _decode_timed(line).time
-    with suppress(Refusal, AttributeError):
-        return parse_json(line).get("time")  # This also reads NaN, as Python writes it.
-    return None
 
 
 def _time_or_nan(value: object) -> float:

@@ -13,6 +13,7 @@ from trueward.streams.files import json_array, workbook
 from trueward.streams.files.chunks import Chunk
 from trueward.streams.files.delimited import read_delimited
 from trueward.streams.files.json_lines import read_json_lines
+from trueward.streams.files.json_text import JsonText
 from trueward.streams.files.label_words import with_meanings
 from trueward.streams.files.layout import FileError, Layout
 from trueward.streams.files.lines import Lines
@@ -25,7 +26,9 @@ def read_chunks(path: Path, layout: Layout) -> Iterator[Chunk]:
     """Stream the rows of CSV, TSV or JSON, plain or gzipped, or of Parquet or a workbook."""
     try:
         with path.open("rb") as file:
+            json_text = JsonText(layout)
             for chunk in _read(path, file, layout):
+                chunk = json_text.read(chunk) if chunk.lines else chunk
                 yield with_meanings(chunk, layout.label_words) if layout.label_words else chunk
     except FileError as error:
         raise FileError(f"{path}: {error}") from None

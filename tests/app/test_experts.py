@@ -116,6 +116,12 @@ def test_no_forecast_depends_on_an_outcome_that_is_dated_after_its_last_report(r
     assert latest[changed].min() > 1500
 
 
+def test_reports_in_any_order_give_the_same_forecasts(replay):
+    _, reports, outcomes = history(300)
+    reports["time"], outcomes["time"] = reports.index, 4 * outcomes.index + 30
+    assert replay(reports.sort_values("worker"), outcomes) == replay(reports, outcomes)
+
+
 @pytest.mark.parametrize(
     ("reports", "outcomes", "message"),
     [

@@ -223,6 +223,7 @@ def test_every_format_gives_the_same_mean(curator, tmp_path):
     frame.to_csv(tmp_path / "a.csv.gz", index=False)
     frame.to_csv(tmp_path / "b.csv", sep=";", decimal=",", encoding="utf-8-sig")
     frame.to_parquet(tmp_path / "c.parquet")
+    frame.to_excel(tmp_path / "c.xlsx")
     frame.to_json(tmp_path / "d.json", orient="records")
     lines = frame.to_json(orient="records", lines=True)
     (tmp_path / "e.jsonl.gz").write_bytes(gzip.compress(lines.encode()))

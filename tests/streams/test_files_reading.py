@@ -382,3 +382,19 @@ def test_label_words_take_their_given_meanings(events, as_json):
     words = {"chargeback": 1, "-1": 1, "pending": None}
     read = events("\n".join(lines if as_json else ["id,label", *lines]), label_words=words)
     assert [row["label"] for row in read] == [1, 1, None, 0, "other"]
+
+
+def test_times_and_amounts_that_json_has_as_text_are_read(events):
+    def read(rows, **options):
+        return events("\n".join(map(json.dumps, rows)), amount="x", **options)
+
+    rows = [{"time": "13.01.2024", "x": "USD 1.50"}, {"time": "14.01.2024", "x": "n/a"}, {"x": 2}]
+    assert read(rows) == [
+        {"time": "2024-01-13", "x": 1.5},
+        {"time": "2024-01-14", "x": None},
+        {"time": None, "x": 2},
+    ]
+    joined = read([{"d": "1/13/2024", "t": "10:00"}], time_columns=("d", "t"), time_zone="+01:00")
+    assert joined == [{"time": "2024-01-13T10:00:00+01:00"}]
+    one_bad = [{"time": 5, "x": 1.0}, {"time": "2024-01-13"}, {"time": "soon"}]
+    assert read(one_bad) == one_bad
