@@ -35,7 +35,7 @@ class Admission:
     ) -> dict[int, Refusal]:
         """The events are of one kind. Without times of arrival, none is refused for being late."""
         found = {}
-        if received and type(events[0]) is Report:
+        if received and self._project.has_had_outcomes and type(events[0]) is Report:
             found = dict.fromkeys(too_late(self._project, events, received, now), _LATE)
         for i, event in enumerate(events):
             if type(event) is Report and event.label in self._labels_seen and not event.group:

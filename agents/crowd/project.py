@@ -39,6 +39,7 @@ class Project:
         """For retired reports, by worker."""
         self.paid_by_rule: str | None = None
         self.overrides: dict[str, Any] = {}
+        self.has_had_outcomes = False
         self.fitted_reports = 0
         self.passes_left = 0
         self.configure(settings)
@@ -122,7 +123,7 @@ class Project:
             _spelled_as_one_of(self.classes.names, o.label) for o in outcomes if o.label is not None
         ]
         classes = iter(self._class_numbers(labels).tolist())
-        tasks = self._touch(outcomes, now)
+        tasks, self.has_had_outcomes = self._touch(outcomes, now), True
         arrivals = received or [now or math.inf] * len(outcomes)
         for number, outcome, arrived in zip(tasks.tolist(), outcomes, arrivals, strict=True):
             task = self.consensus.arrays.tasks[number]

@@ -82,6 +82,7 @@ def unpack(stored: bytes) -> Project:
     if snapshot.revisions is None:
         loaded = _with_arrivals(loaded)
     project.consensus = Consensus(of_forecasts=project.kind == "forecasts", stored=loaded)
+    project.has_had_outcomes = bool(loaded.tasks["outcome"].any())
     project.configure(project.settings)
     if "trust_prior" not in snapshot.settings and project.is_overturned:
         project.passes_left = PASSES  # It may have been turned around by its prior alone.
