@@ -15,11 +15,12 @@ from trueward.streams.metrics import counter, series
 from trueward.streams.state import MemoryStore, State, Store, Table
 
 ALARMS = "alarms"
-Family = Literal["model-loss", "feature-drift", "worker-quality", "expert-loss"]
+Family = Literal["model-loss", "model-fallback", "feature-drift", "worker-quality", "expert-loss"]
 
 # A change for the better restarts its stream in silence.
 _BAD_DIRECTIONS: dict[Family, tuple[str, ...]] = {
     "model-loss": ("rose",),
+    "model-fallback": (),
     "feature-drift": ("rose", "fell"),
     "worker-quality": ("fell",),
     "expert-loss": ("rose",),
@@ -27,6 +28,15 @@ _BAD_DIRECTIONS: dict[Family, tuple[str, ...]] = {
 _RAISED = series(counter("alarms_total", "Alarms raised", "family"), _BAD_DIRECTIONS)
 _UNWATCHED = counter("alarm_values_skipped_total", "Values of streams that there was no room for")
 
+_FIGURES = (
+    "direction",
+    "mean_before",
+    "mean_since",
+    "values_since",
+    "deviations",
+    "expected_leader",
+    "streams",
+)
 _RECENT_KEPT = 100
 _SWEEP_SECONDS = 3600
 _COUNTS = b""  # No stream has this key.
@@ -97,6 +107,10 @@ class Alarms:
             state.count(_UNWATCHED, int((each < 0).sum()))
         self._save(state, keys, rows)
 
+    def announce(self, state: State, family: Family, name: str) -> None:
+        """Raise an alarm that comes from no stream, and so has no figures."""
+        self._publish(state, family, "", name, dict.fromkeys(_FIGURES))
+
     def forget(self, state: State, family: Family, project: str, *names: str) -> None:
         """Erase the named streams, or else all of a project's, with their recent alarms."""
         prefix = _prefix(family, project)
@@ -147,6 +161,14 @@ class Alarms:
         direction = "rose" if since > before else "fell"
         if direction not in _BAD_DIRECTIONS[family]:
             return
+        deviations, streams = monitoring.deviations(*change), len(self._rows)
+        moved = direction, before, since, int(values_since), deviations
+        figures = zip(_FIGURES, (*moved, expected_leader(streams), streams), strict=True)
+        self._publish(state, family, project, name, dict(figures))
+
+    def _publish(
+        self, state: State, family: Family, project: str, name: str, figures: dict[str, Any]
+    ) -> None:
         identity = f"{self._holder}:{self._table.shard}:{self._raised}"
         alarm = {
             "id": identity,
@@ -154,15 +176,8 @@ class Alarms:
             "family": family,
             "project": project or None,
             "stream": name,
-            "direction": direction,
-            "mean_before": before,
-            "mean_since": since,
-            "values_since": int(values_since),
-            "deviations": monitoring.deviations(*change),
-            "expected_leader": expected_leader(len(self._rows)),
-            "streams": len(self._rows),
         }
-        body = msgspec.json.encode(alarm)
+        body = msgspec.json.encode(alarm | figures)
         state.outbox.add(ALARMS, identity.encode(), body)
         state.put(self._recent, [(self._place(self._raised), body)])
         state.count(_RAISED[family])

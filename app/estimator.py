@@ -53,6 +53,11 @@ class FraudModel:
         """The share that each member of the mixture has in a score."""
         return self._model.weights
 
+    @property
+    def in_fallback_(self) -> bool:
+        """Whether the pool has failed, so that the linear member scores until it is relearned."""
+        return self._model.in_fallback
+
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """The probabilities of honest and of fraud, in two columns."""
         encoded = self._encode(X)

@@ -38,6 +38,7 @@ def describe_model(settings: FraudSettings, store: Store, shard_count: int) -> F
         "model_version": serving.version,
         "pinned": pinned is not None,
         "status": serving.status,
+        "fallback": serving.model.in_fallback,
         "labels": {"honest": honest, "fraud": fraud},
         "members": serving.model.weights,
         "features": [

@@ -133,6 +133,7 @@ class Learning:
             elif not self._in_step:
                 stored.refit_aside(state)
         if self._writer:
+            self._restart_failed_pool(state)
             self.versions.save_if_due(self.live, self._pinned_version, state)
         self.watch.tend(self.serving.model.weights, state)
         self._announce(state)
@@ -145,6 +146,14 @@ class Learning:
     def forget_entity(self, entity: bytes, state: State) -> int:
         """Returns how many sampled rows it had."""
         return sum(s.drop_from_sample(s.model.sample.tagged(entity), state) for s in self._models())
+
+    def _restart_failed_pool(self, state: State) -> None:
+        """One that was loaded, imported or rolled back to, while no label comes."""
+        failures = self.live.model.failures
+        self.live.model.restart_failed_pool()
+        if self.live.model.failures > failures:
+            self.live.publish(state)
+            self.watch.note_fallback(state)
 
     def _models(self) -> list[StoredModel]:
         return [self.live, self.shadow] if self.shadow else [self.live]
@@ -162,7 +171,7 @@ class Learning:
         earlier = heads["shadow"] != self.shadow_mark  # Scored by no shadow, or by another.
         heads["shadow"][earlier], heads["shadow_members"][earlier] = 0, np.nan
         opinions = self._live_members(heads, lessons), heads["shadow_members"]
-        latest = self.live.version + 1
+        latest, failures = self.live.version + 1, self.live.model.failures
         learned_in = (
             latest - (latest - heads["learned_in"].astype(np.int64)) % records.SHORT_NUMBERS
         )
@@ -180,6 +189,8 @@ class Learning:
             return
         self.activity.note_weights(list(self.serving.model.weights.values()), state)
         self.watch.note_lessons(heads, state)
+        if self.live.model.failures > failures:
+            self.watch.note_fallback(state)
         state.count(metrics.EXAMPLES, len(heads))
         self._announce(state)
 
@@ -193,3 +204,4 @@ class Learning:
 
     def _announce(self, state: State) -> None:
         state.after_commit.append(partial(metrics.MODEL_VERSION.set, self.serving.version))
+        state.after_commit.append(partial(metrics.FALLBACK.set, self.serving.model.in_fallback))

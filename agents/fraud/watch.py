@@ -52,6 +52,9 @@ class Watch:
         squared_errors = (heads["score"] - heads["label"])[fresh] ** 2
         self._alarms.feed(state, "model-loss", ["fraud"], squared_errors)
 
+    def note_fallback(self, state: State) -> None:
+        self._alarms.announce(state, "model-fallback", "fraud")
+
     def tend(self, weights: dict[str, float], state: State) -> None:
         if self._seen_rows >= _FEWEST_ROWS:
             self._feed_drift(cells.stacked(self._seen), state)

@@ -30,6 +30,8 @@ async def model(desk: "Desk", as_json: AsJson = False) -> object:
     if as_json:
         return summary
     print("Version {model_version}, {status}".format(**summary) + ", pinned" * summary["pinned"])
+    if summary["fallback"]:
+        print("In fallback: the pool failed, so the linear member scores until it is relearned.")
     print("Labels learned: {honest:,} honest, {fraud:,} fraud".format(**summary["labels"]))
     shares = (f"{plain(member)} {weight:.0%}" for member, weight in summary["members"].items())
     print(f"Members: {', '.join(shares)}\n")

@@ -132,6 +132,34 @@ tests:
           - exp_labels: { severity: ticket }
             exp_annotations: { summary: The fraud model is doing worse than it was. }
 
+  - name: A fallback alerts for as long as it lasts
+    interval: 5m
+    input_series:
+      - series: trueward_model_fallback{instance="a"}
+        values: 0x2 1x30 0x10
+      - series: trueward_model_fallback{instance="b"}
+        values: 0x44
+    alert_rule_test:
+      - { alertname: TruewardModelFallback, eval_time: 10m, exp_alerts: [] }
+      - { alertname: TruewardModelFallback, eval_time: 3h, exp_alerts: [] }
+      - alertname: TruewardModelFallback
+        eval_time: 2h
+        exp_alerts: &fallback
+          - exp_labels: { severity: ticket }
+            exp_annotations: { summary: The fraud model fell back to its linear member. }
+
+  - name: A fallback that no scrape saw alerts for an hour
+    interval: 5m
+    input_series:
+      - series: trueward_model_fallback
+        values: 0x30
+      - series: trueward_alarms_total{family="model-fallback"}
+        values: 0x2 1x27
+    alert_rule_test:
+      - { alertname: TruewardModelFallback, eval_time: 10m, exp_alerts: [] }
+      - { alertname: TruewardModelFallback, eval_time: 30m, exp_alerts: *fallback }
+      - { alertname: TruewardModelFallback, eval_time: 2h, exp_alerts: [] }
+
   - name: Only a feature's alarm is drift
     interval: 1m
     input_series:

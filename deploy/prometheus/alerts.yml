@@ -53,6 +53,14 @@ groups:
         labels: { severity: ticket }
         annotations: { summary: The fraud model is doing worse than it was. }
 
+      - alert: TruewardModelFallback
+        # The counter catches a fallback that ends between two scrapes.
+        expr: |
+          max(trueward_model_fallback) > 0
+          or sum(increase(trueward_alarms_total{family="model-fallback"}[1h])) > 0
+        labels: { severity: ticket }
+        annotations: { summary: The fraud model fell back to its linear member. }
+
       - alert: TruewardDrift
         expr: sum(increase(trueward_alarms_total{family="feature-drift"}[1h])) > 0
         labels: { severity: ticket }

@@ -20,6 +20,7 @@ from trueward.models.mixture.forest import (
 )
 from trueward.models.mixture.pooling import log_odds_of
 from trueward.models.mixture.sample import Frozen, Weighted
+from trueward.models.strategic.scaling import SMALLEST_UNIT
 
 Floats = NDArray[np.float64]
 Matrix = NDArray[np.float32]
@@ -182,7 +183,7 @@ def _linear_copy(frauds: Matrix, margins: Floats) -> Floats:
     values[:, np.isnan(values).all(axis=0)] = 0
     lowest, middle, highest = np.nanquantile(values, [0.01, 0.5, 0.99], axis=0, method="nearest")
     values = np.where(np.isnan(values), middle, values).clip(lowest, highest)
-    deviations = np.where(highest > lowest, values.std(axis=0), np.inf)
+    deviations = np.where(highest - lowest > SMALLEST_UNIT, values.std(axis=0), np.inf)
     values = (values - values.mean(axis=0)) / deviations
     gram = np.einsum("ri,rj->ij", values, values) + COPY_RIDGE * np.eye(len(deviations))
     slopes: Floats = np.linalg.solve(gram, margins @ values) / deviations

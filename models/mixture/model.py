@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from trueward.models import cells
-from trueward.models.mixture import pooling
+from trueward.models.mixture import guard, pooling
 from trueward.models.mixture.forest import MOST_SCORES, Forest
 from trueward.models.mixture.pooling import FIRST_SCORE, LINEAR, TREES, Responses
 from trueward.models.mixture.sample import Sample, Tags
@@ -57,22 +57,42 @@ class Mixture:
         self._keys = [0, 0, *map(number_key, scores)]
         self._members = np.zeros(FIRST_SCORE + MOST_SCORES, pooling.MEMBER)
         self._calibration = np.zeros(1, pooling.CALIBRATION)
+        self._guard = np.zeros(1, guard.GUARD)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """As in the store, a guard that a pickle lacks is zero."""
+        vars(self).update({"_guard": np.zeros(1, guard.GUARD)} | state)
 
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
-        own = {"members": self._members, "calibration": self._calibration}
+        own = {"members": self._members, "calibration": self._calibration, "guard": self._guard}
         return self.linear.arrays | {name: array.view(np.float64) for name, array in own.items()}
 
     @property
     def weights(self) -> dict[str, float]:
         """Each member's share of a row that has every score."""
+        if self.alone or self.in_fallback:
+            return dict.fromkeys(self._names, 0.0) | {OWN_MEMBERS[LINEAR]: 1.0}
         margins, shares = np.zeros((2, 1, len(self._names)))
-        if self.alone:
-            margins[0, TREES:] = np.nan
-        elif not len(self.forest.nodes):
+        if not len(self.forest.nodes):
             margins[0, TREES] = np.nan
         pooling.share_out(self._current_members(), margins, shares)
         return dict(zip(self._names, shares[0].tolist(), strict=True))
+
+    @property
+    def in_fallback(self) -> bool:
+        """Whether the pool has failed, so that the linear member scores by itself for now."""
+        return not self.alone and guard.in_fallback(self._guard, self._calibration, self._members)
+
+    @property
+    def failures(self) -> int:
+        """How often the pool has been started afresh."""
+        return int(self._guard[0]["failures"])
+
+    def restart_failed_pool(self) -> None:
+        """Learning does this too. A pool that was loaded in a failed state need not wait for it."""
+        if not self.alone:
+            guard.restart_if_failed(self._guard, self._calibration, self._members)
 
     def score(self, rows: Rows, seeds: NDArray[np.uint64]) -> Mixed:
         """Score rows, changing nothing."""
@@ -83,6 +103,7 @@ class Mixture:
             walked = self.forest.score(rows)
             if len(self.forest.nodes):
                 own[:, TREES] = walked.margins
+        if not self.alone and not self.in_fallback:
             members, margins = self._current_members(), self._with_scores(own, rows)
             shares, slopes = np.empty_like(margins), self._copied_slopes()
             pooling.share_out(members, margins, shares)
@@ -105,8 +126,10 @@ class Mixture:
         self.sample.add(examples, scores, now, tags)
         # A correction is weighed as one more label: no member's regret can be taken back.
         self._members[:] = self._current_members()
+        self.restart_failed_pool()
         responses, room = self._responses(examples), np.empty((2, len(self._names)))
-        pooling.weigh(self._calibration, self._members, margins, examples.labels, responses, room)
+        pool = self._guard, self._calibration, self._members
+        pooling.weigh(*pool, margins, examples.labels, responses, room)
 
     def fit(self, examples: Examples, members: NDArray[np.float16]) -> None:
         """Learn, and refit the trees here and now if that is due.
@@ -177,9 +200,12 @@ class Mixture:
         if not examples.labels.any():
             return Responses(np.zeros((count, count)), faced)
         slopes = self._copied_slopes()
-        slopes[LINEAR], ease = self.linear.slopes_and_ease(keys)
+        slopes[LINEAR], steepest, ease = self.linear.slopes_and_ease(keys)
+        # Over a field that has hardly varied, a slope is huge and holds for no real move.
+        slopes = slopes.clip(-steepest, steepest)
         moves = slopes @ ease
-        pooling.add_faced(examples.rows, examples.slopes, examples.labels, keys, moves, faced)
+        rows, labels = examples.rows, examples.labels
+        pooling.add_faced(rows, examples.slopes, labels, keys, steepest, moves, faced)
         return Responses(moves @ slopes.T, faced)
 
 

@@ -15,9 +15,10 @@ from scipy.special import logit
 from trueward.models.compiled import helper, kernel
 from trueward.models.experts.potential import log_heat_weight
 from trueward.models.mixture.forest import NO_COLUMN, Walked, place_of
+from trueward.models.mixture.guard import LARGEST_RESPONSE, compare, restart_if_failed
 from trueward.models.rows import Rows
 from trueward.models.strategic import Scored
-from trueward.models.strategic.losses import sigmoid
+from trueward.models.strategic.losses import LARGEST_LOG_ODDS, clip, newton_step, sigmoid
 from trueward.models.strategic.state import Floats, Record
 
 LINEAR, TREES, FIRST_SCORE = 0, 1, 2
@@ -34,7 +35,6 @@ MEMORY_FRAUDS = 5_000.0
 YOUNGEST_MEMORY = 20.0
 GAIN_PRECISION = 25.0
 OFFSET_PRECISION = 10.0
-LEAST_GAIN = 0.25
 SUREST_SCORE = 1e-6
 
 
@@ -115,6 +115,7 @@ def add_faced(
     faced_slopes: NDArray[np.float32],
     labels: NDArray[np.int8],
     keys: NDArray[np.uint32],
+    steepest: Floats,
     moves: Floats,
     faced: Floats,
 ) -> None:
@@ -124,12 +125,14 @@ def add_faced(
             for cell in range(rows.starts[row], rows.starts[row + 1]):
                 column = place_of(keys, rows.keys[cell])
                 if column != NO_COLUMN:
+                    slope = clip(faced_slopes[cell], steepest[column])
                     for i in range(len(moves)):
-                        faced[row, i] += moves[i, column] * faced_slopes[cell]
+                        faced[row, i] += moves[i, column] * slope
 
 
 @kernel
 def weigh(
+    guard: NDArray[np.void],
     calibration: NDArray[np.void],
     members: NDArray[np.void],
     margins: Floats,
@@ -147,25 +150,30 @@ def weigh(
             continue
         _share_out(members, margins[row], shares)
         fraud, gain, margin, leverage = labels[row] == 1, 1 + totals["gain"], 0.0, 0.0
+        observed = 0.0
         for i in range(count):
             if not math.isnan(margins[row, i]):
-                drawn = 0.0
+                given, drawn = clip(margins[row, i], LARGEST_LOG_ODDS), 0.0
                 for j in range(count * fraud):
                     drawn += gain * responses.between[i, j] * shares[j]
-                anticipated = margins[row, i] + responses.faced[row, i] - drawn
-                leverages[i] = anticipated - drawn  # More weight also enlarges the move.
+                anticipated = given + clip(responses.faced[row, i] - drawn, LARGEST_RESPONSE)
+                # More weight also enlarges the move.
+                leverages[i] = anticipated - clip(drawn, LARGEST_RESPONSE)
+                observed += shares[i] * given
                 margin += shares[i] * anticipated
                 leverage += shares[i] * leverages[i]
+        compare(guard[0], gain * observed + totals["offset"], margins[row, LINEAR], fraud)
         score = sigmoid(gain * margin + totals["offset"])
         kept = 1 - fraud / MEMORY_FRAUDS
         for i in range(count):
             if not math.isnan(margins[row, i]):
                 member, regret = members[i], (fraud - score) * (leverages[i] - leverage)
-                regret = min(max(regret / REGRET_RANGE, -1.0), 1.0)
+                regret = clip(regret / REGRET_RANGE, 1.0)
                 # At -1 a member has no weight. Any lower, it would only be slower to come back.
                 member["regret"] = max(kept * member["regret"] + regret, -1.0)
                 member["rounds"] = kept * member["rounds"] + 1
         _calibrate(totals, leverage, score, fraud)
+        restart_if_failed(guard, calibration, members)
 
 
 @helper
@@ -179,6 +187,7 @@ def _calibrate(totals: Record, leverage: float, score: float, fraud: bool) -> No
     totals["on_offset"] = kept * totals["on_offset"] + curvature
     totals["on_both"] = both = kept * totals["on_both"] + curvature * leverage
     on_gain, on_offset = totals["on_gain"] + GAIN_PRECISION, totals["on_offset"] + OFFSET_PRECISION
-    step = (fraud - score) / (on_gain * on_offset - both**2)
-    totals["gain"] = max(totals["gain"] + step * (on_offset * leverage - both), LEAST_GAIN - 1)
-    totals["offset"] += step * (on_gain - both * leverage)
+    gain, totals["offset"] = newton_step(
+        1 + totals["gain"], totals["offset"], on_gain, on_offset, both, leverage, fraud - score
+    )
+    totals["gain"] = gain - 1

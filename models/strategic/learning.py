@@ -82,7 +82,7 @@ def _spread_out(
         example.values[slot] = example.gradient[slot] = standardise(scale, value)
         if scale["per_unit"] > 0:
             slope = slopes[cell] / scale["per_unit"]
-            example.slopes[slot] = min(max(slope, -STEEPEST_SLOPE), STEEPEST_SLOPE)
+            example.slopes[slot] = losses.clip(slope, STEEPEST_SLOPE)
             example.present[slot] = 1.0
 
 

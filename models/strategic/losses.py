@@ -13,7 +13,9 @@ from trueward.models.strategic.state import Record
 PRIOR_LOG_ODDS = -4.0
 PRIOR_HINGE_MARGIN = -1.0
 PRIOR_GAIN = PRIOR_LOG_ODDS / PRIOR_HINGE_MARGIN
-LEAST_GAIN = 0.25
+LEAST_GAIN, MOST_GAIN = 0.25, 64.0
+LONGEST_STEP = 2.0
+"""Of a calibration, in standard deviations of its gain and offset."""
 CALIBRATION_PRIOR_PRECISION = 0.25
 CALIBRATION_MEMORY = 20_000.0
 LARGEST_LOG_ODDS = 30.0
@@ -21,8 +23,13 @@ GREATEST_FRAUD_WEIGHT = 5.0
 
 
 @helper
+def clip(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)
+
+
+@helper
 def sigmoid(log_odds: float) -> float:
-    return 1 / (1 + math.exp(-min(max(log_odds, -LARGEST_LOG_ODDS), LARGEST_LOG_ODDS)))
+    return 1 / (1 + math.exp(-clip(log_odds, LARGEST_LOG_ODDS)))
 
 
 @helper
@@ -89,6 +96,35 @@ def calibration(totals: Record, hinge: bool) -> tuple[float, float]:
 
 
 @helper
+def _calibration_variance(
+    on_gain: float, on_offset: float, on_both: float, leverage: float
+) -> float:
+    """Of the calibrated log-odds, from the precisions of the gain and the offset."""
+    usual = on_both / on_offset
+    return 1 / on_offset + (leverage - usual) ** 2 / (on_gain - usual * on_both)
+
+
+@helper
+def newton_step(
+    gain: float,
+    offset: float,
+    on_gain: float,
+    on_offset: float,
+    on_both: float,
+    leverage: float,
+    pull: float,
+) -> tuple[float, float]:
+    """The next gain and offset. A sure, wrong answer has no curvature, so the step is cut short."""
+    variance = _calibration_variance(on_gain, on_offset, on_both, leverage)
+    pull = clip(pull, LONGEST_STEP / math.sqrt(variance))
+    usual = on_both / on_offset
+    wanted = gain + pull * (leverage - usual) / (on_gain - usual * on_both)
+    allowed = min(max(wanted, LEAST_GAIN), MOST_GAIN)
+    # The offset makes up only for the step that the gain takes, or it would run off at a limit.
+    return allowed, offset + pull / on_offset - usual * (allowed - gain)
+
+
+@helper
 def calibrate(totals: Record, margin: float, leverage: float, sign: float) -> None:
     """One Newton step of a logistic regression of the label on the hinge margin.
 
@@ -98,14 +134,11 @@ def calibrate(totals: Record, margin: float, leverage: float, sign: float) -> No
     on_gain = totals["gain_precision"] + CALIBRATION_PRIOR_PRECISION
     on_offset = totals["offset_precision"] + CALIBRATION_PRIOR_PRECISION
     shared = totals["shared_precision"]
-    determinant = on_gain * on_offset - shared**2
-    gain_direction = (on_offset * leverage - shared) / determinant
-    offset_direction = (on_gain - shared * leverage) / determinant
-    variance = gain_direction * leverage + offset_direction
+    variance = _calibration_variance(on_gain, on_offset, shared, leverage)
     pull, curvature = _logistic_evidence(sign * (gain * margin + offset), variance)
 
-    totals["gain"] = max(gain + sign * pull * gain_direction, LEAST_GAIN) - PRIOR_GAIN
-    totals["offset"] += sign * pull * offset_direction
+    gain, offset = newton_step(gain, offset, on_gain, on_offset, shared, leverage, sign * pull)
+    totals["gain"], totals["offset"] = gain - PRIOR_GAIN, offset
     # The margin changes most while the model is young, so old evidence fades faster then.
     kept = 1 - 1 / min(100 + (totals["honest"] + totals["fraud"]) / 4, CALIBRATION_MEMORY)
     totals["gain_precision"] = kept * totals["gain_precision"] + curvature * leverage**2

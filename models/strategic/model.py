@@ -11,7 +11,7 @@ from trueward.models.rows import Rows, number_key
 from trueward.models.strategic.batches import Examples, FeatureSummary, Scored
 from trueward.models.strategic.ease import given_ease, refresh_ease
 from trueward.models.strategic.fields import find_slots
-from trueward.models.strategic.learning import learn_until_estimate
+from trueward.models.strategic.learning import STEEPEST_SLOPE, learn_until_estimate
 from trueward.models.strategic.losses import PRIOR_GAIN
 from trueward.models.strategic.scoring import score_rows
 from trueward.models.strategic.state import BLOCK, INTERCEPT, SLOTS, Example, Floats, Method, State
@@ -107,15 +107,18 @@ class LinearModel:
         used = int(self._state.totals[0]["slots_used"])
         return [self._summarise(slot) for slot in range(INTERCEPT + 1, used)]
 
-    def slopes_and_ease(self, keys: NDArray[np.uint32]) -> tuple[Floats, Floats]:
-        """For some fields, in their own units. A field that the model lacks has zeros."""
+    def slopes_and_ease(self, keys: NDArray[np.uint32]) -> tuple[Floats, Floats, Floats]:
+        """The slopes, the steepest that can be believed, and the ease, in some fields' own units.
+
+        A field that the model lacks has zeros.
+        """
         state, slots = self._state, np.empty(len(keys), np.int64)
         find_slots(state, keys, slots)
         per_unit = state.scales["per_unit"][slots] * (slots != INTERCEPT)
         unit = np.divide(1, per_unit, out=np.zeros(len(keys)), where=per_unit > 0)
         ease = state.ease[slots][:, slots % BLOCK] * np.equal.outer(slots // BLOCK, slots // BLOCK)
         ease = ease * np.outer(unit, unit) * self._method.anticipates
-        return self._gain * state.weights[slots] * per_unit, ease
+        return self._gain * state.weights[slots] * per_unit, STEEPEST_SLOPE * per_unit, ease
 
     def check(self) -> None:
         """Raise ValueError unless the arrays, which came from elsewhere, are safe to use."""

@@ -6,6 +6,8 @@ Facing slopes `b`, a fraudster with features `x` sends `x - ease @ b`.
 import math
 
 from trueward.models.compiled import helper
+from trueward.models.strategic.losses import clip
+from trueward.models.strategic.scaling import MOST_UNITS
 from trueward.models.strategic.state import BLOCK, BLOCKS, INTERCEPT, Example, Record, State
 
 USUAL_MEMORY = 500.0
@@ -100,7 +102,8 @@ def estimate_is_due(totals: Record) -> bool:
 def anticipate(state: State, example: Example, gain: float) -> None:
     """Turn a fraud into the one that today's weights would have drawn, and set its gradient.
 
-    The gradient counts the move twice: a larger weight both meets the move and enlarges it.
+    The gradient counts the move twice: a larger weight both meets the move and enlarges it. No
+    move takes a value further than a real one can lie.
     """
     for block in range(BLOCKS):
         first, width = block * BLOCK, example.widths[block]
@@ -111,5 +114,7 @@ def anticipate(state: State, example: Example, gain: float) -> None:
             for column in range(width):
                 move_now -= ease[column] * gain * weights[column] * present[column]
                 move_then -= ease[column] * slopes[column]
-            example.values[slot] += example.present[slot] * (move_now - move_then)
-            example.gradient[slot] = example.values[slot] + example.present[slot] * move_now
+            if example.present[slot]:
+                example.values[slot] = clip(example.values[slot] + move_now - move_then, MOST_UNITS)
+            move_now = example.present[slot] * clip(move_now, 2 * MOST_UNITS)
+            example.gradient[slot] = example.values[slot] + move_now
