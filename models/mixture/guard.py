@@ -53,8 +53,8 @@ def restart_if_failed(
     state, totals = guard[0], calibration[0]
     if state["excess_loss"] < EXCESS_LIMIT and not _is_degenerate(totals, members):
         return
+    state["failures"] += 1 - state["fallback"]  # One that is still out of service counts once.
     state["excess_loss"], state["fallback"] = 0.0, 1.0
-    state["failures"] += 1
     totals["gain"] = totals["offset"] = totals["frauds"] = 0.0
     totals["on_gain"] = totals["on_offset"] = totals["on_both"] = 0.0
     for i in range(len(members)):

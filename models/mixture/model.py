@@ -86,7 +86,7 @@ class Mixture:
 
     @property
     def failures(self) -> int:
-        """How often the pool has been started afresh."""
+        """How often the pool has been taken out of service."""
         return int(self._guard[0]["failures"])
 
     def restart_failed_pool(self) -> None:

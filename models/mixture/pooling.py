@@ -159,7 +159,7 @@ def weigh(
                 anticipated = given + clip(responses.faced[row, i] - drawn, LARGEST_RESPONSE)
                 # More weight also enlarges the move.
                 leverages[i] = anticipated - clip(drawn, LARGEST_RESPONSE)
-                observed += shares[i] * given
+                observed += shares[i] * margins[row, i] if shares[i] > 0 else 0.0
                 margin += shares[i] * anticipated
                 leverage += shares[i] * leverages[i]
         compare(guard[0], gain * observed + totals["offset"], margins[row, LINEAR], fraud)
