@@ -106,7 +106,8 @@ class CellReader:
         return None if whole.any() and _matches(cells.filter(whole), _CODE).any() else numbers
 
     def _mixed(self, field: str, cells: pa.Array, lines: Sequence[int]) -> Column:
-        if (wide := _matches(cells, _FULL_WIDTH_NUMBER)).any():
+        if _matches(cells, r"[\x{ff10}-\x{ff19}]").any():  # much quicker to compile
+            wide = _matches(cells, _FULL_WIDTH_NUMBER)
             cells = pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)
         plain = self._plain(field, cells, lines)
         is_number = _matches(plain, _PLAIN)

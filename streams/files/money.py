@@ -11,12 +11,15 @@ from babel.numbers import get_territory_currencies, is_currency
 
 _GAP = r"[ \x{a0}\x{202f}]"
 _OPEN = r"^['(+\x{2212}-]*"
-_DIGITS = r"\d[^\pL:]*"
+# Latin, Cyrillic and Arabic. Arrow compiles a pattern at each call, and \pL makes that slow.
+_LETTERS = r"A-Za-z\x{c0}-\x{2ff}\x{400}-\x{6ff}"
+_REST = rf"[^{_LETTERS}:]*"
+_NAME = rf"[{_LETTERS}]{{2,4}}"
 # `R5` and `CAD12` are more often codes than sums, so a word needs a gap or cents to go with it.
 LIKE_MONEY = (
-    rf"{_OPEN}(\pL{{2,4}}[./]?({_GAP}[^\pL:]*{_DIGITS}|-?{_DIGITS}[.,]\d\d\)?)"
-    rf"|[A-Z]{{0,3}}\p{{Sc}}[^\pL:]*{_DIGITS}(\pL{{3}})?"
-    rf"|{_DIGITS}(\pL{{2,4}}\.?|[A-Z]{{1,3}}\p{{Sc}})\)?)( ?(?i:CR|DR))?$"
+    rf"{_OPEN}({_NAME}[./]?({_GAP}{_REST}\d{_REST}|-?\d{_REST}[.,]\d\d\)?)"
+    rf"|[A-Z]{{0,3}}\p{{Sc}}{_REST}\d{_REST}([A-Z]{{3}})?"
+    rf"|\d{_REST}({_NAME}\.?|[A-Z]{{1,3}}\p{{Sc}})\)?)( ?(?i:CR|DR))?$"
 )
 _SIGN = r"[A-Z]{0,3}\p{Sc}"
 _WORD = r"\pL+[./]?"

@@ -33,7 +33,11 @@ def as_csv(file: BufferedIOBase, is_header: Callable[[list[str]], bool]) -> Byte
             ]
     except PasswordError:
         raise FileError("the workbook has a password; save a copy without one") from None
-    except CalamineError:
+    except CalamineError as error:
+        if str(error).startswith("Cell limit"):
+            raise FileError(
+                "a sheet spans too many cells; delete any stray cell far from the table"
+            ) from None
         raise FileError(
             "this is a damaged workbook, or a zip archive; copy it again, or unpack it"
         ) from None

@@ -367,6 +367,14 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_table(events):
         events(workbook(cards=[[], ["id"], [1], [4111111111111111111]]))
 
 
+def test_a_stray_cell_that_would_fill_the_memory_is_refused(events):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1048576"] = "id", "stray"
+    book.save(content := io.BytesIO())
+    with pytest.raises(FileError, match="stray cell"):
+        events(content.getvalue())
+
+
 def test_rows_may_stop_short_of_columns_that_are_not_used(events):
     content = "id,label,Approve,Reject\n1,cat\n2,dog,x\n"
     assert [row["label"] for row in events(content)] == ["cat", "dog"]
