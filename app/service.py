@@ -17,7 +17,10 @@ from aiohttp import web
 from yarl import URL
 
 from trueward import deployment
+from trueward.agents.crowd import requests
+from trueward.agents.fraud.operations import OPERATION
 from trueward.agents.router import KINDS
+from trueward.agents.vitals import VITALS
 from trueward.agents.warm_up import warm_up
 from trueward.api.routes import Backend, Letters
 from trueward.api.server import create_api
@@ -34,6 +37,7 @@ from trueward.wiring import OUTPUTS
 
 Job = Callable[[], Coroutine[Any, Any, None]]
 
+_TAKEN_WHEN_FULL = VITALS, OPERATION, requests.REQUEST  # So an operator can look, and delete.
 _STOP_SECONDS = 15
 _READ_BYTES = 2**16  # A connection buffers twice this of a body that waits its turn.
 
@@ -68,7 +72,7 @@ async def serve(
             return f"no progress: {trouble}" if stalled else None
 
         def readiness() -> str | None:
-            return health() if engine.owner else engine.trouble
+            return health() if engine.owner and not engine.is_full else engine.trouble
 
         await stack.enter_async_context(relay.listening())
         running = asyncio.create_task(engine.run())
@@ -107,7 +111,7 @@ async def _embedded(settings: Settings, stack: AsyncExitStack) -> _Parts:
         )
     make_processor = deployment.processor_factory(settings, store)
     letters = LetterFile(settings.data_dir)
-    engine = Engine(store, make_processor, letters)
+    engine = Engine(store, make_processor, letters, _TAKEN_WHEN_FULL)
     engine.assign(Assignment(frozenset(range(store.shard_count))))
     return _Parts(engine, lambda: engine.last_progress, letters.latest, jobs)
 
@@ -139,9 +143,8 @@ async def _worker(settings: Settings, stack: AsyncExitStack) -> _Parts:
     if sizes[INTERNAL] < store.shard_count:
         raise OperatorError(f"{cluster.topic(INTERNAL)} needs {store.shard_count} partitions.")
     store.settle(KAFKA_FACT, "")
-    engine = Engine(
-        store, make_processor, await stack.enter_async_context(kafka_publisher(cluster))
-    )
+    publisher = await stack.enter_async_context(kafka_publisher(cluster))
+    engine = Engine(store, make_processor, publisher, _TAKEN_WHEN_FULL)
     kinds = {cluster.topic(kind): kind for kind in inputs}
     ids = TopicIds(await stack.enter_async_context(kafka_admin(cluster)), store, kinds)
     with suppress(KafkaError, TimeoutError):  # The reader checks again before it reads.

@@ -68,12 +68,11 @@ def back_up(store: RedisStore, path: Path) -> None:
 
 def _frames(store: RedisStore) -> Iterator[bytes]:
     # Redis drops an empty list, so the first entry is always one that needs no copying.
-    with store.client.pipeline() as opening:
-        opening.rpush(store.journal, b"[]").expire(store.journal, _JOURNAL_SECONDS, nx=True)
-        if opening.execute()[0] > 1:
-            raise OperatorError(
-                f"Another backup is under way, or was killed under {_JOURNAL_SECONDS} seconds ago."
-            )
+    expiry = b"EXPIRE", store.journal, b"%d" % _JOURNAL_SECONDS, b"NX"
+    if store.write_note((b"RPUSH", store.journal, b"[]"), expiry)[0] > 1:
+        raise OperatorError(
+            f"Another backup is under way, or was killed under {_JOURNAL_SECONDS} seconds ago."
+        )
     try:
         while True:
             with suppress(_Missed):

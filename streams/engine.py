@@ -1,10 +1,11 @@
 """The loop that groups events into batches, and orders processing, commit and delivery."""
 
 import asyncio
+import errno
 import logging
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -16,6 +17,7 @@ from trueward.streams.events import Event
 from trueward.streams.outbox import DEAD_LETTERS, Outbox, Publisher
 from trueward.streams.owner import Assignment, MakeProcessor, Offsets, Owner
 from trueward.streams.poison import PoisonGuard
+from trueward.streams.redis_full import OUT_OF_MEMORY
 from trueward.streams.redis_store import Fence, RedisStore
 from trueward.streams.state import Answer, State
 from trueward.streams.waiting import Submission, Waiting, answer, fail
@@ -41,10 +43,20 @@ class Engine:
 
     If any step fails, memory is discarded. The engine claims its shards again, loads them, and
     publishes the stored outbox once more.
+
+    The batch that fills Redis is committed all the same. From then until there is room, only the
+    kinds of event in `taken_when_full` are taken, and tending goes on, which expires what is due.
     """
 
-    def __init__(self, store: RedisStore, make_processor: MakeProcessor, publisher: Publisher):
+    def __init__(
+        self,
+        store: RedisStore,
+        make_processor: MakeProcessor,
+        publisher: Publisher,
+        taken_when_full: Container[str] = (),
+    ) -> None:
         self.store = store
+        self.is_full = False
         self.holder = uuid.uuid4().hex
         self.owner: Owner | None = None
         self.trouble = "no shards are assigned yet"
@@ -52,6 +64,7 @@ class Engine:
         self.on_fenced: Callable[[], None] = _give_up
         self._make_processor = PoisonGuard(make_processor)
         self._publisher = publisher
+        self._taken_when_full = taken_when_full
         self._assignment: Assignment | None = None
         self._waiting = Waiting()
         self._fences: dict[int, Fence] = {}  # Of every shard that this process has held.
@@ -77,6 +90,8 @@ class Engine:
         """Process events, and return once they are committed."""
         if self.owner is None or self._stopping:
             raise Unavailable(self.trouble or _STOPPING)
+        if self.is_full and (offsets or any(e.kind not in self._taken_when_full for e in events)):
+            raise Unavailable(OUT_OF_MEMORY)
         if self.overloaded and not offsets:
             raise Unavailable("too many events are waiting")
         self._wake.set()
@@ -102,6 +117,7 @@ class Engine:
                 claim = partial(Owner, self.store, self._make_processor, assignment, self.holder)
                 owner = await asyncio.to_thread(claim, self._fences, again=owner is not None)
                 claimed = True
+                await self._check_room()
                 if self._assignment is assignment:
                     await self._serve(owner)
             except OperatorError:
@@ -142,15 +158,18 @@ class Engine:
                     else:
                         await asyncio.to_thread(owner.commit, state, delivered=True)
                 except BaseException as error:
-                    fail(batch, _explain(error))
+                    fail(batch, self._explain(error))
                     raise
                 answer(batch, answers)
                 delivery = asyncio.create_task(self.deliver([state.outbox]))
-                self.last_progress, self.trouble = time.monotonic(), ""
                 if batch:
-                    metrics.BATCH_SECONDS.observe(self.last_progress - started)
-                if tend and not more_due:
+                    metrics.BATCH_SECONDS.observe(time.monotonic() - started)
+                if tended := tend and not more_due:
                     tend_at = started + TEND_SECONDS
+                if tended or self.store.was_full:
+                    await self._check_room()
+                if not self.is_full and self.owner is owner:
+                    self.last_progress, self.trouble = time.monotonic(), ""
                 await self._linger(len(batch))
             if self._stopping and self.owner is owner:
                 await delivery
@@ -159,6 +178,14 @@ class Engine:
             self._fences.update(owner.fences)
             delivery.cancel()
             await asyncio.gather(delivery, return_exceptions=True)
+
+    async def _check_room(self) -> None:
+        was_full, self.is_full = self.is_full, await asyncio.to_thread(self.store.is_full)
+        if self.is_full:
+            self.trouble = OUT_OF_MEMORY
+            if not was_full:
+                log.warning("Taking no events: %s", OUT_OF_MEMORY)
+                self._waiting.fail_all(OUT_OF_MEMORY)
 
     async def _linger(self, answered: int) -> None:
         """Callers who were answered together mostly come straight back, and can share a commit."""
@@ -188,11 +215,25 @@ class Engine:
 
     def _report(self, error: Exception) -> None:
         metrics.RECOVERIES.inc()
-        trouble = _explain(error)
+        trouble = self._explain(error)
         if trouble != self.trouble:
-            expected = isinstance(error, redis.RedisError | Fenced | TimeoutError)
+            expected = isinstance(error, redis.RedisError | Fenced | TimeoutError | Unavailable)
             log.warning("Paused, and will retry: %s (%s)", trouble, error, exc_info=not expected)
         self._suspend(trouble)
+
+    def _explain(self, error: BaseException) -> str:
+        match error:
+            case redis.RedisError():
+                return self.store.explain(error)
+            case Fenced():
+                return "the shards have changed hands"
+            case Unavailable():
+                return str(error)
+            case TimeoutError():
+                return "outputs cannot be delivered"
+            case OSError(errno=errno.ENOSPC):
+                return "the data folder's disk is full"
+        return "a batch failed; the service's log has the cause"
 
 
 def _process(owner: Owner, batch: list[Submission], tend: bool) -> tuple[State, list[Answer], bool]:
@@ -204,21 +245,6 @@ def _process(owner: Owner, batch: list[Submission], tend: bool) -> tuple[State, 
     state = owner.begin()
     answers = owner.process(events, offsets, state)
     return state, answers, tend and owner.processor.tend(state)
-
-
-def _explain(error: BaseException) -> str:
-    match error:
-        case redis.OutOfMemoryError():
-            return "Redis is out of memory"
-        case redis.AuthenticationError() | redis.exceptions.NoPermissionError():
-            return "Redis refuses this user"
-        case redis.RedisError():
-            return "Redis is not answering"
-        case Fenced():
-            return "the shards have changed hands"
-        case TimeoutError():
-            return "outputs cannot be delivered"
-    return "a batch failed; the service's log has the cause"
 
 
 def _give_up() -> None:

@@ -68,7 +68,7 @@ class KafkaReader:
                 await asyncio.sleep(_PAUSE_SECONDS)
             elif partitions and partitions is not self._claimed:
                 await self._claim(consumer, partitions)
-            elif not partitions or owner is None:
+            elif not partitions or owner is None or self._engine.is_full:
                 await asyncio.sleep(_PAUSE_SECONDS)
             elif owner is not self._sought:
                 await self._ids.check()

@@ -35,7 +35,12 @@ class LetterFile:
             return [line for line in deque(file, count) if line.endswith(b"\n")]
 
     def _append(self, letters: list[bytes]) -> None:
-        with self._path.open("ab") as file:
-            file.write(b"\n".join([*letters, b""]))
-            file.flush()
-            os.fsync(file.fileno())
+        size = self._path.stat().st_size if self._path.exists() else 0
+        try:
+            with self._path.open("ab") as file:
+                file.write(b"\n".join([*letters, b""]))
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError:
+            os.truncate(self._path, size)  # A full disk leaves half a line.
+            raise

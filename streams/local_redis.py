@@ -1,6 +1,7 @@
 """A data folder with a Redis server of its own, on a private socket."""
 
 import asyncio
+import errno
 import importlib.util
 import os
 import shutil
@@ -16,6 +17,7 @@ import redis
 from filelock import FileLock, Timeout
 
 from trueward.streams.errors import OperatorError
+from trueward.streams.redis_full import disk_trouble
 from trueward.streams.redis_servers import connect
 
 _SOCKET = "redis.sock"
@@ -47,9 +49,13 @@ class LocalRedis:
         self._folder = folder
         self._server: subprocess.Popen[bytes] | None = None
 
+    @property
+    def is_running(self) -> bool:
+        return self._server is not None and self._server.poll() is None
+
     def ensure_running(self) -> None:
         """Start the server if it is not running, and wait until it has loaded its data."""
-        if self._server and self._server.poll() is None:
+        if self.is_running:
             return
         self._stop_orphan()
         options = [word for name, value in _OPTIONS.items() for word in (f"--{name}", value)]
@@ -73,7 +79,11 @@ class LocalRedis:
     async def supervise(self) -> None:
         while True:
             await asyncio.sleep(_SUPERVISE_SECONDS)
-            await asyncio.to_thread(self.ensure_running)
+            try:
+                await asyncio.to_thread(self.ensure_running)
+            except (OperatorError, OSError):
+                if not disk_trouble(self._folder):  # Which is waited out.
+                    raise
 
     def stop(self) -> None:
         if self._server:
@@ -123,6 +133,15 @@ def serving(folder: Path) -> Iterator[LocalRedis]:
         try:
             server.ensure_running()
             yield server
+        except (OperatorError, OSError, redis.RedisError) as error:
+            no_space = isinstance(error, OSError) and error.errno == errno.ENOSPC
+            if (
+                no_space
+                or isinstance(error.__context__ or error, redis.ConnectionError)
+                or not server.is_running
+            ) and (trouble := disk_trouble(folder)):
+                raise OperatorError(f"Cannot go on: {trouble}. Make room in {folder}.") from None
+            raise
         finally:
             server.stop()
 

@@ -104,7 +104,7 @@ class Owner:
         for shard in self._advanced:
             state.put(runtime(shard), [(PROGRESS, msgpack.encode(self.progress[shard]))])
         self._advanced.clear()
-        self.fences = self.store.commit(self.fences, state.writes)
+        self.fences = self.store.commit(self.fences, state.writes, past_limit=True)
         for action in state.after_commit:
             action()
 

@@ -62,5 +62,6 @@ def accept_gap(store: RedisStore) -> None:
         progress.sent, progress.gap_accepted = end, True
         for place in [place for place in progress.offsets if TOPIC_FACT + place[0] in replaced]:
             del progress.offsets[place]
-    store.commit(fences, {runtime(s): {PROGRESS: msgpack.encode(every[s])} for s in shards})
+    writes = {runtime(s): {PROGRESS: msgpack.encode(every[s])} for s in shards}
+    store.commit(fences, writes, past_limit=True)
     store.forget(GAP_FACT, *replaced)

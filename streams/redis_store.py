@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import redis
 from msgspec import msgpack
 
+from trueward.streams import redis_full
 from trueward.streams.errors import Fenced, NoDeployment, OperatorError
+from trueward.streams.redis_full import Watched
 from trueward.streams.redis_servers import Servers
 from trueward.streams.redis_wire import Command, connection_of, exchange, hash_commands
 from trueward.streams.shards import Share, spread, whole
@@ -20,6 +22,7 @@ _REPLICA_MS = b"2000"
 
 Change = tuple[str, int, Sequence[bytes], Sequence[bytes | None]]
 """A table's name and shard, some keys, and their new values."""
+_Plan = Callable[[list[bytes | None], bool], list[Command]]
 
 
 class Fence(NamedTuple):
@@ -57,6 +60,7 @@ class RedisStore:
         self.servers = Servers(url, self._facts)
         self.client: Any = self.servers.client()
         self.reconnections = 0
+        self.was_full = False
         self._replicated = False
         if shards:
             self.settle("format", str(FORMAT))
@@ -73,12 +77,18 @@ class RedisStore:
 
     def settle(self, fact: str, value: str) -> str:
         """Fix a fact about the deployment, unless it is fixed already. Returns what stands."""
-        self.client.hsetnx(self._facts, fact, value)
+        if fact not in self.facts():
+            self.write_note((b"HSETNX", self._facts.encode(), fact.encode(), value.encode()))
         return self.facts()[fact]
 
     def record(self, fact: str, value: str) -> None:
         """Note a fact about the deployment that may change."""
-        self.client.hset(self._facts, fact, value)
+        self.write_note((b"HSET", self._facts.encode(), fact.encode(), value.encode()))
+
+    def write_note(self, *commands: Command) -> list[Any]:
+        """Make small writes, all at once, that a full Redis must not hold up."""
+        with connection_of(self.client) as connection:
+            return self._execute(connection, commands, [], past_limit=True) or []
 
     def forget(self, *facts: str) -> None:
         self.client.hdel(self._facts, *facts)
@@ -97,6 +107,18 @@ class RedisStore:
             self.client.connection_pool.disconnect(inuse_connections=False)
             self.reconnections += 1
             self._replicated = False
+
+    def is_full(self) -> bool:
+        """Asked with a write that changes nothing, since only Redis knows what memory it counts."""
+        try:
+            self.client.set(f"{self._prefix}absent", "", xx=True)
+            self.was_full = False
+        except redis.OutOfMemoryError:
+            self.was_full = True
+        return self.was_full
+
+    def explain(self, error: redis.RedisError) -> str:
+        return redis_full.explain(error, self.client.get_connection_kwargs().get("path"))
 
     def require_whole(self) -> None:
         if RESTORING_FACT in self.facts():
@@ -179,12 +201,17 @@ class RedisStore:
                 ours[shard] = Fence(holder, fence.epoch + 1, fence.commits)
             return [self._set_fences(ours)]
 
-        while shards and not self._transact(shards, take_over):
+        while shards and not self._transact(shards, take_over, past_limit=True):
             pass
         return ours
 
-    def commit(self, fences: Mapping[int, Fence], writes: Writes) -> dict[int, Fence]:
-        """Apply all the writes if every fence still stands, and return the new fences."""
+    def commit(
+        self, fences: Mapping[int, Fence], writes: Writes, *, past_limit: bool = False
+    ) -> dict[int, Fence]:
+        """Apply all the writes if every fence still stands, and return the new fences.
+
+        With `past_limit`, a full Redis takes them too, and `was_full` is set.
+        """
         changes: list[Change] = []
         for table, changed in writes.items():
             values = list(changed.values())
@@ -203,16 +230,14 @@ class RedisStore:
             journal = b"RPUSHX", self.journal, msgpack.encode(changes) if backing_up else b""
             return [*chain.from_iterable(each), self._set_fences(raised), journal]
 
-        if not self._transact(fences, write):
+        if not self._transact(fences, write, past_limit=past_limit):
             raise Fenced
         return {**fences, **raised}
 
-    def _transact(
-        self, shards: Iterable[int], plan: Callable[[list[bytes | None], bool], list[Command]]
-    ) -> bool:
+    def _transact(self, shards: Iterable[int], plan: _Plan, *, past_limit: bool) -> bool:
         """Run the commands that `plan` makes of the fences, unless a fence changes meanwhile.
 
-        This is a watched transaction rather than a script, which would double Redis's work.
+        While Redis has room this is a watched transaction, since a script would double its work.
         """
         keys = self._fence_keys(shards)
         reads: list[Command] = [(b"WATCH", *keys), (b"MGET", *keys), (b"EXISTS", self.journal)]
@@ -221,12 +246,28 @@ class RedisStore:
             _, stored, backing_up, *role = exchange(connection, reads)
             # A replica that has gone may just have been promoted, so it is waited for all the same.
             self._replicated |= bool(role and role[0][2])
-            results = exchange(connection, [(b"MULTI",), *plan(stored, backing_up), (b"EXEC",)])[-1]
+            watched = list(zip(keys, stored, strict=True))
+            results = self._execute(connection, plan(stored, backing_up), watched, past_limit)
             if self._replicated and not exchange(connection, [(b"WAIT", b"1", _REPLICA_MS)])[0]:
                 raise redis.TimeoutError("no replica has confirmed the commit")
-        for error in filter(lambda result: isinstance(result, Exception), results or ()):
-            raise OperatorError(f"Another program has changed this deployment's keys: {error}")
         return results is not None
+
+    def _execute(
+        self, connection: Any, commands: Sequence[Command], watched: Watched, past_limit: bool
+    ) -> list[Any] | None:
+        try:
+            results = exchange(connection, [(b"MULTI",), *commands, (b"EXEC",)])[-1]
+        except redis.ResponseError as error:
+            if not (past_limit and redis_full.is_out_of_memory(error)):
+                raise
+            self.was_full = True
+            connection.disconnect()  # The rest of the refusals are unread.
+            [results] = exchange(
+                connection, [redis_full.past_limit(self.journal, commands, watched)]
+            )
+        for result in filter(lambda result: isinstance(result, Exception), results or ()):
+            raise OperatorError(f"Another program has changed this deployment's keys: {result}")
+        return cast(list[Any] | None, results)
 
     def _set_fences(self, fences: Mapping[int, Fence]) -> Command:
         pairs = zip(self._fence_keys(fences), map(bytes, fences.values()), strict=True)

@@ -118,8 +118,8 @@ class Relay:
             channel = self._channel(holders[shard])
             # In loads, because Redis drops a subscriber that falls megabytes behind.
             return [a for load in envelope_loads(events) for a in await self._call(channel, load)]
-        except redis.RedisError:
-            raise Unavailable("Redis is not answering") from None
+        except redis.RedisError as error:
+            raise Unavailable(self._store.explain(error)) from None
 
     async def _call(self, channel: str, events: list[Event]) -> list[Answer]:
         number = next(self._numbers)

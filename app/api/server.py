@@ -62,8 +62,8 @@ def _serving(route: Route, backend: Backend, access: Access, intake: Intake) -> 
             return failure(409 if refusal.conflict else 400, refusal.cause, refusal.field)
         except Unavailable as error:
             return failure(503, f"{error}; sending the same request again is safe")
-        except redis.RedisError:
-            return failure(503, "Redis is not answering")
+        except redis.RedisError as error:
+            return failure(503, backend.store.explain(error))
         if isinstance(result, web.StreamResponse):
             return result
         body = msgspec.json.encode(result)

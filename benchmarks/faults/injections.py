@@ -88,7 +88,7 @@ def redis_rolled_back(rig):
     if rig.random.random() < 0.5:
         time.sleep(2)  # Offsets are mirrored to Kafka each second.
         rig.kill_all()
-    rig.redis.client.config_set("maxmemory", 1)  # No commit may follow the next line.
+    rig.redis.client.client_pause(60_000, all=False)  # No commit may follow the next line.
     outputs = set(rig.whole(OUTPUTS))
     rig.redis.kill()
     shutil.rmtree(files)

@@ -15,7 +15,7 @@ from trueward.agents.fraud import entities
 from trueward.agents.fraud.inspection import describe_model
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.streams import redis_store
+from trueward.streams import redis_full, redis_store
 from trueward.streams.errors import Fenced, Gap, OperatorError
 from trueward.streams.events import Event
 from trueward.streams.outbox import INTERNAL
@@ -72,13 +72,33 @@ def test_a_fenced_commit_writes_nothing_even_to_the_shards_it_still_holds(store)
     assert dump(store) == before
 
 
-def test_a_full_redis_refuses_the_whole_commit(store):
-    owner = claim(store, EVERY)
+def test_a_full_redis_takes_a_whole_commit_or_none_of_it(store):
+    table, fences = Table("table", 0), store.claim([0], "a", again=False)
+    entries = {b"%d" % n: b"\0\xff" * (n % 3) for n in range(9001)}
     before = dump(store)
     store.client.config_set("maxmemory", 1)
     with pytest.raises(redis.OutOfMemoryError):
-        run(owner, events("transactions", traffic(50)[0]), {("in", 0): 50})
+        store.commit(fences, {table: entries})
     assert dump(store) == before
+    fences = store.commit(fences, {table: entries}, past_limit=True)
+    assert store.get_all(table) == entries
+    store.commit(fences, {table: dict.fromkeys(entries) | {b"7": b"kept"}}, past_limit=True)
+    assert store.get_all(table) == {b"7": b"kept"}
+
+
+def test_a_commit_to_a_full_redis_is_fenced_off_by_a_claim_at_the_last_moment(store, monkeypatch):
+    fences, script = store.claim([0], "a", again=False), redis_full.past_limit
+    store.client.config_set("maxmemory", 1)
+
+    def claim_first(*arguments):
+        monkeypatch.undo()
+        store.claim([0], "b", again=False)
+        return script(*arguments)
+
+    monkeypatch.setattr(redis_full, "past_limit", claim_first)
+    with pytest.raises(Fenced):
+        store.commit(fences, {Table("table", 0): {b"key": b"value"}}, past_limit=True)
+    assert not store.get_all(Table("table", 0))
 
 
 def test_the_next_owner_finds_the_offsets_and_the_undelivered_outbox(store):

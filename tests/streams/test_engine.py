@@ -75,7 +75,7 @@ def test_after_a_commit_in_doubt_redis_decides_what_happened(redis_server, lands
         async with running(redis_server.url) as (engine, sink):
             commit, first_owner = engine.store.commit, engine.owner
 
-            def lose_the_reply(fences, writes):
+            def lose_the_reply(fences, writes, **_):
                 if not writes.get(TOTAL):
                     return commit(fences, writes)
                 engine.store.commit = commit
