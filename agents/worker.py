@@ -68,7 +68,7 @@ async def consume(
                 if task.done():
                     task.result()
             try:
-                await consumer.raise_group_error()
+                await consumer.stay_in_group()
             except DENIALS:
                 raise
             except KafkaError as error:

@@ -1,14 +1,17 @@
 """Shortcuts past the Python that aiokafka runs for each record. They use its private parts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Mapping, Sequence
 from itertools import count, repeat, takewhile
 from typing import Any
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from trueward.streams.events import Event
+
+_UNCOMPRESSED = 0
 
 
 def fetch_as_events(kinds: Mapping[str, str]) -> None:
@@ -28,13 +31,10 @@ def fetch_as_events(kinds: Mapping[str, str]) -> None:
     PartitionRecords.__iter__ = lambda self: self._records_iterator
 
 
-def filled_batches(
-    producer: AIOKafkaProducer, keys: Sequence[bytes], values: Sequence[bytes], timestamp_ms: int
-) -> Iterator[BatchBuilder]:
-    while keys:
-        batch = producer.create_batch()
-        append = batch._builder.append  # It takes any first record, and gives None once full.
-        results = map(append, count(), repeat(timestamp_ms), keys, values, repeat([]))
-        batch._relative_offset = taken = len(list(takewhile(bool, results)))
-        keys, values = keys[taken:], values[taken:]
-        yield batch
+def filled_batch(keys: Sequence[bytes], values: Sequence[bytes], size: int) -> BatchBuilder:
+    """As many of the first records as fit in so many bytes, and at least one."""
+    batch = BatchBuilder(size, _UNCOMPRESSED)
+    append = batch._builder.append  # It gives None once full.
+    results = map(append, count(), repeat(int(time.time() * 1000)), keys, values, repeat([]))
+    batch._relative_offset = len(list(takewhile(bool, results)))
+    return batch

@@ -21,6 +21,7 @@ T = TypeVar("T")
 Fetch = Mapping[TopicPartition, Sequence[Event]]
 
 FETCH_RECORDS = 25_000
+IDLE_SECONDS = 300  # A worker whose event loop is stuck for this long leaves the group.
 _FETCH_WAIT_MS = 100  # Faust's own 1,500 would hold up every seek for as long.
 
 
@@ -65,6 +66,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
             auto_offset_reset="none",  # Offsets that Kafka no longer has must not be skipped.
             isolation_level="read_committed",
             max_poll_records=FETCH_RECORDS,
+            max_poll_interval_ms=IDLE_SECONDS * 1000,
             fetch_max_wait_ms=_FETCH_WAIT_MS,
             session_timeout_ms=int(conf.broker_session_timeout * 1000),
             heartbeat_interval_ms=int(conf.broker_session_timeout * 1000 / 10),
@@ -90,11 +92,18 @@ class BatchConsumer(driver.Consumer):
     def has_started(self) -> bool:
         return bool(self._thread._consumer and self._thread._consumer._coordinator)
 
-    async def raise_group_error(self) -> None:
-        """aiokafka halts until a fetch collects such an error, and with no partitions none does."""
+    async def stay_in_group(self) -> None:
+        """Do what aiokafka leaves to a fetch, which a paused or spare worker never makes.
+
+        It halts until the group's error is collected. And it leaves the group after `IDLE_SECONDS`,
+        never to join again.
+        """
 
         async def check() -> None:
-            self._thread._ensure_consumer()._coordinator.check_errors()
+            client = self._thread._ensure_consumer()
+            with client._subscription.fetch_context():
+                pass
+            client._coordinator.check_errors()
 
         if self.has_started:
             loop = self._thread.thread_loop  # Not by `call`, which waits for the first join.

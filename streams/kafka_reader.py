@@ -133,6 +133,7 @@ class KafkaReader:
     async def _to_json(self, registry: SchemaRegistry, events: list[Event]) -> list[Event]:
         try:
             events, letters = await registry.to_json(events)
+            await self._engine.deliver([letters])
         except Unavailable as error:
             if str(error) != self.trouble:
                 log.warning("Paused, and will retry: %s", error)
@@ -140,7 +141,6 @@ class KafkaReader:
             await asyncio.sleep(RETRY_SECONDS)
             raise
         self.trouble = ""
-        await self._engine.deliver([letters])
         return events
 
     async def _submit(self, owner: Owner, events: list[Event], offsets: Offsets) -> None:

@@ -7,6 +7,7 @@ import msgspec
 import xxhash
 from cramjam import zstd
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from trueward.streams.errors import Refusal
 from trueward.streams.events import MAX_EVENT_BYTES, Event
@@ -16,6 +17,7 @@ INTERNAL = "internal"
 
 _ENVELOPE_BYTES = 512 * 1024  # With one more event, still under a broker's default limit of 1 MB.
 _EVENT_OVERHEAD_BYTES = 320
+_FRAGMENT_OVERHEAD_BYTES = 48
 
 
 class Outbox(msgspec.Struct):
@@ -56,6 +58,19 @@ class Envelope(msgspec.Struct, array_like=True, tag="envelope/1"):
     events: list[Event]
 
 
+class Fragment(msgspec.Struct, array_like=True, tag="fragment/1"):
+    """Some bytes of an envelope that is too large for the broker. A repeat may be cut elsewhere."""
+
+    source: int
+    sequence: int
+    start: int
+    total: int
+    data: bytes
+
+
+decode_message = msgpack.Decoder(Envelope | Fragment).decode
+
+
 def envelope_loads(events: Sequence[Event]) -> Iterator[list[Event]]:
     load: list[Event] = []
     size = 0
@@ -72,7 +87,7 @@ def envelope_loads(events: Sequence[Event]) -> Iterator[list[Event]]:
 def dead_letter(event: Event, refusal: Refusal) -> tuple[bytes, bytes]:
     """The key and value that report a refused event."""
     place = {"topic": event.topic, "partition": event.partition, "offset": event.offset}
-    value = msgspec.json.encode(
+    return _keyed(
         {
             "kind": event.kind,
             "field": refusal.field,
@@ -82,4 +97,28 @@ def dead_letter(event: Event, refusal: Refusal) -> tuple[bytes, bytes]:
             "event": event.body[:MAX_EVENT_BYTES].decode(errors="backslashreplace"),
         }
     )
+
+
+def cut_to_size(topic: str, key: bytes, value: bytes, size: int) -> list[tuple[bytes, bytes]]:
+    """Records to send in place of this one, with values within `size` if its topic allows that."""
+    if len(value) > size and topic == INTERNAL:
+        return [(key, msgpack.encode(part)) for part in _fragments(value, size)]
+    if len(value) > size and topic == DEAD_LETTERS:
+        letter, length = msgspec.json.decode(value) | {"truncated": True}, len(value)
+        while len(value) > size and (length := length // 2):
+            texts = (name for name in ("field", "cause", "event") if letter[name])
+            key, value = _keyed(letter | {name: letter[name][:length] for name in texts})
+    return [(key, value)]
+
+
+def _fragments(value: bytes, size: int) -> Iterator[Fragment]:
+    whole, step = decode_message(value), size - _FRAGMENT_OVERHEAD_BYTES
+    if isinstance(whole, Envelope):
+        whole = Fragment(whole.source, whole.sequence, 0, len(value), value)
+    for at in range(0, len(whole.data), step):
+        yield replace(whole, start=whole.start + at, data=whole.data[at : at + step])
+
+
+def _keyed(letter: dict[str, object]) -> tuple[bytes, bytes]:
+    value = msgspec.json.encode(letter)
     return xxhash.xxh3_128_hexdigest(value).encode(), value

@@ -4,12 +4,18 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-import msgspec
 from msgspec import msgpack
 
 from trueward.streams.errors import Gap, Refusal
 from trueward.streams.events import Event
-from trueward.streams.outbox import INTERNAL, Envelope, Outbox, envelope_loads
+from trueward.streams.outbox import (
+    INTERNAL,
+    Envelope,
+    Fragment,
+    Outbox,
+    decode_message,
+    envelope_loads,
+)
 from trueward.streams.progress import GAP_FACT, PROGRESS, Progress, runtime, voids
 from trueward.streams.redis_store import Fence, RedisStore
 from trueward.streams.shards import Shards
@@ -123,20 +129,26 @@ class Owner:
         if event.kind != INTERNAL:
             return [event]
         try:
-            envelope = _decode_envelope(event.body)
-        except msgspec.DecodeError as error:
+            return self._receive(decode_message(event.body), event.partition % self.shards.count)
+        except (ValueError, RecursionError) as error:
             state.refuse_unreadable(event, Refusal(None, f"not a message from a worker: {error}"))
             return []
-        received = self._advance(event.partition % self.shards.count).received
-        source, sequence = envelope.source, envelope.sequence
-        if sequence <= received.get(source, 0):
+
+    def _receive(self, message: Envelope | Fragment, shard: int) -> list[Event]:
+        progress, source, sequence = self._advance(shard), message.source, message.sequence
+        if sequence <= progress.received.get(source, 0):
             return []
         if any(
             sequence <= end and sent[source % len(sent)] < sequence for sent, end in self._voids
         ):
             return []
-        received[source] = sequence
-        return envelope.events
+        if isinstance(message, Fragment):
+            if (whole := progress.gather(message)) is None:
+                return []
+            message = _decode_envelope(whole)
+        progress.partial.pop(source, None)
+        progress.received[source] = sequence
+        return message.events
 
     def _check_commits(self, earlier: Mapping[int, Fence]) -> None:
         stored = self.store.fences()

@@ -12,7 +12,7 @@ from trueward.streams.owner import MakeProcessor
 from trueward.streams.shards import Shards
 from trueward.streams.state import Answer, Processor, State, Store
 
-_REMEMBERED = 1000
+_REMEMBERED = 100_000  # More than a batch holds, or one could fail for ever.
 _NOT_THE_EVENTS_FAULT = (redis.RedisError, OperatorError, MemoryError, OSError)
 _REFUSAL = Refusal(None, "processing it failed; the service's log has the cause")
 
@@ -22,7 +22,7 @@ class PoisonGuard:
 
     def __init__(self, make_processor: MakeProcessor) -> None:
         self.make_processor = make_processor
-        self.known: deque[tuple[str, bytes]] = deque(maxlen=_REMEMBERED)
+        self.known: deque[int] = deque(maxlen=_REMEMBERED)
 
     def __call__(self, store: Store, shards: Shards) -> Processor:
         return _Guarded(self, self.make_processor(store, shards))
@@ -42,7 +42,11 @@ class PoisonGuard:
 
         count = bisect_left(range(len(events) + 1), True, key=fails)
         if 0 < count <= len(events):
-            self.known.append((events[count - 1].kind, events[count - 1].body))
+            self.known.append(_digest(events[count - 1]))
+
+
+def _digest(event: Event) -> int:
+    return hash((event.kind, event.body))
 
 
 class _Guarded:
@@ -54,7 +58,7 @@ class _Guarded:
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         if not self._known:
             return self._attempt(events, state)
-        bad = [(event.kind, event.body) in self._known for event in events]
+        bad = [_digest(event) in self._known for event in events]
         answers = iter(self._attempt([e for e, b in zip(events, bad, strict=True) if not b], state))
         return [
             state.refuse_unreadable(event, _REFUSAL) if is_bad else next(answers)

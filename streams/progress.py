@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import msgspec
 from msgspec import msgpack
 
+from trueward.streams.outbox import Fragment
 from trueward.streams.redis_store import RedisStore
 from trueward.streams.state import Table
 
@@ -26,10 +27,21 @@ class Progress(msgspec.Struct):
     sent: int = 0
     received: dict[int, int] = {}
     gap_accepted: bool = False
+    partial: dict[int, tuple[int, bytes]] = {}
+    """By source, the sequence number and first bytes of an envelope that comes in fragments."""
 
     @classmethod
     def load(cls, stored: bytes | None) -> "Progress":
         return msgpack.decode(stored, type=cls) if stored else cls()
+
+    def gather(self, fragment: Fragment) -> bytes | None:
+        """The envelope, once this fragment completes it."""
+        sequence, held = self.partial.get(fragment.source, (0, b""))
+        held = held if sequence == fragment.sequence else b""
+        if fragment.start <= len(held):
+            held += fragment.data[len(held) - fragment.start :]
+            self.partial[fragment.source] = fragment.sequence, held
+        return held if len(held) >= fragment.total else None
 
     def next_sequence(self, now: float) -> int:
         # Tied to the clock, so that numbers keep rising after a restore from backup.

@@ -154,7 +154,8 @@ class Relay:
                 await asyncio.sleep(RETRY_SECONDS)
             else:
                 if message:
-                    self._receive(_decode(message["data"]))
+                    with suppress(ValueError, RecursionError):  # It is not from a worker.
+                        self._receive(_decode(message["data"]))
 
     def _receive(self, message: _Request | _Reply) -> None:
         if isinstance(message, _Request):

@@ -5,8 +5,10 @@ Such a record is a zero byte, a schema's id in four bytes, and then the value.
 
 import io
 import ssl
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import count
 from typing import Any
 
 import aiohttp
@@ -18,7 +20,10 @@ from trueward.streams.events import MAX_EVENT_BYTES, Event
 from trueward.streams.outbox import DEAD_LETTERS, Outbox, dead_letter
 
 _FRAME_BYTES = 5
-_NO_SUCH_SCHEMA = 40403  # Any other 404 may just be a wrong address, and must lose no events.
+_LAST_ID = 2**31 - 1
+_NO_SUCH_SCHEMA = 40403
+_NOT_TO_BE_HAD = 400, 404, 410, 422
+_MOST_TYPES, _MOST_DEPTH = 10_000, 32
 _TIMEOUT = aiohttp.ClientTimeout(total=5)
 _HEADERS = {"Accept": "application/vnd.schemaregistry.v1+json, application/json"}
 
@@ -36,7 +41,10 @@ class _Answer(msgspec.Struct, rename={"schema_type": "schemaType"}):
     schema: str = ""
     schema_type: str = "AVRO"
     references: list[_Reference] | None = None
-    error_code: int | None = None
+
+
+class _Error(msgspec.Struct):
+    error_code: int
 
 
 class SchemaRegistry:
@@ -68,8 +76,8 @@ class SchemaRegistry:
 
     async def _learn(self, id_: bytes, unknown: dict[bytes, ToJson]) -> ToJson:
         number = int.from_bytes(id_)
-        answer = await self._get(self._url / "schemas" / "ids" / str(number))
-        if answer.error_code:
+        url = self._url / "schemas" / "ids" / str(number)
+        if number > _LAST_ID or not (answer := await self._get(url)):
             cause = f"the schema registry has no schema {number}"
         elif answer.schema_type == "JSON":
             return self._readers.setdefault(id_, bytes)
@@ -77,7 +85,9 @@ class SchemaRegistry:
             cause = f"schema {number} is {answer.schema_type}; send Avro or JSON"
         else:
             try:
-                schema = await self._parse(answer, {}, set())
+                named: dict[str, Any] = {}
+                schema = await self._parse(answer, named, set())
+                _takes_bytes(schema, named, count(), 0)
                 return self._readers.setdefault(id_, partial(self._read_avro, number, schema))
             except Unavailable:
                 raise
@@ -91,7 +101,11 @@ class SchemaRegistry:
             url = self._url.joinpath("subjects", subject, encoded=True)
             if (url := url / "versions" / str(reference.version) % {"deleted": "true"}) not in seen:
                 seen.add(url)
-                await self._parse(await self._get(url), named, seen)
+                if not (referred := await self._get(url)):
+                    raise ValueError(
+                        f"the registry lacks {reference.subject!r}, which it refers to"
+                    )
+                await self._parse(referred, named, seen)
         return self._avro.parse_schema(msgspec.json.decode(answer.schema), named)
 
     def _read_avro(self, number: int, schema: Any, value: bytes) -> bytes:
@@ -104,21 +118,63 @@ class SchemaRegistry:
             raise Refusal(None, f"not Avro of schema {number}")
         return body
 
-    async def _get(self, url: URL) -> _Answer:
+    async def _get(self, url: URL) -> _Answer | None:
+        """None if the registry has no such schema. A wrong address must lose no events."""
+        status, body = await self._request(url)
+        with suppress(ValueError, RecursionError):
+            if status == 200 and (answer := msgspec.json.decode(body, type=_Answer)).schema:
+                return answer
+        if status in _NOT_TO_BE_HAD:
+            with suppress(ValueError, RecursionError):
+                if msgspec.json.decode(body, type=_Error).error_code == _NO_SUCH_SCHEMA:
+                    return None
+            # Asked again, since a proxy may answer 404 just until the registry is back.
+            if await self._is_a_registry() and (await self._request(url))[0] == status:
+                return None
+        raise self._unavailable(
+            f"answered {status}" + ", but not as a registry does" * (status == 200)
+        )
+
+    async def _is_a_registry(self) -> bool:
+        _, body = await self._request(self._url / "schemas" / "types")
+        with suppress(ValueError):
+            return "AVRO" in msgspec.json.decode(body, type=list[str])
+        return False
+
+    async def _request(self, url: URL) -> tuple[int, bytes]:
         try:
             async with (
                 aiohttp.ClientSession(timeout=_TIMEOUT, headers=_HEADERS) as session,
                 session.get(url, ssl=self._tls) as response,
             ):
-                trouble = f"answered {response.status}"
-                answer = msgspec.json.decode(await response.read(), type=_Answer)
-            if answer.schema or answer.error_code == _NO_SUCH_SCHEMA:
-                return answer
-        except msgspec.DecodeError:
-            trouble += ", but not as a registry does"
+                return response.status, await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
-            trouble = f"is not answering ({type(error).__name__})"
-        raise Unavailable(f"the schema registry at {self._url.with_user(None)} {trouble}")
+            raise self._unavailable(f"is not answering ({type(error).__name__})") from None
+
+    def _unavailable(self, trouble: str) -> Unavailable:
+        return Unavailable(f"the schema registry at {self._url.with_user(None)} {trouble}")
+
+
+def _takes_bytes(schema: Any, named: dict[str, Any], types: Iterator[int], depth: int) -> bool:
+    """Whether each value does. Raises if a short record could overflow the stack or never end."""
+    if depth > _MOST_DEPTH or next(types) > _MOST_TYPES:
+        raise ValueError("it contains itself, or is too deep or too large")
+    inner = partial(_takes_bytes, named=named, types=types, depth=depth + 1)
+    match schema:
+        case str() if schema in named:
+            return inner(named[schema])
+        case list():
+            for branch in schema:
+                inner(branch)
+        case {"type": "record" | "error", "fields": fields}:
+            return sum(inner(field["type"]) for field in fields) > 0
+        case {"type": "array", "items": items} if not inner(items):
+            raise ValueError("it has an array whose items take no bytes")
+        case {"type": "map", "values": values}:
+            inner(values)
+        case "null" | {"type": "null"} | {"type": "fixed", "size": 0}:
+            return False
+    return True
 
 
 def _refuse(cause: str, _: bytes) -> bytes:

@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 import redis
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from prometheus_client.parser import text_string_to_metric_families
 
 from deploy.kafka.launch import free_port
@@ -117,10 +118,12 @@ class RedisServer(Process):
 
 
 class Service(Process):
+    program = sys.executable, "-P", "-m", "trueward"
+
     def __init__(self, folder, *arguments, **variables):
         self.port = port = free_port()
         self.url = f"http://127.0.0.1:{port}"
-        command = [sys.executable, "-P", "-m", "trueward", "run", "--port", port, *arguments]
+        command = [*self.program, "run", "--port", port, *arguments]
         super().__init__(command, folder, environment(**variables))
 
     def request(self, path, body=None, headers=None):
@@ -155,6 +158,17 @@ class Topics:
 
     def create(self, *names, partitions=8):
         asyncio.run(ensure_topics(self.cluster, names, partitions))
+
+    def configure(self, name, settings):
+        """Replace a topic's settings, and wait until the broker has them."""
+        topic = ConfigResource(ConfigResourceType.TOPIC, self.cluster.topic(name), settings)
+        self.admin(lambda admin: admin.alter_configs([topic]))
+
+        def in_force():
+            [described] = self.admin(lambda admin: admin.describe_configs([topic]))
+            return {entry[0]: entry[1] for entry in described.resources[0][4]}
+
+        wait_for(lambda: in_force() == settings)
 
     def produce(self, topic, keys, values):
         async def produce():

@@ -92,12 +92,8 @@ def fill(disk):
 
 class OnDisk(Service):
     def __init__(self, disk, folder):
-        self._enter = list(map(str, disk.enter))
+        self.program = *disk.enter, *self.program
         super().__init__(folder, "--data-dir", disk.place / "data")
-
-    def start(self):
-        self._arguments["args"][:0] = self._enter
-        super().start()
 
 
 def test_the_data_folders_full_disk_is_named_and_waited_out(disk, tmp_path, compiled):

@@ -32,12 +32,17 @@ PAYMENT = {
         {"name": "country", "type": "geo.Country"},
     ],
 }
+CHAIN = {"type": "record", "name": "Link", "fields": [{"name": "next", "type": ["null", "Link"]}]}
 REFERENCE = {"name": "geo.Country", "subject": "geo/a b", "version": 1}
 REGISTERED = {
     "/schemas/ids/1": {"schema": json.dumps(PAYMENT), "references": [REFERENCE]},
     "/subjects/geo%2Fa%20b/versions/1?deleted=true": {"schema": json.dumps(COUNTRY)},
     "/schemas/ids/2": {"schema": "{}", "schemaType": "JSON"},
     "/schemas/ids/3": {"schema": 'syntax = "proto3";', "schemaType": "PROTOBUF"},
+    "/schemas/ids/4": {"schema": json.dumps(PAYMENT), "references": [REFERENCE | {"version": 2}]},
+    "/schemas/ids/5": {"schema": json.dumps(CHAIN)},
+    "/schemas/ids/6": {"schema": json.dumps({"type": "array", "items": "null"})},
+    "/schemas/types": ["JSON", "PROTOBUF", "AVRO"],
 }
 
 
@@ -55,6 +60,10 @@ class Registry(BaseHTTPRequestHandler):
             body = {"error_code": status, "message": "Not a word about schemas"}
         elif self.path in REGISTERED:
             status, body = 200, REGISTERED[self.path]
+        elif self.path.startswith("/subjects/"):
+            body = {"error_code": 40402, "message": "Version not found"}
+        elif not 0 < int(self.path.rpartition("/")[2]) < 2**31:
+            body = {"error_code": 404, "message": "HTTP 404 Not Found"}
         self.send_response(status or 404)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
@@ -113,6 +122,26 @@ def test_avro_is_read_as_its_json_would_be_and_waits_for_the_registry(deployment
         "the schema registry has no schema 9",
     ]
     assert PASSWORD not in worker.log
+
+
+def test_no_record_holds_up_the_ones_after_it(deployment, registry):
+    url = f"http://me:{PASSWORD}@127.0.0.1:{registry.server_port}"
+    worker = deployment.worker(schema_registry=url).ready()
+    causes = {
+        framed(2**31, b"x"): "has no schema 2147483648",
+        framed(2**32 - 1, b""): "has no schema 4294967295",
+        framed(0, b"x"): "has no schema 0",
+        framed(4, b"x"): "lacks 'geo/a b'",
+        framed(5, b"\2" * 65_000 + b"\0"): "contains itself",
+        framed(6, b"\xfe" * 8 + b"\1\0"): "take no bytes",
+    }
+    deployment.topics.produce("transactions", [b"k"] * 7, [*causes, b'{"id": "a"}'])
+    deployment.topics.produce("internal", [b"0"], [b"\x91\xa1\xff"])
+    deployment.settle()
+    assert deployment.decisions().keys() == {"a"}
+    letters = [letter["cause"] for letter in worker.request("/v1/dead-letters")[1]]
+    for cause in (*causes.values(), "not a message from a worker"):
+        assert sum(cause in letter for letter in letters) == 1, letters
 
 
 @pytest.mark.skipif(not shutil.which("kcat"), reason="needs kcat")

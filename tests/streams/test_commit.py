@@ -18,7 +18,7 @@ from trueward.agents.fraud.settings import FraudSettings
 from trueward.streams import redis_full, redis_store
 from trueward.streams.errors import Fenced, Gap, OperatorError
 from trueward.streams.events import Event
-from trueward.streams.outbox import INTERNAL
+from trueward.streams.outbox import INTERNAL, cut_to_size
 from trueward.streams.owner import Assignment, Owner
 from trueward.streams.progress import accept_gap
 from trueward.streams.redis_store import RedisStore
@@ -191,6 +191,28 @@ def test_messages_from_lost_commits_are_void_once_the_gap_is_accepted(store):
     later = messages([{"id": ids[2]}])
     decided, _ = run(claim(store, {1}), kept + lost + later)["decisions"]
     assert decided == [ids[0].encode(), ids[2].encode()]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_envelope_counts_once_however_its_repeats_are_cut(store, seed):
+    random, sender = np.random.default_rng(seed), claim(store, {0})
+    ids = [id_ for id_ in map(str, range(400)) if crc32(id_.encode()) % 4 == 1]
+    state = sender.begin()
+    for event in events("transactions", [{"id": id_} for id_ in ids]):
+        state.send(1, event)
+    sender.commit(state, delivered=True)
+    [key], [envelope] = state.outbox.topics[INTERNAL]
+
+    def cut(value):
+        return [v for _, v in cut_to_size(INTERNAL, key, value, int(random.integers(100, 900)))]
+
+    twice_cut = [small for large in cut(envelope) for small in cut(large)]
+    decided = []
+    for value in [*cut(envelope)[:-1], *cut(envelope)[:1], *twice_cut, *cut(envelope)]:
+        outputs = run(claim(store, {1}), [Event(INTERNAL, value, START, INTERNAL, 1)])
+        decided += outputs.get("decisions", [[]])[0]
+    assert decided == list(map(str.encode, ids))
+    assert not claim(store, {1}).progress[1].partial
 
 
 def test_a_later_format_is_refused(store):
