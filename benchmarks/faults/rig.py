@@ -108,7 +108,8 @@ class Rig(ExitStack):
 
         def check():
             for ended in (w for w in self.workers if w.has_ended):
-                raise AssertionError(f"a worker ended by itself:\n{ended.log[-4000:]}")
+                code = ended.process.exitcode
+                raise AssertionError(f"a worker ended by itself, with {code}:\n{ended.log[-4000:]}")
             return condition()
 
         return wait_for(check, 120)

@@ -4,6 +4,7 @@ The pipelines ignore a repeated event, which would hide a record that was read t
 record also sends a message to some shard, which counts it; and each commit notes its outputs.
 """
 
+import faulthandler
 import os
 import sys
 from functools import wraps
@@ -50,6 +51,7 @@ def main(arguments, environment, log, trap):
     descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     for stream in (1, 2):
         os.dup2(descriptor, stream)
+    faulthandler.enable(descriptor)
     os.chdir(log.parent)
     os.environ.clear()
     os.environ.update(environment)

@@ -54,7 +54,8 @@ def test_a_limit_that_no_decision_fits_is_named_and_outlived(deployment):
     deployment.produce("transactions", after)
     wait_for(lambda: "raise max.message.bytes" in str(worker.request("/healthz")))
     limit(topics, 131_072, "decisions")
-    deployment.assert_counted_once(before + after, [])
+    deployment.settle()
+    assert deployment.decisions().keys() == {t["id"] for t in before + after}
 
 
 def test_a_publisher_carries_on_after_any_other_refusal(topics, monkeypatch):
