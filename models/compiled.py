@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 from numba import njit
-from numba.extending import is_jitted
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -54,7 +53,7 @@ def _cached(
     checksum = _checksum(function.__module__)
     function.__qualname__ += f"_{checksum}"
     compiled: Any = njit(**options)(function)
-    if is_jitted(compiled):
+    if compiled is not function:  # It is under NUMBA_DISABLE_JIT.
         # Where no folder is writable Numba refuses to cache, and each process compiles for itself.
         with suppress(RuntimeError):
             compiled.enable_caching()
