@@ -144,9 +144,9 @@ def test_a_file_with_nothing_to_use_says_why(replay, text, message):
 
 
 def test_send_tells_of_outcomes_and_of_labels_that_wait(tmp_path, compiled):
-    def send(kind, text):
+    def send(kind, text, *options):
         (tmp_path / "in").write_text(text)
-        return run("send", kind, tmp_path / "in", "--url", service.url)
+        return run("send", kind, tmp_path / "in", "--url", service.url, *options)
 
     with Service(tmp_path) as service:
         service.ready()
@@ -155,3 +155,5 @@ def test_send_tells_of_outcomes_and_of_labels_that_wait(tmp_path, compiled):
         send("transactions", "id,amount\n41.0,3\n42.0,4\n4.20,5\n")
         said = send("labels", "id,label\n41,1\n42.0,0\n4.20,0\n43,0\n")
         assert said == "Sent 4 labels; 1 still wait for a transaction with the same id.\n"
+        words = "--label-word", "disputed=fraud", "--label-word", "paid=honest"
+        assert send("labels", "id,label\n41,Paid\n42,Disputed\n", *words) == "Sent 2 labels.\n"
