@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter, defaultdict
 
+import msgspec
 import psutil
 
 from benchmarks.faults.rig import SHARDS
@@ -12,9 +13,12 @@ from benchmarks.faults.worker import OUTPUTS, TALLY, digest
 from tests.services import wait_for
 from tests.workers import entity_totals, settle
 from trueward import deployment, settings, wiring
+from trueward.agents.crowd.requests import REQUEST, ClosePeriod
+from trueward.agents.crowd.shelf import list_projects
 from trueward.agents.fraud.inspection import describe_model
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.streams.durations import DAY
+from trueward.streams.events import Event
 from trueward.streams.outbox import DEAD_LETTERS
 from trueward.streams.owner import Assignment, Owner
 
@@ -142,7 +146,22 @@ def stored_soundly(rig):
             state.now += year * 365 * DAY
             is_due = owner.processor.tend(state)
             owner.commit(state, delivered=True)
+        if year <= 3:  # No timer deletes pay that is owed, and retiring tasks can adjust it.
+            yield f"periods not closed in year {year}", _close_periods(owner, year)
     yield "never ending", _tables_with(store, lambda key, value: MARK.encode() in key + value)
+    yield "projects never ending", list_projects(store, SHARDS)
+
+
+def _close_periods(owner, year):
+    state = owner.begin()
+    state.now += year * 365 * DAY
+    closings = [
+        ClosePeriod(project=p, period=str(year)) for p in list_projects(owner.store, SHARDS)
+    ]
+    events = [Event(REQUEST, msgspec.json.encode(closing), state.now) for closing in closings]
+    answers = owner.process(events, {}, state)
+    owner.commit(state, delivered=True)
+    return [str(answer) for answer in answers if not isinstance(answer, bytes)]
 
 
 def _tables_with(store, is_wrong):
