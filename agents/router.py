@@ -6,10 +6,10 @@ from functools import partial
 from itertools import groupby
 from typing import Protocol
 
-from trueward.streams import metrics
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
-from trueward.streams.state import Answer, Elsewhere, Processor, State
+from trueward.streams.runtime import metrics
+from trueward.streams.runtime.state import Answer, Elsewhere, Processor, State
 
 KINDS = ("transactions", "labels", "reports", "outcomes", "tasks")
 """Those that users send. The rest pass between processes."""
@@ -39,8 +39,8 @@ class Router:
                 state.count(_EVENTS[kind], len(run))
         return answers
 
-    def tend(self, state: State) -> bool:
-        return sum(pipeline.tend(state) for pipeline in self._pipelines) > 0
+    def on_timer(self, state: State) -> bool:
+        return sum(pipeline.on_timer(state) for pipeline in self._pipelines) > 0
 
     def _taker(self, kind: str) -> int:
         return self._takers.get(kind, _NOBODY)

@@ -1,7 +1,7 @@
 """Compiles every pipeline's kernels, or loads them from the cache."""
 
 from trueward.agents.crowd.warm_up import warm_up as crowd
-from trueward.agents.experts.pipeline import warm_up as experts
+from trueward.agents.experts.processor import warm_up as experts
 from trueward.agents.fraud.warm_up import warm_up as fraud
 
 

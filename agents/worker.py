@@ -11,10 +11,10 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from faust.app.base import BootStrategy
 
-from trueward.streams.engine import Engine
-from trueward.streams.faust_transport import BatchConsumer, BatchTransport
-from trueward.streams.kafka import DENIALS, Cluster, denied
-from trueward.streams.kafka_reader import KafkaReader
+from trueward.streams.kafka.cluster import DENIALS, Cluster, denied
+from trueward.streams.kafka.faust_transport import BatchConsumer, BatchTransport
+from trueward.streams.kafka.reader import KafkaReader
+from trueward.streams.runtime.engine import Engine
 
 _CHECK_SECONDS = 0.2
 

@@ -9,7 +9,7 @@ from io import TextIOWrapper
 
 import typer
 
-from trueward.commands import cluster, crowd, experts, operate, privacy, replay, run, send
+from trueward.commands import cluster, crowd, experts, fraud, privacy, replay, run, send
 from trueward.simulation import command as simulation
 from trueward.streams.errors import OperatorError, Unavailable
 
@@ -33,7 +33,7 @@ simulations.command()(simulation.fraud)
 program = _group("Streaming scores for events from people who have a stake in the score.")
 for command in (run.demo, run.run, send.send):
     program.command()(command)
-for module in (operate, privacy, cluster):
+for module in (fraud, privacy, cluster):
     program.add_typer(module.commands)
 for pipeline in (crowd, experts):
     program.add_typer(pipeline.commands)

@@ -11,11 +11,11 @@ from pydantic import Field, SecretStr, ValidationError, field_validator, model_v
 from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict, SettingsError
 
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.pipelines import Pipelines
+from trueward.agents.settings import Pipelines
 from trueward.streams.durations import Seconds
 from trueward.streams.errors import OperatorError
-from trueward.streams.kafka_security import KafkaSecurity
-from trueward.streams.redis_servers import read_url
+from trueward.streams.kafka.security import KafkaSecurity
+from trueward.streams.redis.servers import read_url
 
 DEFAULT_FILE = Path("trueward.toml")
 

@@ -12,7 +12,7 @@ from tests.services import RedisServer, Service, trueward
 from trueward import CrowdModel, ExpertsModel, FraudModel
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.warm_up import warm_up
-from trueward.replay import LabelDelay, Replay
+from trueward.replay.fraud.replay import LabelDelay, Replay
 from trueward.streams.files import Chunk
 
 

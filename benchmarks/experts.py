@@ -16,9 +16,9 @@ from scipy.special import expit, logit
 from benchmarks.workspace import scratch
 from tests.services import trueward
 from trueward.agents.experts.settings import ExpertsSettings
-from trueward.combiner import ExpertsModel
-from trueward.forecast_files import ProjectReader, layout
-from trueward.forecast_replay import ForecastReplay
+from trueward.estimators.experts import ExpertsModel
+from trueward.replay.experts.files import ProjectReader, layout
+from trueward.replay.experts.replay import ForecastReplay
 from trueward.streams.files import read_chunks
 
 ROUNDS = 3000

@@ -6,12 +6,12 @@ import msgspec
 import numpy as np
 
 from tests.pipeline import START, encode
-from trueward.agents.crowd import requests
+from trueward.agents.crowd import admin
 from trueward.agents.crowd.archive import BUCKETS
-from trueward.pipelines import Pipelines
+from trueward.agents.settings import Pipelines
+from trueward.agents.topology import make_router
 from trueward.streams.events import Event
-from trueward.streams.state import MemoryStore, State
-from trueward.wiring import make_router
+from trueward.streams.runtime.state import MemoryStore, State
 
 
 def votes(accuracies, tasks=300, per_task=5, shares=(0.7, 0.3), seed=0, **fields):
@@ -43,12 +43,12 @@ class Crowd:
         return [json.loads(a) if isinstance(a, bytes) else a for a in answers]
 
     def ask(self, name, /, **fields):
-        request = getattr(requests, name).read(fields)
-        return self.send(requests.REQUEST, msgspec.json.encode(request))[0]
+        request = getattr(admin, name).read(fields)
+        return self.send(admin.REQUEST, msgspec.json.encode(request))[0]
 
     def wait(self, seconds):
         self.now += seconds
-        while self._run(self.router.tend):
+        while self._run(self.router.on_timer):
             pass
 
     def rest(self):

@@ -5,12 +5,12 @@ import json
 import msgspec
 import numpy as np
 
-from trueward.agents.fraud.inspection import describe_model, explain
-from trueward.agents.fraud.operations import operation
+from trueward.agents.fraud.admin.inspection import describe_model, explain
+from trueward.agents.fraud.admin.operations import operation
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.streams.events import Event
-from trueward.streams.state import MemoryStore, State
+from trueward.streams.runtime.state import MemoryStore, State
 
 START = 1.8e9
 
@@ -87,7 +87,7 @@ class Pipeline:
 
     def wait(self, seconds):
         self.now += seconds
-        while self._run(self.processor.tend):
+        while self._run(self.processor.on_timer):
             pass
 
     def model(self):

@@ -19,9 +19,9 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from prometheus_client.parser import text_string_to_metric_families
 
 from deploy.kafka.launch import free_port
-from trueward.streams.kafka import Cluster, ensure_topics, kafka_publisher
-from trueward.streams.local_redis import answers, server_program
-from trueward.streams.outbox import Outbox
+from trueward.streams.kafka.cluster import Cluster, ensure_topics, kafka_publisher
+from trueward.streams.redis.local_server import answers, server_program
+from trueward.streams.runtime.outbox import Outbox
 
 
 def wait_for(condition, seconds=90):

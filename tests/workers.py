@@ -7,12 +7,12 @@ import numpy as np
 
 from tests.pipeline import encode
 from tests.services import Service, wait_for
-from trueward.agents.fraud import entities
-from trueward.agents.fraud.inspection import describe_model
+from trueward.agents.fraud.admin.inspection import describe_model
+from trueward.agents.fraud.features import entities
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.models import history
-from trueward.streams.redis_store import RedisStore
-from trueward.streams.state import Table
+from trueward.models.features import history
+from trueward.streams.redis.store import RedisStore
+from trueward.streams.runtime.state import Table
 
 INPUTS = "transactions", "labels", "reports", "outcomes", "internal"
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from trueward.agents.crowd.revisions import Answer, latest
-from trueward.agents.reports import Report
+from trueward.agents.reports.events import Report
 from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices
 from trueward.models.crowd.deadlines import are_late
 

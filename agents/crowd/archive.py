@@ -8,18 +8,18 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from trueward.agents.crowd.payments import Payment
+from trueward.agents.crowd.project_store import Entry
 from trueward.agents.crowd.results import TaskRow
-from trueward.agents.crowd.shelf import Entry
 from trueward.agents.crowd.snapshots import compressed, decompressed
 from trueward.models.crowd.arrays import Indices
-from trueward.streams.state import State
+from trueward.streams.runtime.state import State
 
 BUCKETS = 32  # So that looking up one task reads a small part of each retirement.
 
 
 def keep_tasks(state: State, entry: Entry, rows: list[TaskRow]) -> None:
-    number = max(entry.head.retirements, default=0) + 1
-    entry.head.retirements[number] = state.now
+    number = max(entry.header.retirements, default=0) + 1
+    entry.header.retirements[number] = state.now
     state.put(
         entry.table, [(_hashes_key(entry, number), _hashes([r.task for r in rows]).tobytes())]
     )
@@ -32,7 +32,7 @@ def keep_tasks(state: State, entry: Entry, rows: list[TaskRow]) -> None:
 
 
 def tasks_in(state: State, entry: Entry, bucket: int) -> dict[str, TaskRow]:
-    keys = [_tasks_key(entry, number, bucket) for number in entry.head.retirements]
+    keys = [_tasks_key(entry, number, bucket) for number in entry.header.retirements]
     kept = (decompressed(rows, list[TaskRow]) for rows in state.get(entry.table, keys) if rows)
     return {row.task: row for rows in kept for row in rows}
 
@@ -44,7 +44,7 @@ def find_task(state: State, entry: Entry, task: str) -> TaskRow | None:
 def retired_among(state: State, entry: Entry, tasks: Sequence[str]) -> list[int]:
     """The positions of those that have retired. A report sent again must not be paid again."""
     if entry.retired is None:
-        stored = state.get(entry.table, [_hashes_key(entry, n) for n in entry.head.retirements])
+        stored = state.get(entry.table, [_hashes_key(entry, n) for n in entry.header.retirements])
         entry.retired = np.sort(np.frombuffer(b"".join(filter(None, stored)), np.uint64))
     hashes = _hashes(tasks)
     found = entry.retired.take(np.searchsorted(entry.retired, hashes), mode="clip")
@@ -52,7 +52,7 @@ def retired_among(state: State, entry: Entry, tasks: Sequence[str]) -> list[int]
 
 
 def keep_period(state: State, entry: Entry, period: str, payments: list[Payment]) -> None:
-    entry.head.periods.setdefault(period, state.now)
+    entry.header.periods.setdefault(period, state.now)
     state.put(entry.table, [(entry.key(f"period:{period}"), compressed(payments))])
 
 
@@ -63,16 +63,16 @@ def find_period(state: State, entry: Entry, period: str) -> list[Payment] | None
 
 def forget(state: State, entry: Entry, before: float) -> None:
     """Delete the retirements and periods from before a time."""
-    head = entry.head
-    for number in [number for number, time in head.retirements.items() if time < before]:
+    header = entry.header
+    for number in [number for number, time in header.retirements.items() if time < before]:
         state.delete(entry.table, [_tasks_key(entry, number, b) for b in range(BUCKETS)])
         state.delete(entry.table, [_hashes_key(entry, number)])
-        del head.retirements[number]
+        del header.retirements[number]
         entry.retired = None
-    for period in [period for period, time in head.periods.items() if time < before]:
+    for period in [period for period, time in header.periods.items() if time < before]:
         state.delete(entry.table, [entry.key(f"period:{period}")])
-        del head.periods[period]
-        head.rates.pop(period, None)
+        del header.periods[period]
+        header.rates.pop(period, None)
 
 
 def bucket_of(task: str) -> int:

@@ -2,23 +2,23 @@
 
 from collections import Counter
 
+from trueward.agents.crowd.maintenance import old_tasks
+from trueward.agents.crowd.project_store import headers_in, read_project
 from trueward.agents.crowd.settings import CrowdSettings
-from trueward.agents.crowd.shelf import heads_in, read_project
-from trueward.agents.crowd.upkeep import old_tasks
-from trueward.streams.state import Store
+from trueward.streams.runtime.state import Store
 
 
 def count_due(settings: CrowdSettings, store: Store, shard_count: int, now: float) -> Counter[str]:
     """How many of each thing these settings end now, that the stored ones keep. It only reads."""
     due = Counter[str]()
     for shard in range(shard_count):
-        for name, head in heads_in(store, shard).items():
-            project = read_project(store, name, shard, head)
+        for name, header in headers_in(store, shard).items():
+            project = read_project(store, name, shard, header)
             kept_from = now - project.settings.retire_after
             cut = now - settings.for_project(name, project.overrides).retire_after
-            due["closed pay periods"] += sum(kept_from <= t < cut for t in head.periods.values())
+            due["closed pay periods"] += sum(kept_from <= t < cut for t in header.periods.values())
             due["batches of retired results"] += sum(
-                kept_from <= t < cut for t in head.retirements.values()
+                kept_from <= t < cut for t in header.retirements.values()
             )
             due["crowd tasks"] += len(old_tasks(project, cut)) - len(old_tasks(project, kept_from))
     return +due

@@ -1,7 +1,7 @@
 """Prometheus metrics of the crowd pipeline."""
 
-from trueward.agents.reports import OUTCOMES, REPORTS, TASKS
-from trueward.streams.metrics import counter, series
+from trueward.agents.reports.events import OUTCOMES, REPORTS, TASKS
+from trueward.streams.runtime.metrics import counter, series
 
 EVENTS = {
     kind: series(

@@ -7,7 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
-from trueward.agents.reports import Features
+from trueward.agents.reports.events import Features
 from trueward.models.crowd.arrays import Floats, Indices
 
 FEATURE_COLUMNS = 256

@@ -7,21 +7,21 @@ from typing import Any
 import msgspec
 
 from trueward.agents.crowd import archive, metrics
-from trueward.agents.crowd.admission import Admission
+from trueward.agents.crowd.admin import REQUEST, AnyRequest, Context, SetProject
 from trueward.agents.crowd.answers import corrections
-from trueward.agents.crowd.requests import REQUEST, AnyRequest, Context, SetProject
+from trueward.agents.crowd.changelog import Add
+from trueward.agents.crowd.maintenance import Maintenance, publish
+from trueward.agents.crowd.project_store import Entry, ProjectStore
 from trueward.agents.crowd.settings import CrowdSettings
-from trueward.agents.crowd.shelf import Entry, Shelf
-from trueward.agents.crowd.steps import Add
-from trueward.agents.crowd.upkeep import Upkeep, publish
-from trueward.agents.experts.pipeline import Combining
-from trueward.agents.report_batches import read_events
-from trueward.agents.reports import OUTCOMES, REPORTS, TASKS, Outcome
+from trueward.agents.crowd.validation import Validation
+from trueward.agents.experts.processor import ExpertsProcessor
+from trueward.agents.reports.batches import read_events
+from trueward.agents.reports.events import OUTCOMES, REPORTS, TASKS, Outcome
 from trueward.agents.router import in_groups
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event, read_yes_or_no
-from trueward.streams.shards import Shards
-from trueward.streams.state import Answer, State, Store
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import Answer, State, Store
 
 _STORED = b'{"status":"stored"}'
 _decode_request = msgspec.json.Decoder(AnyRequest).decode
@@ -32,17 +32,17 @@ class CrowdProcessor:
     kinds = (TASKS, REPORTS, OUTCOMES, REQUEST)
 
     def __init__(
-        self, settings: CrowdSettings, experts: Combining, store: Store, shards: Shards
+        self, settings: CrowdSettings, experts: ExpertsProcessor, store: Store, shards: Shards
     ) -> None:
-        self.shelf = Shelf(settings, store, shards)
+        self.project_store = ProjectStore(settings, store, shards)
         self._experts = experts
-        self._upkeep = Upkeep(self.shelf, experts, store, shards)
+        self._maintenance = Maintenance(self.project_store, experts, store, shards)
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         return in_groups(events, self.kinds.index, partial(self._process_kind, state))
 
-    def tend(self, state: State) -> bool:
-        return self._upkeep.tend(state) | self._experts.tend(state)
+    def on_timer(self, state: State) -> bool:
+        return self._maintenance.on_timer(state) | self._experts.on_timer(state)
 
     def _process_kind(self, state: State, events: Sequence[Event]) -> list[Answer]:
         kind = events[0].kind
@@ -75,26 +75,26 @@ class CrowdProcessor:
     def _take(
         self, state: State, name: str, kind: str, events: list[Any], received: list[float]
     ) -> dict[int, Refusal]:
-        entry = self.shelf.find(state, name)
-        project = entry.project if entry else self.shelf.blank(name)
+        entry = self.project_store.find(state, name)
+        project = entry.project if entry else self.project_store.blank(name)
         retired: dict[int, Refusal] = {}
-        if entry and entry.head.retirements:
+        if entry and entry.header.retirements:
             places = archive.retired_among(state, entry, [event.task for event in events])
             retired = dict.fromkeys(places, Refusal("task", "has retired", conflict=True))
-        refusals = Admission(project).refusals(events, received, state.now) | retired
+        refusals = Validation(project).refusals(events, received, state.now) | retired
         accepted = [e for i, e in enumerate(events) if i not in refusals] if refusals else events
         if refusals:
             received = [time for i, time in enumerate(received) if i not in refusals]
         if accepted:
             try:
-                entry = entry or self.shelf.create(state, name, project)
+                entry = entry or self.project_store.create(state, name, project)
             except Refusal as refusal:
                 return dict.fromkeys(range(len(events)), refusal)
-            entry.head.active = state.now
+            entry.header.active = state.now
             step = Add(state.now, received=received, **{kind: accepted})
             publish(state, entry, entry.do(state, step))
             self._tell_experts(state, entry, step)
-            self._upkeep.keep_within_size(state, entry)
+            self._maintenance.keep_within_size(state, entry)
         return refusals
 
     def _tell_experts(self, state: State, entry: Entry, step: Add) -> None:
@@ -110,11 +110,15 @@ class CrowdProcessor:
         if (shard := state.shards.of(request.project.encode())) not in state.shards.owned:
             return state.forward(shard, event)
         try:
-            entry = self.shelf.find(state, request.project)
+            entry = self.project_store.find(state, request.project)
             if not entry and isinstance(request, SetProject):
-                request.configuration(self.shelf, {})  # A refusal must leave no project behind.
-                entry = self.shelf.create(state, request.project, self.shelf.blank(request.project))
-            context = entry and Context(state, entry, self.shelf, self._upkeep)
+                request.configuration(
+                    self.project_store, {}
+                )  # A refusal must leave no project behind.
+                entry = self.project_store.create(
+                    state, request.project, self.project_store.blank(request.project)
+                )
+            context = entry and Context(state, entry, self.project_store, self._maintenance)
             return msgspec.json.encode(context and request.answer(context))
         except Refusal as refusal:
             return refusal

@@ -10,7 +10,7 @@ from trueward.agents.crowd import answers
 from trueward.agents.crowd.names import Names, feature_row
 from trueward.agents.crowd.revisions import Answer, Revisions
 from trueward.agents.crowd.settings import LEAST_SHARE, ProjectSettings
-from trueward.agents.reports import Outcome, Report, Task
+from trueward.agents.reports.events import Outcome, Report, Task
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Floats, Indices
 from trueward.models.crowd.consensus import Consensus
 from trueward.models.crowd.rebuilding import rebuilt

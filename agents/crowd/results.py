@@ -46,7 +46,7 @@ class WorkerRow(msgspec.Struct, gc=False):
     project: str
 
 
-class Standings:
+class Leaderboard:
     """Every worker's row, as columns, at one moment."""
 
     def __init__(self, name: str, project: Project) -> None:
@@ -113,11 +113,11 @@ class _Cached(Generic[T]):
 class Results:
     def __init__(self, name: str, project: Project) -> None:
         self._name, self._project = name, project
-        self.standings = _Cached(project, lambda: Standings(name, project))
+        self.leaderboard = _Cached(project, lambda: Leaderboard(name, project))
         self.contradiction = _Cached(project, lambda: prior_contradicts_majority(project))
 
     def forget(self) -> None:
-        self.standings.forget()
+        self.leaderboard.forget()
         self.contradiction.forget()
 
     def tasks(self, numbers: Indices) -> list[TaskRow]:

@@ -7,11 +7,11 @@ import numpy as np
 from cramjam import zstd
 from msgspec import msgpack
 
+from trueward.agents.crowd.changelog import PASSES
 from trueward.agents.crowd.names import Names
 from trueward.agents.crowd.project import Kind, Owed, Project
 from trueward.agents.crowd.revisions import ByTask, Revisions
 from trueward.agents.crowd.settings import ProjectSettings
-from trueward.agents.crowd.steps import PASSES
 from trueward.models.crowd import arrays
 from trueward.models.crowd.consensus import Consensus
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from trueward.agents.crowd.admission import Admission
+from trueward.agents.crowd.changelog import Add
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.settings import ProjectSettings
-from trueward.agents.crowd.steps import Add
-from trueward.agents.reports import Outcome, Report
+from trueward.agents.crowd.validation import Validation
+from trueward.agents.reports.events import Outcome, Report
 
 
 def warm_up() -> None:
@@ -15,5 +15,5 @@ def warm_up() -> None:
         Add(0.0, [report]).apply(project)
         project.consensus.rename_truth(np.arange(2))
         Add(0.0, outcomes=[Outcome("t", None, 1.0)]).insert(project)
-        Admission(project).refusals([report], [2.0], 2.0)
+        Validation(project).refusals([report], [2.0], 2.0)
         project.consensus.late_on(np.arange(1))

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from trueward.agents.experts.boards import SINCE, Tables, read_rounds
+from trueward.agents.experts.leaderboard import summaries
+from trueward.agents.experts.round_store import SINCE, Tables, read_rounds
 from trueward.agents.experts.settings import ExpertsSettings
-from trueward.agents.experts.standings import summaries
 from trueward.models.experts.rounds import CLOSED, OPEN, STATUS
-from trueward.streams.state import Store
+from trueward.streams.runtime.state import Store
 
 
 def count_due(

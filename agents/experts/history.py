@@ -5,22 +5,24 @@ from typing import Any
 import numpy as np
 from msgspec import msgpack
 
-from trueward.agents.experts.roster import SERIAL, Roster
-from trueward.agents.experts.standings import Summary, standings
+from trueward.agents.experts.leaderboard import Summary, leaderboard
+from trueward.agents.experts.registry import SERIAL, Registry
 from trueward.models.experts.forecasts import ATTENDANCE, EXPERTS
 from trueward.models.experts.weighting import Floats
-from trueward.streams.state import State, Table
+from trueward.streams.runtime.state import State, Table
 
 _MOST_POINTS = 200
 _LEADERS = 10
 
 
-def record(state: State, table: Table, summary: Summary, totals: Floats, roster: Roster) -> None:
+def record(
+    state: State, table: Table, summary: Summary, totals: Floats, registry: Registry
+) -> None:
     """Add the point that is due. Every so often, drop every other one and double the stride."""
     # A point weighs every expert, so in a large crowd it waits for enough reports to share that.
-    if totals[ATTENDANCE] - summary.attendance_at_point >= len(roster.rows) // 4:
+    if totals[ATTENDANCE] - summary.attendance_at_point >= len(registry.rows) // 4:
         summary.attendance_at_point = float(totals[ATTENDANCE])
-        point = {"time": state.now, **_figures(summary, totals, roster)}
+        point = {"time": state.now, **_figures(summary, totals, registry)}
         state.put(table, [(b"%d" % summary.next_point, msgpack.encode(point))])
     if summary.next_point >= _MOST_POINTS * summary.history_stride:
         stride = summary.history_stride
@@ -29,8 +31,8 @@ def record(state: State, table: Table, summary: Summary, totals: Floats, roster:
     summary.next_point += summary.history_stride
 
 
-def read(stored: dict[bytes, bytes], roster: Roster) -> list[dict[str, Any]]:
-    names = {roster.records[row, SERIAL]: name for name, row in roster.rows.items()}
+def read(stored: dict[bytes, bytes], registry: Registry) -> list[dict[str, Any]]:
+    names = {registry.records[row, SERIAL]: name for name, row in registry.rows.items()}
     points = [msgpack.decode(stored[key]) for key in sorted(stored, key=int)]
     return [
         point | {"weights": {names[serial]: w for serial, w in point["weights"] if serial in names}}
@@ -38,10 +40,10 @@ def read(stored: dict[bytes, bytes], roster: Roster) -> list[dict[str, Any]]:
     ]
 
 
-def _figures(summary: Summary, totals: Floats, roster: Roster) -> dict[str, Any]:
+def _figures(summary: Summary, totals: Floats, registry: Registry) -> dict[str, Any]:
     """Experts go by serial, so that erasing one leaves no name here."""
-    serials = roster.records[:, SERIAL]
+    serials = registry.records[:, SERIAL]
     rows = np.flatnonzero((serials > 0) & (serials <= totals[EXPERTS]))
-    now = standings(summary.rules, totals, roster.records, rows, serials.item, _LEADERS)
+    now = leaderboard(summary.rules, totals, registry.records, rows, serials.item, _LEADERS)
     weights = [(leader["expert"], leader["weight"]) for leader in now["experts"]]
     return {key: now[key] for key in ("rounds", "brier", "regret", "bound")} | {"weights": weights}

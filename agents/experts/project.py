@@ -8,8 +8,8 @@ from itertools import islice, takewhile
 import numpy as np
 from msgspec import msgpack
 
-from trueward.agents.alarms import Alarms
-from trueward.agents.experts import boards, history, roster, standings
+from trueward.agents.alarms.monitor import Alarms
+from trueward.agents.experts import history, leaderboard, registry, round_store
 from trueward.agents.experts.settings import ExpertsSettings
 from trueward.models.experts.forecasts import LESSONS, REPORTS
 from trueward.models.experts.rounds import (
@@ -25,8 +25,8 @@ from trueward.models.experts.rounds import (
     play,
 )
 from trueward.models.experts.weighting import Floats, Positions
-from trueward.streams.metrics import counter
-from trueward.streams.state import State, Store
+from trueward.streams.runtime.metrics import counter
+from trueward.streams.runtime.state import State, Store
 
 _LEARNED = counter("expert_lessons_total", "Outcomes and corrections that weights have learned")
 _ABANDONED = counter("expert_tasks_abandoned_total", "Forecast tasks that ended with no outcome")
@@ -40,17 +40,17 @@ class Project:
         self,
         name: str,
         shard: int,
-        summary: standings.Summary,
+        summary: leaderboard.Summary,
         settings: ExpertsSettings,
         store: Store,
         alarms: Alarms,
     ) -> None:
-        self.name, self.summary, self.tables = name, summary, boards.Tables.of(name, shard)
+        self.name, self.summary, self.tables = name, summary, round_store.Tables.of(name, shard)
         self._shard, self._settings, self._alarms = shard, settings, alarms
         self._totals = np.array(summary.totals)
         # A new project reads nothing: the store may still hold one that this batch dropped.
         experts, rounds = (store.get_all(t) if summary.steps else {} for t in self.tables[:2])
-        self.roster = roster.Roster(self.tables.experts, experts)
+        self.registry = registry.Registry(self.tables.experts, experts)
         self._waits = {
             HELD: settings.report_wait,
             OPEN: settings.outcome_wait,
@@ -58,9 +58,9 @@ class Project:
         }
         self._queues: dict[int, OrderedDict[bytes, float]] = {s: OrderedDict() for s in self._waits}
         self._reports = np.zeros(CLOSED + 1)
-        tasks, heads = list(rounds), boards.read_rounds(list(rounds.values()))
-        self._enqueue(tasks, heads, np.arange(len(tasks)))
-        self._tally(heads, 1)
+        tasks, headers = list(rounds), round_store.read_rounds(list(rounds.values()))
+        self._enqueue(tasks, headers, np.arange(len(tasks)))
+        self._tally(headers, 1)
 
     def play(
         self,
@@ -72,9 +72,9 @@ class Project:
         arrivals: Sequence[float] = (),
     ) -> Floats:
         """Take steps in order, and return each one's forecast. One with no expert is an outcome."""
-        rows = self.roster.enrol(experts, self.summary)
+        rows = self.registry.enrol(experts, self.summary)
         forecasts = self._play(state, tasks, rows, values, times, arrivals)
-        evicted = self.roster.surplus(self._settings.max_experts)
+        evicted = self.registry.surplus(self._settings.max_experts)
         self.erase(state, evicted)
         state.count(_EVICTED, len(evicted))
         for status, queue in self._queues.items():
@@ -84,8 +84,8 @@ class Project:
         return forecasts
 
     def erase(self, state: State, names: Sequence[str]) -> None:
-        if names := [name for name in names if name in self.roster.rows]:
-            self.roster.remove(state, names)
+        if names := [name for name in names if name in self.registry.rows]:
+            self.registry.remove(state, names)
             self._alarms.forget(state, "expert-loss", self.name, *names)
 
     def expire(self, state: State) -> None:
@@ -107,8 +107,8 @@ class Project:
         place_of = {task: k for k, task in enumerate(dict.fromkeys(tasks))}
         touched = list(place_of)
         places = np.fromiter(map(place_of.__getitem__, tasks), np.int64, len(tasks))
-        experts, summary = self.roster.records, self.summary
-        workspace = boards.Workspace(state, self.tables, experts, touched, places, rows)
+        experts, summary = self.registry.records, self.summary
+        workspace = round_store.Workspace(state, self.tables, experts, touched, places, rows)
         arrived = np.array(arrivals, float) if arrivals else np.full(len(tasks), np.inf)
         board, steps = (
             workspace.board,
@@ -124,19 +124,19 @@ class Project:
             pause = float(summary.next_point)
             done = play(summary.rules, self._totals, experts, board, steps, results, done, pause)
             if self._totals[LESSONS] >= pause:
-                history.record(state, self.tables.history, summary, self._totals, self.roster)
+                history.record(state, self.tables.history, summary, self._totals, self.registry)
 
         moved = np.flatnonzero(rounds[:, MOVED_BY] >= 0)
         for k in moved[before[moved] > 0].tolist():
             del self._queues[before[k]][touched[k]]
-        rounds[moved, boards.SINCE] = state.now
-        rounds[moved, boards.ORDER] = summary.steps + rounds[moved, MOVED_BY]
+        rounds[moved, round_store.SINCE] = state.now
+        rounds[moved, round_store.ORDER] = summary.steps + rounds[moved, MOVED_BY]
         summary.steps += len(tasks)
         self._enqueue(touched, rounds, moved)
         self._tally(rounds, 1)
         workspace.save()
         learned = int(self._totals[LESSONS] - lessons)
-        self.roster.save(state, np.unique(board.expert_rows if learned else rows[rows >= 0]))
+        self.registry.save(state, np.unique(board.expert_rows if learned else rows[rows >= 0]))
         state.count(_LEARNED, learned)
         self._watch_losses(state, board, results)
         return results.forecasts
@@ -145,15 +145,15 @@ class Project:
         if len(scored := np.flatnonzero(results.learned_at >= 0)):
             scored = scored[np.argsort(results.learned_at[scored], kind="stable")]
             rows, which = np.unique(board.expert_rows[scored], return_inverse=True)
-            names, losses = [self.roster.names[r] for r in rows.tolist()], results.losses[scored]
+            names, losses = [self.registry.names[r] for r in rows.tolist()], results.losses[scored]
             self._alarms.feed(state, "expert-loss", names, losses, which=which, project=self.name)
 
     def _enqueue(self, tasks: list[bytes], rounds: Floats, chosen: Positions) -> None:
-        chosen = chosen[np.argsort(rounds[chosen, boards.ORDER])]
+        chosen = chosen[np.argsort(rounds[chosen, round_store.ORDER])]
         for status, queue in self._queues.items():
             same = chosen[rounds[chosen, STATUS] == status]
             names = map(tasks.__getitem__, same.tolist())
-            queue.update(zip(names, rounds[same, boards.SINCE].tolist(), strict=True))
+            queue.update(zip(names, rounds[same, round_store.SINCE].tolist(), strict=True))
 
     def _tally(self, rounds: Floats, sign: int) -> None:
         statuses = rounds[:, STATUS].astype(np.int64)
@@ -175,8 +175,8 @@ class Project:
             nothing = np.full(len(tasks), np.nan)
             self._play(state, tasks, np.full(len(tasks), RELEASE), nothing, nothing)
             return
-        rounds = boards.read_rounds(state.get(self.tables.rounds, tasks))
-        boards.delete_rounds(state, self.tables, tasks, rounds)
+        rounds = round_store.read_rounds(state.get(self.tables.rounds, tasks))
+        round_store.delete_rounds(state, self.tables, tasks, rounds)
         self._tally(rounds, -1)
         for task in tasks:
             del self._queues[status][task]
@@ -188,4 +188,4 @@ class Project:
         dues = (next(iter(q.values())) + self._waits[s] for s, q in self._queues.items() if q)
         self.summary.totals, self.summary.next_due = self._totals.tolist(), min(dues, default=None)
         record = (self.name.encode(), msgpack.encode(self.summary))
-        state.put(standings.summaries(self._shard), [record])
+        state.put(leaderboard.summaries(self._shard), [record])

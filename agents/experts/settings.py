@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from trueward.models.algorithms import Algorithm
+from trueward.models.expert_algorithms import Algorithm
 from trueward.streams.durations import DAY, Seconds
 
 Count = Annotated[int, Field(ge=1, le=10**9)]

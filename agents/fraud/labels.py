@@ -8,20 +8,21 @@ import numpy as np
 from msgspec import msgpack
 from numpy.typing import NDArray
 
-from trueward.agents.fraud import metrics, packing, records
-from trueward.agents.fraud.backlog import REVIEWS, Backlog
-from trueward.agents.fraud.book import RECORDS, Book, stored_as
-from trueward.agents.fraud.entities import EntityHistory
-from trueward.agents.fraud.learning import Learning
-from trueward.agents.fraud.records import EARLY_LABEL, NO_LABEL, SCORED, Records
+from trueward.agents.fraud import metrics
+from trueward.agents.fraud.features.entities import EntityHistory
+from trueward.agents.fraud.learning.learner import Learner
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.models import history
-from trueward.streams.agenda import Agenda
+from trueward.agents.fraud.store import packing, records
+from trueward.agents.fraud.store.records import EARLY_LABEL, NO_LABEL, SCORED, Records
+from trueward.agents.fraud.store.review_queue import REVIEWS, ReviewQueue
+from trueward.agents.fraud.store.transaction_store import RECORDS, TransactionStore, stored_as
+from trueward.models.features import history
+from trueward.streams.columnar import encode_each, read_ids, read_table
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event, read_fields, read_id, read_yes_or_no
-from trueward.streams.shards import Shards
-from trueward.streams.state import Answer, State, Store
-from trueward.streams.tables import encode_each, read_ids, read_table
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import Answer, State, Store
+from trueward.streams.runtime.timers import TimerQueue
 
 Times = NDArray[np.float64] | float
 
@@ -101,17 +102,17 @@ class Labelling:
         settings: FraudSettings,
         store: Store,
         shards: Shards,
-        learning: Learning,
+        learner: Learner,
         entities: EntityHistory,
-        book: Book,
+        transaction_store: TransactionStore,
     ) -> None:
-        self.book = book
+        self.transaction_store = transaction_store
         self._settings = settings
-        self._learning = learning
+        self._learner = learner
         self._entities = entities
-        self._early = Agenda("early-labels", store, shards)
-        self.maturing = Agenda("maturing", store, shards)
-        self.reviews = Backlog(REVIEWS, store, shards)
+        self._early = TimerQueue("early-labels", store, shards)
+        self.maturing = TimerQueue("maturing", store, shards)
+        self.reviews = ReviewQueue(REVIEWS, store, shards)
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         answers: dict[int, Answer] = {}
@@ -162,30 +163,30 @@ class Labelling:
             theirs = list(map(latest.__getitem__, found.ids))
             values = np.array([label.value for label in theirs], np.int8)
             self.join(found, values, np.array([label.event.received for label in theirs]), state)
-            self.book.save(found, state)
+            self.transaction_store.save(found, state)
         return early
 
     def join(self, found: Records, values: NDArray[np.int8], received: Times, state: State) -> None:
         """Label distinct records, in their heads."""
-        heads = found.heads
-        previous, labelled_before = heads["label"].copy(), heads["labelled_at"].copy()
-        stands = _replaces(received, heads["labelled_at"], state.now)
-        heads["label"] = np.where(stands, values, previous)
-        heads["labelled_at"] = np.where(stands, received, heads["labelled_at"])
-        changed, first = heads["label"] != previous, previous == NO_LABEL
+        headers = found.headers
+        previous, labelled_before = headers["label"].copy(), headers["labelled_at"].copy()
+        stands = _replaces(received, headers["labelled_at"], state.now)
+        headers["label"] = np.where(stands, values, previous)
+        headers["labelled_at"] = np.where(stands, received, headers["labelled_at"])
+        changed, first = headers["label"] != previous, previous == NO_LABEL
         state.count(metrics.LABELS["joined"], first.sum())
         state.count(metrics.LABELS["corrected"], (changed & ~first).sum())
         state.count(metrics.LABELS["repeated"], (~changed).sum())
-        if self._learning.attended:
-            is_review = heads["decision"] == records.DECISIONS.index(records.REVIEW)
+        if self._learner.attended:
+            is_review = headers["decision"] == records.DECISIONS.index(records.REVIEW)
             reviewed = np.flatnonzero(first & is_review).tolist()
-            tickets = heads["ticket"][reviewed].tolist()
+            tickets = headers["ticket"][reviewed].tolist()
             self.reviews.remove([found.ids[i] for i in reviewed], tickets, state)
         if found.entities.size:
-            changes = history.of_labels(heads["time"], heads["label"], previous)
+            changes = history.of_labels(headers["time"], headers["label"], previous)
             changes = np.repeat(changes, found.entities.shape[1], axis=0)
             self._entities.merge(found.entities.ravel(), changes, state)
-        truth = np.where(heads["maturing"], NO_LABEL, heads["label"])
+        truth = np.where(headers["maturing"], NO_LABEL, headers["label"])
         self._teach(found, truth, labelled_before, state)
 
     def mature(self, state: State) -> bool:
@@ -193,17 +194,17 @@ class Labelling:
         window = self._settings.maturity
         scored_by = state.now - (window or 0)
         if due := self.maturing.take(state, scored_by):
-            found = self.book.find(due, state)
+            found = self.transaction_store.find(due, state)
             # An id that was erased may have been sent again.
-            found = found.take(np.flatnonzero(found.heads["scored_at"] <= scored_by))
-            heads = found.heads
-            heads["maturing"] = False
+            found = found.take(np.flatnonzero(found.headers["scored_at"] <= scored_by))
+            headers = found.headers
+            headers["maturing"] = False
             # A declined transaction had no chance to go bad, so its silence says nothing.
-            went_through = heads["decision"] != records.DECISIONS.index(records.DECLINE)
-            honest = (heads["label"] == NO_LABEL) & went_through & (window is not None)
+            went_through = headers["decision"] != records.DECISIONS.index(records.DECLINE)
+            honest = (headers["label"] == NO_LABEL) & went_through & (window is not None)
             state.count(metrics.LABELS["matured"], honest.sum())
-            self._teach(found, np.where(honest, 0, heads["label"]), heads["labelled_at"], state)
-            self.book.save(found, state)
+            self._teach(found, np.where(honest, 0, headers["label"]), headers["labelled_at"], state)
+            self.transaction_store.save(found, state)
         return bool(due)
 
     def give_up_waiting(self, state: State) -> bool:
@@ -223,26 +224,26 @@ class Labelling:
         self, found: Records, truth: NDArray[np.int8], labelled_before: Times, state: State
     ) -> None:
         """Teach each truth that the model has not been told, and note that in the records."""
-        heads = found.heads
-        news = np.flatnonzero((truth != NO_LABEL) & (truth != heads["learned"]))
-        lessons = found.take(news)
-        lessons.heads["label"] = heads["learned"][news] = truth[news]
-        heads["learned_in"][news] = (self._learning.live.version + 1) % records.SHORT_NUMBERS
-        if self._learning.attended and len(news):
-            matured_at = heads["scored_at"] + (self._settings.maturity or 0)
-            self._count(lessons, np.maximum(labelled_before, matured_at)[news], state)
+        headers = found.headers
+        news = np.flatnonzero((truth != NO_LABEL) & (truth != headers["learned"]))
+        examples = found.take(news)
+        examples.headers["label"] = headers["learned"][news] = truth[news]
+        headers["learned_in"][news] = (self._learner.live.version + 1) % records.SHORT_NUMBERS
+        if self._learner.attended and len(news):
+            matured_at = headers["scored_at"] + (self._settings.maturity or 0)
+            self._count(examples, np.maximum(labelled_before, matured_at)[news], state)
             packing.note_counted(found, news, state.now)
-        self._learning.teach(lessons, state)
+        self._learner.teach(examples, state)
 
-    def _count(self, lessons: Records, guessed: NDArray[np.float64], state: State) -> None:
+    def _count(self, examples: Records, guessed: NDArray[np.float64], state: State) -> None:
         """Count each label now, and take back what it corrects from when that was counted.
 
         Records of format 1 do not say when that was, so for them it is `guessed`.
         """
-        activity, heads = self._learning.activity, lessons.heads
-        heads["shadow"][heads["shadow"] != self._learning.shadow_mark] = 0
-        activity.note_labels(heads, state)
-        if len(corrected := np.flatnonzero(heads["learned"] != NO_LABEL)):
-            old = heads[corrected]
-            times = packing.counted_at(lessons, corrected)
+        activity, headers = self._learner.activity, examples.headers
+        headers["shadow"][headers["shadow"] != self._learner.shadow_mark] = 0
+        activity.note_labels(headers, state)
+        if len(corrected := np.flatnonzero(headers["learned"] != NO_LABEL)):
+            old = headers[corrected]
+            times = packing.counted_at(examples, corrected)
             activity.take_back(old, np.where(np.isnan(times), guessed[corrected], times), state)

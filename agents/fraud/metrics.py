@@ -2,9 +2,9 @@
 
 from itertools import product
 
-from trueward.agents.fraud.records import DECISIONS as DECISION_NAMES
-from trueward.models.mixture import OWN_MEMBERS
-from trueward.streams.metrics import counter, gauge, series
+from trueward.agents.fraud.store.records import DECISIONS as DECISION_NAMES
+from trueward.models.ensemble import OWN_MEMBERS
+from trueward.streams.runtime.metrics import counter, gauge, series
 
 TRANSACTIONS = series(
     counter("transactions_total", "Transactions, by what became of them", "outcome"),

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from functools import partial
 
-from trueward.agents.fraud import seeding
-from trueward.agents.fraud.book import Book, StoredBook
-from trueward.agents.fraud.entities import ENTITY_CHANGES, EntityHistory
+from trueward.agents.fraud.admin.operations import OPERATION, Operations
+from trueward.agents.fraud.features.entities import ENTITY_CHANGES, EntityHistory
 from trueward.agents.fraud.labels import Labelling
-from trueward.agents.fraud.learning import EXAMPLE, Learning
-from trueward.agents.fraud.operations import OPERATION, Operations
+from trueward.agents.fraud.learning import seeding
+from trueward.agents.fraud.learning.learner import EXAMPLE, Learner
+from trueward.agents.fraud.learning.stored_model import LEARNER_SHARD
 from trueward.agents.fraud.scoring import Scoring
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.agents.fraud.stored_model import LEARNER_SHARD
+from trueward.agents.fraud.store.transaction_store import PackedStore, TransactionStore
 from trueward.agents.router import in_groups
 from trueward.streams.events import Event
-from trueward.streams.shards import Shards
-from trueward.streams.state import Answer, State, Store
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import Answer, State, Store
 
 TRANSACTIONS, LABELS = "transactions", "labels"
 
@@ -42,7 +42,7 @@ class FraudProcessor:
         shards: Shards,
         *,
         in_step: bool = False,
-        book: Book | None = None,
+        transaction_store: TransactionStore | None = None,
         earlier: Sequence[FraudSettings] = (),
     ) -> None:
         """With `in_step`, no work is left to another thread, so a run can be repeated exactly.
@@ -50,11 +50,13 @@ class FraudProcessor:
         `earlier` has the roles that fields had when some of the stored transactions were scored.
         """
         self.settings = settings
-        self.learning = Learning(settings, store, shards, in_step=in_step)
+        self.learner = Learner(settings, store, shards, in_step=in_step)
         self.entities = EntityHistory(settings.entities, store, shards)
-        book = book or StoredBook(store, shards)
-        self.labelling = Labelling(settings, store, shards, self.learning, self.entities, book)
-        parts = self.learning, self.entities, self.labelling
+        transaction_store = transaction_store or PackedStore(store, shards)
+        self.labelling = Labelling(
+            settings, store, shards, self.learner, self.entities, transaction_store
+        )
+        parts = self.learner, self.entities, self.labelling
         self.scoring = Scoring(settings, entity_key, store, shards, *parts, earlier)
         self._operations = Operations(settings, self.scoring, self.entities)
         self._sweep_at = 0.0
@@ -63,15 +65,15 @@ class FraudProcessor:
         # Transactions first, so that the labels beside them need not wait.
         return in_groups(events, self.kinds.index, partial(self._process_kind, state))
 
-    def tend(self, state: State) -> bool:
+    def on_timer(self, state: State) -> bool:
         if LEARNER_SHARD not in state.shards.owned and self.scoring.controls.follow(state.store):
             self.scoring.adopt_controls(state.store)
         self._operations.respell_once(state)
-        self.learning.tend(state)
+        self.learner.on_timer(state)
         expired = state.now - self.settings.retention
         if state.now >= self._sweep_at and not self.entities.sweep(state, expired):
             self._sweep_at = state.now + _SWEEP_SECONDS
-            self.learning.forget(state, expired)
+            self.learner.forget(state, expired)
         # After a long stop both may be due, and nothing may be forgotten before it has matured.
         busy = self.labelling.mature(state) or self.scoring.forget(state, expired)
         return self.labelling.give_up_waiting(state) or busy or state.now >= self._sweep_at
@@ -85,14 +87,14 @@ class FraudProcessor:
         if kind == OPERATION:
             return [self._operations.process(event, state) for event in events]
         if kind == seeding.SEED_MODEL:
-            parts = self.settings, self.learning, self.scoring.names
+            parts = self.settings, self.learner, self.scoring.names
             return [seeding.plant_model(event, *parts, state) for event in events]
         if kind == seeding.SEED_SAMPLE:
-            return [seeding.plant_sample(event, self.learning, state) for event in events]
+            return [seeding.plant_sample(event, self.learner, state) for event in events]
         if kind == seeding.SEED_ENTITIES:
             return [seeding.plant_entities(event, self.entities, state) for event in events]
         if kind == EXAMPLE:
-            self.learning.receive(events, state)
+            self.learner.receive(events, state)
         else:
             self.entities.receive(events, state)
         return [seeding.DONE] * len(events)

@@ -5,28 +5,29 @@ from itertools import compress
 
 import numpy as np
 
-from trueward.agents.fraud import book, metrics, packing, records
-from trueward.agents.fraud.backlog import LET_THROUGH, Backlog
-from trueward.agents.fraud.controls import Controls
-from trueward.agents.fraud.deciding import Deciding
-from trueward.agents.fraud.earlier_roles import EarlierRoles
-from trueward.agents.fraud.entities import EntityHistory
-from trueward.agents.fraud.field_names import FieldNames
+from trueward.agents.fraud import metrics
+from trueward.agents.fraud.features.entities import EntityHistory
+from trueward.agents.fraud.features.field_names import FieldNames
+from trueward.agents.fraud.features.transactions import TransactionReader, Transactions
 from trueward.agents.fraud.labels import Label, Labelling
-from trueward.agents.fraud.learning import Learning
-from trueward.agents.fraud.policy import ByCapacity
-from trueward.agents.fraud.records import NO_LABEL, SCORED, Heads, Records
-from trueward.agents.fraud.rules import Vocabulary
+from trueward.agents.fraud.learning.learner import Learner
+from trueward.agents.fraud.policy.controls import Controls
+from trueward.agents.fraud.policy.deciding import Deciding
+from trueward.agents.fraud.policy.rules import Vocabulary
+from trueward.agents.fraud.policy.schema import ByCapacity
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.agents.fraud.transactions import TransactionReader, Transactions
-from trueward.models import cells
-from trueward.models.rows import Rows, number_key
+from trueward.agents.fraud.store import packing, records, transaction_store
+from trueward.agents.fraud.store.earlier_roles import EarlierRoles
+from trueward.agents.fraud.store.records import NO_LABEL, SCORED, Headers, Records
+from trueward.agents.fraud.store.review_queue import LET_THROUGH, ReviewQueue
+from trueward.models.features import cells
+from trueward.models.features.rows import Rows, number_key
 from trueward.models.strategic import Scored
+from trueward.streams.columnar import encode_each
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
-from trueward.streams.shards import Shards
-from trueward.streams.state import Answer, State, Store
-from trueward.streams.tables import encode_each
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import Answer, State, Store
 
 DECISIONS_TOPIC = "decisions"
 CONFLICT = Refusal("id", "was already used by a transaction with another body", conflict=True)
@@ -44,25 +45,25 @@ class Scoring:
         entity_key: bytes,
         store: Store,
         shards: Shards,
-        learning: Learning,
+        learner: Learner,
         entities: EntityHistory,
         labelling: Labelling,
         earlier: Sequence[FraudSettings],
     ) -> None:
-        self._earlier = EarlierRoles(earlier, entity_key, labelling.book)
+        self._earlier = EarlierRoles(earlier, entity_key, labelling.transaction_store)
         self.reader = TransactionReader(settings, entity_key)
         self.names = FieldNames(store, shards)
         self.controls = Controls(Vocabulary(settings, self.reader), settings.retention, store)
-        self.learning = learning
+        self.learner = learner
         self._settings = settings
         self._entities = entities
         self._labelling = labelling
-        self._book = labelling.book
-        self._let_through = Backlog(LET_THROUGH, store, shards)
+        self._transaction_store = labelling.transaction_store
+        self._let_through = ReviewQueue(LET_THROUGH, store, shards)
         self.adopt_controls(store)
 
     def adopt_controls(self, store: Store, state: State | None = None) -> None:
-        self.learning.adopt(self.controls.in_force, store, state)
+        self.learner.adopt(self.controls.in_force, store, state)
         self._deciding = Deciding(self._settings, self.controls)
         self.reader.watch(self._deciding.fields)
 
@@ -87,8 +88,8 @@ class Scoring:
         if passed_over:
             ours = [i for i in ours if i not in passed_over]
             batch = batch.take(ours)
-        heads, conflicts = self.decide(batch, state)
-        decisions = encode_each(records.decisions_of(batch.ids, heads))
+        headers, conflicts = self.decide(batch, state)
+        decisions = encode_each(records.decisions_of(batch.ids, headers))
         if not passed_over and not conflicts:
             state.outbox.extend(DECISIONS_TOPIC, batch.ids, decisions)
             return list(decisions)
@@ -106,39 +107,41 @@ class Scoring:
         answers = dict(zip(ours, decisions, strict=True)) | passed_over
         return [answers[i] for i in range(len(events))]
 
-    def decide(self, batch: Transactions, state: State) -> tuple[Heads, list[int]]:
+    def decide(self, batch: Transactions, state: State) -> tuple[Headers, list[int]]:
         """The head of each id's record, and the positions of bodies that conflict with theirs."""
-        known, size = self._book.look_up(batch.ids, state), len(batch.ids)
+        known, size = self._transaction_store.look_up(batch.ids, state), len(batch.ids)
         early = [Label.unpack(known.pop(id_)) for id_, r in list(known.items()) if r[0] != SCORED]
         fresh = batch
         if known or len(set(batch.ids)) < size:
             firsts = dict(zip(reversed(batch.ids), reversed(range(size)), strict=True))
             fresh = batch.take(sorted(i for id_, i in firsts.items() if id_ not in known))
-        heads = self._score(fresh, state) if fresh.ids else np.zeros(0, records.HEAD)
+        headers = self._score(fresh, state) if fresh.ids else np.zeros(0, records.HEADER)
         if early:
             self._labelling.accept(early, state)
         if fresh is batch:
-            return heads, []
-        known.update(zip(fresh.ids, records.rows_as_bytes(heads), strict=True))
-        heads = packing.heads_of([known[id_] for id_ in batch.ids])
-        conflicts = np.flatnonzero(heads["fingerprint"] != batch.fingerprints).tolist()
+            return headers, []
+        known.update(zip(fresh.ids, records.rows_as_bytes(headers), strict=True))
+        headers = packing.headers_of([known[id_] for id_ in batch.ids])
+        conflicts = np.flatnonzero(headers["fingerprint"] != batch.fingerprints).tolist()
         repeats = size - len(fresh.ids) - len(conflicts)
         state.count(metrics.TRANSACTIONS["repeated"], repeats)
-        return heads, conflicts
+        return headers, conflicts
 
     def forget(self, state: State, scored_by: float) -> bool:
         """Delete some of the records made no later than a time. True if there were any."""
         queued = [b.expire(state, scored_by) for b in (self._labelling.reviews, self._let_through)]
-        return self._book.forget(state, scored_by) or any(queued)
+        return self._transaction_store.forget(state, scored_by) or any(queued)
 
     def erase(self, ids: list[bytes], state: State) -> int:
         """Delete transactions. Returns how many there were."""
-        ids, heads = book.erase(ids, state)
-        for backlog, entered in (
-            (self._labelling.reviews, heads["decision"] == _REVIEW),
-            (self._let_through, heads["let_through"]),
+        ids, headers = transaction_store.erase(ids, state)
+        for review_queue, entered in (
+            (self._labelling.reviews, headers["decision"] == _REVIEW),
+            (self._let_through, headers["let_through"]),
         ):
-            backlog.remove(list(compress(ids, entered)), heads["ticket"][entered].tolist(), state)
+            review_queue.remove(
+                list(compress(ids, entered)), headers["ticket"][entered].tolist(), state
+            )
         return len(ids)
 
     def _answer_retries(
@@ -150,67 +153,67 @@ class Scoring:
         state.count(metrics.TRANSACTIONS["repeated"], len(retries))
         return {i: decision for i, (_, decision) in retries.items()}
 
-    def _score(self, batch: Transactions, state: State) -> Heads:
+    def _score(self, batch: Transactions, state: State) -> Headers:
         rows, times, settings = batch.rows, batch.times, self._settings
         if settings.entities:
             amounts = cells.column(rows, number_key(settings.amount))
             history = self._entities.observe(batch.entities, times, amounts, state)
             rows = cells.side_by_side(rows, history)
         self.names.note(batch.names.union(self._entities.feature_names), rows, state)
-        heads, scored = self._judge(batch, rows, state)
-        if self.learning.attended:
-            self._enter_backlogs(batch.ids, heads, state)
-            self.learning.watch.note_transactions(batch)
-        if self.learning.attended or isinstance(self.controls.policy.thresholds, ByCapacity):
-            self.learning.activity.note_decisions(heads, state)
+        headers, scored = self._judge(batch, rows, state)
+        if self.learner.attended:
+            self._enter_queues(batch.ids, headers, state)
+            self.learner.drift_monitor.note_transactions(batch)
+        if self.learner.attended or isinstance(self.controls.policy.thresholds, ByCapacity):
+            self.learner.activity.note_decisions(headers, state)
 
-        heads["kind"], heads["entity_count"] = SCORED, batch.entities.shape[1]
-        heads["scored_at"] = min(max(state.now, 0), records.SHORT_NUMBERS - 1)
-        made = Records(batch.ids, heads, batch.entities, rows, scored.slopes, [])
-        self._book.add(made, batch.texts, scored.effects, state)
+        headers["kind"], headers["entity_count"] = SCORED, batch.entities.shape[1]
+        headers["scored_at"] = min(max(state.now, 0), records.SHORT_NUMBERS - 1)
+        made = Records(batch.ids, headers, batch.entities, rows, scored.slopes, [])
+        self._transaction_store.add(made, batch.texts, scored.effects, state)
         if settings.maturity:
             self._labelling.maturing.add(state, batch.ids)
 
         state.count(metrics.TRANSACTIONS["scored"], rows.size)
-        for decision, n in zip(records.DECISIONS, np.bincount(heads["decision"]), strict=False):
+        for decision, n in zip(records.DECISIONS, np.bincount(headers["decision"]), strict=False):
             state.count(metrics.DECISIONS[decision], n)
-        state.count(metrics.OVERRIDES, int(np.count_nonzero(heads["override"])))
-        return heads
+        state.count(metrics.OVERRIDES, int(np.count_nonzero(headers["override"])))
+        return headers
 
-    def _judge(self, batch: Transactions, rows: Rows, state: State) -> tuple[Heads, Scored]:
-        serving, deciding = self.learning.serving, self._deciding
+    def _judge(self, batch: Transactions, rows: Rows, state: State) -> tuple[Headers, Scored]:
+        serving, deciding = self.learner.serving, self._deciding
         scored, members = serving.model.score(rows, batch.fingerprints)
-        heads = np.zeros(rows.size, records.HEAD)
-        heads["maturing"] = self._settings.maturity is not None
-        heads["label"] = heads["learned"] = NO_LABEL
-        heads["labelled_at"] = -np.inf
-        heads["time"] = batch.times
-        heads["score"] = scores = scored.probabilities.round(_SCORE_DECIMALS)
-        heads["margin"], heads["members"] = scored.margins, members
-        heads["model_version"] = serving.version
-        heads["pinned"] = serving is not self.learning.live
-        heads["fingerprint"] = batch.fingerprints
+        headers = np.zeros(rows.size, records.HEADER)
+        headers["maturing"] = self._settings.maturity is not None
+        headers["label"] = headers["learned"] = NO_LABEL
+        headers["labelled_at"] = -np.inf
+        headers["time"] = batch.times
+        headers["score"] = scores = scored.probabilities.round(_SCORE_DECIMALS)
+        headers["margin"], headers["members"] = scored.margins, members
+        headers["model_version"] = serving.version
+        headers["pinned"] = serving is not self.learner.live
+        headers["fingerprint"] = batch.fingerprints
         status = serving.status
-        heads["status"] = records.STATUSES.index(status)
-        heads["decision"], heads["override"] = deciding.live.decide(
+        headers["status"] = records.STATUSES.index(status)
+        headers["decision"], headers["override"] = deciding.live.decide(
             batch, rows, scores, status, state
         )
-        if shadow := self.learning.shadow:
-            theirs, heads["shadow_members"] = shadow.model.score(rows, batch.fingerprints)
-            heads["shadow"] = self.learning.shadow_mark
-            heads["shadow_score"] = scores = theirs.probabilities.round(_SCORE_DECIMALS)
-            heads["shadow_decision"], _ = deciding.shadow.decide(
+        if shadow := self.learner.shadow:
+            theirs, headers["shadow_members"] = shadow.model.score(rows, batch.fingerprints)
+            headers["shadow"] = self.learner.shadow_mark
+            headers["shadow_score"] = scores = theirs.probabilities.round(_SCORE_DECIMALS)
+            headers["shadow_decision"], _ = deciding.shadow.decide(
                 batch, rows, scores, shadow.status, state
             )
-        return heads, scored
+        return headers, scored
 
-    def _enter_backlogs(self, ids: list[bytes], heads: Heads, state: State) -> None:
-        let_through = self._deciding.let_through(ids, heads)
+    def _enter_queues(self, ids: list[bytes], headers: Headers, state: State) -> None:
+        let_through = self._deciding.let_through(ids, headers)
         state.count(metrics.LET_THROUGH, len(let_through))
-        reviews = np.flatnonzero(heads["decision"] == _REVIEW).tolist()
-        for backlog, chosen in (
+        reviews = np.flatnonzero(headers["decision"] == _REVIEW).tolist()
+        for review_queue, chosen in (
             (self._labelling.reviews, reviews),
             (self._let_through, let_through),
         ):
             if chosen:
-                heads["ticket"][chosen] = backlog.add([ids[i] for i in chosen], state)
+                headers["ticket"][chosen] = review_queue.add([ids[i] for i in chosen], state)

@@ -1,10 +1,10 @@
 """Compiles the pipeline's kernels, so that no customer waits for the compiler."""
 
-from trueward.agents import alarms
+from trueward.agents.alarms import monitor
 from trueward.agents.fraud.processor import LABELS, TRANSACTIONS, FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.streams.events import Event
-from trueward.streams.state import MemoryStore, State
+from trueward.streams.runtime.state import MemoryStore, State
 
 
 def warm_up() -> None:
@@ -17,6 +17,6 @@ def warm_up() -> None:
         Event(LABELS, b'{"id": 2, "label": 1}', 0.0),
     ]
     processor.process(events, State(store, store.shards, 0.0))
-    processor.learning.live.model.start_refit()  # Imports LightGBM.
-    processor.learning.live.model.linear.check()
-    alarms.warm_up()
+    processor.learner.live.model.start_refit()  # Imports LightGBM.
+    processor.learner.live.model.linear.check()
+    monitor.warm_up()

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 import msgspec
 
-from trueward.agents.fraud import packing
-from trueward.streams.state import State, Store, Table
+from trueward.agents.fraud.store import packing
+from trueward.streams.runtime.state import State, Store, Table
 
 _HASH_BYTES = 8
 

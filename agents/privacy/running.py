@@ -14,7 +14,7 @@ from trueward.agents.privacy.series import COIN_CREDIT, Series
 from trueward.agents.privacy.stored_reports import credits_on
 from trueward.models.privacy.continual import Blocks
 from trueward.models.privacy.noise import Noise
-from trueward.streams.state import State, Store, Table
+from trueward.streams.runtime.state import State, Store, Table
 
 PRIVATE_TOPIC = "private-releases"
 

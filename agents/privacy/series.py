@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from trueward.agents.privacy.terms import Contributions, Name, Terms, distinct
-from trueward.agents.reports import DEFAULT_PROJECT
+from trueward.agents.reports.events import DEFAULT_PROJECT
 from trueward.models.privacy import continual
 from trueward.models.privacy.costs import Cost, Floats
 from trueward.models.privacy.noise import Noise, Sensitivity

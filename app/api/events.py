@@ -7,9 +7,9 @@ from aiohttp import web
 from trueward.agents.router import KINDS
 from trueward.api.bodies import split_list
 from trueward.api.routes import Backend, Handler, Route, Routes, error_body, json_response
-from trueward.streams import metrics
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
+from trueward.streams.runtime import metrics
 
 _DURATIONS = metrics.series(
     metrics.timer("http_request_duration_seconds", "Time to answer a POST of events", "kind"), KINDS

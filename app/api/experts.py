@@ -2,9 +2,9 @@
 
 from aiohttp import web
 
-from trueward.agents.alarms import recent_alarms
-from trueward.agents.experts import inspection
-from trueward.agents.reports import read_project
+from trueward.agents.alarms.monitor import recent_alarms
+from trueward.agents.experts import admin
+from trueward.agents.reports.events import read_project
 from trueward.api.routes import Backend, Routes, whole_number
 from trueward.streams.errors import Refusal
 
@@ -22,20 +22,20 @@ async def experts(backend: Backend, request: web.Request) -> object:
     """A project's heaviest experts, with regrets and bounds."""
     if (limit := whole_number("limit", request.query.get("limit", "100"))) > _MOST_EXPERTS:
         raise Refusal("limit", f"must be a whole number, {_MOST_EXPERTS} at most")
-    return await backend.read(inspection.describe_experts, *_project(backend, request), limit)
+    return await backend.read(admin.describe_experts, *_project(backend, request), limit)
 
 
 @routes.add("GET", "/v1/experts/history")
 async def history(backend: Backend, request: web.Request) -> object:
     """A project's weights and regret over time."""
-    return await backend.read(inspection.describe_history, *_project(backend, request))
+    return await backend.read(admin.describe_history, *_project(backend, request))
 
 
 @routes.add("GET", "/v1/forecasts/{task:.+}")
 async def forecast(backend: Backend, request: web.Request) -> object:
     """A task's combined forecast."""
     task = request.match_info["task"]
-    return await backend.read(inspection.describe_forecast, *_project(backend, request), task)
+    return await backend.read(admin.describe_forecast, *_project(backend, request), task)
 
 
 @routes.add("GET", "/v1/alarms")

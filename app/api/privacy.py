@@ -8,7 +8,7 @@ from typing import Any
 from aiohttp import web
 
 from trueward.agents.privacy.terms import Terms
-from trueward.agents.reports import read_project
+from trueward.agents.reports.events import read_project
 from trueward.api.routes import Backend, Routes, body_of
 from trueward.releases import continual, deciding, planner, releasing
 from trueward.releases.site import Site

@@ -13,7 +13,7 @@ from trueward.api.bodies import MAX_TABLE_VALUES, MAX_VALUES, read_object
 from trueward.settings import Settings
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
-from trueward.streams.redis_store import RedisStore
+from trueward.streams.redis.store import RedisStore
 
 Submit = Callable[[Sequence[Event]], Awaitable[list[bytes | Refusal]]]
 Letters = Callable[[int], Awaitable[list[bytes]]]

@@ -15,7 +15,7 @@ from trueward.api.intake import Intake
 from trueward.api.openapi import describe
 from trueward.api.routes import Backend, Route, failure, json_response
 from trueward.streams.errors import Refusal, Unavailable
-from trueward.streams.metrics import gauge
+from trueward.streams.runtime.metrics import gauge
 
 MAX_BODY_BYTES = 16 * 2**20
 

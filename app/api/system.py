@@ -13,14 +13,14 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from trueward.agents.router import KINDS
-from trueward.agents.vitals import VITALS, Report
+from trueward.agents.worker_stats import VITALS, Report
 from trueward.api.routes import Backend, Routes
 from trueward.releases.statement import refresh_metrics
-from trueward.streams import metrics
 from trueward.streams.events import Event
-from trueward.streams.redis_store import RedisStore
+from trueward.streams.redis.store import RedisStore
+from trueward.streams.runtime import metrics
 
-DEMO_FACT = "demo"
+DEMO_KEY = "demo"
 _LETTERS_SHOWN = 50
 
 routes = Routes()
@@ -73,7 +73,7 @@ async def dead_letters(backend: Backend, _: web.Request) -> object:
 @routes.add("GET", "/v1/demo")
 async def demo(backend: Backend, _: web.Request) -> object:
     """Whether the traffic is the demo's, and if so, how a plain learner is faring on it."""
-    story = (await backend.read(RedisStore.facts)).get(DEMO_FACT)
+    story = (await backend.read(RedisStore.metadata)).get(DEMO_KEY)
     return msgspec.Raw(story) if story else {"simulated": False}
 
 

@@ -24,8 +24,9 @@ def attached(command: Command) -> Callable[..., None]:
     def run(data_dir: Path | None, redis: str | None, config: Path | None, **given: Any) -> None:
         import asyncio
 
-        from trueward import deployment, settings
-        from trueward.operating import backend_of
+        from trueward import settings
+        from trueward.service import deployment
+        from trueward.service.connection import backend_of
 
         async def work() -> object:
             async with backend_of(deployment.as_last_run(chosen, store), store) as backend:
@@ -47,13 +48,13 @@ def attached(command: Command) -> Callable[..., None]:
     return run
 
 
-def at_desk(command: Command) -> Callable[..., None]:
+def with_fraud_admin(command: Command) -> Callable[..., None]:
     """The same, with the fraud operator's desk in place of the backend."""
 
     @wraps(command)
-    def with_desk(backend: "Backend", **given: Any) -> Awaitable[object]:
-        from trueward.desk import Desk
+    def with_admin(backend: "Backend", **given: Any) -> Awaitable[object]:
+        from trueward.service.fraud_admin import FraudAdmin
 
-        return command(Desk(backend), **given)
+        return command(FraudAdmin(backend), **given)
 
-    return attached(with_desk)
+    return attached(with_admin)

@@ -27,8 +27,9 @@ def backup(
     config: options.Config = None,
 ) -> None:
     """Copy the deployment's data to a file. The service may be running."""
-    from trueward import deployment, settings
-    from trueward.streams.backup import back_up
+    from trueward import settings
+    from trueward.service import deployment
+    from trueward.streams.redis.backup import back_up
 
     if file.exists() and not replace:
         raise OperatorError(f"{file} exists. Pass --replace to overwrite it.")
@@ -36,7 +37,7 @@ def backup(
     with _explained(file), deployment.attach(chosen) as store:
         back_up(store, file)
         print(f"Wrote {file}, {file.stat().st_size:,} bytes.")
-        if deployment.KEY_FACT in store.facts():
+        if deployment.ENTITY_KEY_CHECK in store.metadata():
             print("The entity key is not in it. Keep a copy of that somewhere else.")
 
 
@@ -51,9 +52,11 @@ def restore(
     """Load a backup into a deployment that is stopped."""
     import asyncio
 
-    from trueward import deployment, settings
-    from trueward.streams import backup, progress
-    from trueward.streams.relay import Relay
+    from trueward import settings
+    from trueward.service import deployment
+    from trueward.streams.redis import backup
+    from trueward.streams.redis.relay import Relay
+    from trueward.streams.runtime import progress
 
     chosen = settings.load(config, data_dir=data_dir, redis=redis)
     with _explained(file):
@@ -65,9 +68,9 @@ def restore(
                 raise OperatorError(f"{chosen.name!r} has data. Pass --replace to discard it.")
             backup.restore(store, file, summary, _NEVER_RESTORED)
     print(f"Restored {chosen.name!r} to {summary.taken}.")
-    if deployment.KEY_FACT in summary.facts:
+    if deployment.ENTITY_KEY_CHECK in summary.facts:
         print("It needs the entity key that it had then.")
-    if progress.KAFKA_FACT in summary.facts:
+    if progress.KAFKA_KEY in summary.facts:
         print("Workers will refuse to start until you run `trueward accept-gap`.")
 
 

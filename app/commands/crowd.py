@@ -51,10 +51,10 @@ def replay(
     from trueward import settings
     from trueward.agents.crowd.results import prior_contradicts_majority
     from trueward.commands.reading import chunks_with_progress, crowd_layout, with_options
-    from trueward.crowd_files import result_files
-    from trueward.crowd_replay import CrowdReplay
-    from trueward.label_spellings import Spellings
-    from trueward.left_out import LeftOut
+    from trueward.replay.crowd.label_spellings import Spellings
+    from trueward.replay.crowd.left_out import LeftOut
+    from trueward.replay.crowd.replay import CrowdReplay
+    from trueward.replay.crowd.results import result_files
 
     given = {
         "prior": prior and parse_prior(prior),

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from trueward.commands import curating as common
 from trueward.commands import options
-from trueward.commands.curating import curating, data_in, group, options_in
+from trueward.commands import release_options as common
+from trueward.commands.release_options import curating, data_in, group, options_in
 from trueward.commands.terminal import print_json
 
 decisions = group("Choose a model from labels whose owners gain nothing by lying.")

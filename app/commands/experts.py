@@ -9,8 +9,8 @@ from typer import BadParameter, Option, Typer
 
 from trueward.commands import options
 from trueward.commands.attached import attached
-from trueward.commands.standings import print_alarms, print_standings
-from trueward.models.algorithms import Algorithm
+from trueward.commands.leaderboard import print_alarms, print_leaderboard
+from trueward.models.expert_algorithms import Algorithm
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
@@ -34,22 +34,22 @@ async def experts(
     as_json: options.AsJson = False,
 ) -> object:
     """Show the weights of a project's forecasters, and regret beside its bound."""
-    from trueward.agents.experts import inspection
+    from trueward.agents.experts import admin
 
     place = backend.store, backend.store.shard_count, project
     found: Any
     if task:
-        found = inspection.describe_forecast(*place, task)
+        found = admin.describe_forecast(*place, task)
     elif history:
-        found = inspection.describe_history(*place)
+        found = admin.describe_history(*place)
     else:
-        found = inspection.describe_experts(*place, limit)
+        found = admin.describe_experts(*place, limit)
     if found is None:
         wanted = f"task {task!r}" if task else "forecasts"
         raise OperatorError(f"The project {project!r} has no {wanted}.")
     if as_json or task or history:
         return found
-    print_standings(found)
+    print_leaderboard(found)
     return None
 
 
@@ -57,7 +57,7 @@ async def experts(
 @attached
 async def alarms(backend: "Backend", as_json: options.AsJson = False) -> object:
     """List recent alarms: monitored streams whose mean has moved."""
-    from trueward.agents.alarms import recent_alarms
+    from trueward.agents.alarms.monitor import recent_alarms
 
     recent = recent_alarms(backend.store, backend.store.shard_count)
     if as_json:
@@ -95,10 +95,10 @@ def replay(
 ) -> None:
     """Combine each task's forecasts before its outcome is known, and report how well that went."""
     from trueward import settings
-    from trueward.agents.experts.inspection import describe_experts
+    from trueward.agents.experts.admin import describe_experts
     from trueward.commands.reading import chunks_with_progress, with_options
-    from trueward.forecast_files import ProjectReader, layout
-    from trueward.forecast_replay import PROJECT, ForecastReplay
+    from trueward.replay.experts.files import ProjectReader, layout
+    from trueward.replay.experts.replay import PROJECT, ForecastReplay
     from trueward.streams.files import Chunk, CsvWriter, read_chunks
     from trueward.streams.files.ordering import in_time_order
     from trueward.streams.files.writer import is_stream
@@ -125,11 +125,11 @@ def replay(
         run = in_time_order(
             lambda: chunks_with_progress(file, reports), play, can_restart=not is_stream(file)
         )
-        if not (standings := describe_experts(run.store, 1, PROJECT, 10)):
+        if not (leaderboard := describe_experts(run.store, 1, PROJECT, 10)):
             raise OperatorError(f"{file}: there are no reports{' in that project' * bool(project)}")
     print(f"{run.tasks:,} tasks forecast")
-    print_standings(standings)
-    for warning in run.warnings(standings):
+    print_leaderboard(leaderboard)
+    for warning in run.warnings(leaderboard):
         print(f"trueward: {warning}", file=sys.stderr)
 
 

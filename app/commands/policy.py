@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, BadParameter, Option, Typer
 
 from trueward.commands.arguments import Assignments, assigned, read_document
-from trueward.commands.attached import at_desk
+from trueward.commands.attached import with_fraud_admin
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
-    from trueward.desk import Desk
+    from trueward.service.fraud_admin import FraudAdmin
 
 commands = Typer()
 lists = Typer(help="Allow and block lists, which override the fraud model.", no_args_is_help=True)
@@ -24,34 +24,36 @@ Values = Annotated[list[str] | None, Argument(metavar="[VALUE]...", show_default
 ValueFile = Annotated[Path | None, Option(metavar="FILE", help="Values, one on each line.")]
 
 
-async def _part(desk: "Desk", part: str, value: object, off: bool) -> dict[str, object]:
+async def _part(admin: "FraudAdmin", part: str, value: object, off: bool) -> dict[str, object]:
     if off and value is not None:
         raise BadParameter("--off takes nothing else")
     if off or value is not None:
-        return {part: (await desk.change("set-policy", {part: value}))[part]}
-    return {part: (await desk.policy())[part]}
+        return {part: (await admin.change("set-policy", {part: value}))[part]}
+    return {part: (await admin.policy())[part]}
 
 
 @commands.command()
-@at_desk
-async def policy(desk: "Desk", file: Document = None) -> object:
+@with_fraud_admin
+async def policy(admin: "FraudAdmin", file: Document = None) -> object:
     """Show the fraud policy, or replace the parts of it that a file names."""
-    return await (desk.change("set-policy", read_document(file)) if file else desk.policy())
+    return await (admin.change("set-policy", read_document(file)) if file else admin.policy())
 
 
 @commands.command()
-@at_desk
-async def rules(desk: "Desk", file: Document = None, off: Off = False) -> object:
+@with_fraud_admin
+async def rules(admin: "FraudAdmin", file: Document = None, off: Off = False) -> object:
     """Show the rules that override the fraud model, or replace them with a file's."""
     written = read_document(file) if file else None
     if isinstance(written, dict):
         written = written.get("rules", written)
-    return await _part(desk, "rules", written, off)
+    return await _part(admin, "rules", written, off)
 
 
 @commands.command()
-@at_desk
-async def thresholds(desk: "Desk", assignments: Assignments = None, off: Off = False) -> object:
+@with_fraud_admin
+async def thresholds(
+    admin: "FraudAdmin", assignments: Assignments = None, off: Off = False
+) -> object:
     """Show or set the thresholds for review and decline.
 
     \b
@@ -59,43 +61,51 @@ async def thresholds(desk: "Desk", assignments: Assignments = None, off: Off = F
     by=capacity reviews_per_day=200 decline_above=0.8
     by=cost missed_fraud=15 missed_fraud_share=1 false_decline_share=0.1 review=4
     """
-    await _part(desk, "thresholds", assigned(assignments) if assignments else None, off)
-    return await desk.thresholds()
+    await _part(admin, "thresholds", assigned(assignments) if assignments else None, off)
+    return await admin.thresholds()
 
 
 @commands.command()
-@at_desk
-async def shadow(desk: "Desk", assignments: Assignments = None, off: Off = False) -> object:
+@with_fraud_admin
+async def shadow(admin: "FraudAdmin", assignments: Assignments = None, off: Off = False) -> object:
     """Start a shadow fraud model, as with learner=plain, or compare it with the live one."""
-    shown = await _part(desk, "shadow", assigned(assignments) if assignments else None, off)
+    shown = await _part(admin, "shadow", assigned(assignments) if assignments else None, off)
     if assignments or off:
         return shown
-    return {**shown, "last_day": (await desk.activity("day"))["totals"]}
+    return {**shown, "last_day": (await admin.activity("day"))["totals"]}
 
 
 @lists.command()
-@at_desk
-async def show(desk: "Desk") -> object:
+@with_fraud_admin
+async def show(admin: "FraudAdmin") -> object:
     """Print both lists. Entities appear as their keyed hashes."""
-    return await desk.lists()
+    return await admin.lists()
 
 
 @lists.command()
-@at_desk
+@with_fraud_admin
 async def add(
-    desk: "Desk", name: ListName, field: FieldName, values: Values = None, file: ValueFile = None
+    admin: "FraudAdmin",
+    name: ListName,
+    field: FieldName,
+    values: Values = None,
+    file: ValueFile = None,
 ) -> object:
     """Put a field's values on a list, and off the other."""
-    return await desk.change("enlist", _entries(name, field, values, file))
+    return await admin.change("enlist", _entries(name, field, values, file))
 
 
 @lists.command()
-@at_desk
+@with_fraud_admin
 async def remove(
-    desk: "Desk", name: ListName, field: FieldName, values: Values = None, file: ValueFile = None
+    admin: "FraudAdmin",
+    name: ListName,
+    field: FieldName,
+    values: Values = None,
+    file: ValueFile = None,
 ) -> object:
     """Take a field's values off a list."""
-    return await desk.change("delist", _entries(name, field, values, file))
+    return await admin.change("delist", _entries(name, field, values, file))
 
 
 def _entries(name: str, field: str, values: list[str] | None, file: Path | None) -> object:

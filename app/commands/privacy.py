@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 from trueward.commands import options
-from trueward.commands.curating import curating, group
 from trueward.commands.decide import decisions
 from trueward.commands.release import releases
+from trueward.commands.release_options import curating, group
 from trueward.commands.terminal import print_json, refusing
 
 _RATES_SHOWN = (0.001, 0.01, 0.05, 0.1, 0.5)

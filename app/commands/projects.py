@@ -66,7 +66,7 @@ async def export(
 
     from trueward.agents.crowd.archive import BUCKETS
     from trueward.agents.crowd.results import TaskRow, WorkerRow
-    from trueward.crowd_files import result_files
+    from trueward.replay.crowd.results import result_files
 
     kind = (await _ask(backend, "GetProject", project=project))["kind"]
     with result_files(out, forecasts=kind == "forecasts") as files:
@@ -90,8 +90,8 @@ async def pay(
     project: ProjectName = "default",
 ) -> None:
     """Export scores as payments: the open period's so far, or a closed one's."""
+    from trueward.agents.crowd.admin import MOST_ROWS
     from trueward.agents.crowd.payments import Payment, agreed_rate
-    from trueward.agents.crowd.requests import MOST_ROWS
     from trueward.streams.files import CsvWriter
 
     if close and period:
@@ -139,10 +139,10 @@ async def erase_worker(
 
 
 async def _ask(backend: "Backend", name: str, **fields: Any) -> Any:
-    from trueward.agents.crowd import requests
+    from trueward.agents.crowd import admin
 
     given = {field: value for field, value in fields.items() if value is not None}
-    found = await backend.answer(requests.REQUEST, getattr(requests, name).read(given))
+    found = await backend.answer(admin.REQUEST, getattr(admin, name).read(given))
     if found is None:
         names = (f"{k} {v!r}" for k, v in given.items() if isinstance(v, str))
         raise OperatorError(f"Nothing is stored for {', '.join(names)}.")
@@ -150,6 +150,6 @@ async def _ask(backend: "Backend", name: str, **fields: Any) -> Any:
 
 
 def _projects(backend: "Backend") -> list[str]:
-    from trueward.agents.crowd.shelf import list_projects
+    from trueward.agents.crowd.project_store import list_projects
 
     return list_projects(backend.store, backend.store.shard_count)

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from trueward.commands import curating as shared
 from trueward.commands import options
-from trueward.commands.curating import curating, data_in, group, options_in
+from trueward.commands import release_options as shared
+from trueward.commands.release_options import curating, data_in, group, options_in
 from trueward.commands.series import series
 from trueward.commands.terminal import print_json, refusing
 from trueward.streams.errors import OperatorError

@@ -54,14 +54,15 @@ def fraud(
 
     from rich.console import Console
 
-    from trueward import deployment, settings
-    from trueward.backtest import Backtest
+    from trueward import settings
     from trueward.commands.reading import chunks_with_progress, fraud_layout, with_options
-    from trueward.models import cells
-    from trueward.models.rows import number_key
-    from trueward.replay import LabelDelay, Replay
-    from trueward.replay_rows import with_ids
-    from trueward.replay_scores import score_file
+    from trueward.models.features import cells
+    from trueward.models.features.rows import number_key
+    from trueward.replay.fraud.backtest import Backtest
+    from trueward.replay.fraud.replay import LabelDelay, Replay
+    from trueward.replay.fraud.rows import with_ids
+    from trueward.replay.fraud.scores import score_file
+    from trueward.service import deployment
     from trueward.streams.files import Chunk
     from trueward.streams.files.ordering import in_time_order
     from trueward.streams.files.writer import is_stream
@@ -113,7 +114,7 @@ def fraud(
             return replay, backtest
 
         if store:  # Nothing is learned yet, so this only finds out early if it would be refused.
-            from trueward.seed import seed
+            from trueward.replay.fraud.seed import seed
 
             asyncio.run(seed(chosen, store, start().store, replace))
         replay, backtest = in_time_order(
@@ -123,7 +124,7 @@ def fraud(
         )
         Console().print(backtest.table())
         if report:
-            from trueward.backtest_report import write_report
+            from trueward.replay.fraud.report import write_report
 
             write_report(report, backtest, replay.store, chosen.fraud, file.name, label_delay)
         if store:

@@ -32,12 +32,13 @@ def run(
     """Run the service: a Kafka worker with --kafka, or else embedded."""
     import uvloop
 
-    from trueward import service, settings
+    from trueward import settings
+    from trueward.service import serve
 
     places = {"kafka": kafka, "redis": redis, "data_dir": data_dir, "host": host, "port": port}
     roles = {"entities": entities, "categorical": categorical, "ignore": ignore, "amount": amount}
     chosen = settings.load(config, accept_deletion=accept_deletion or None, **places, **roles)
-    uvloop.run(service.serve(chosen))
+    uvloop.run(serve.serve(chosen))
 
 
 def demo(
@@ -47,7 +48,8 @@ def demo(
     """Run a throwaway service with simulated traffic."""
     import uvloop
 
-    from trueward import demo, service
+    from trueward import demo
+    from trueward.service import serve
 
     print("Starting. The first time, it compiles for about half a minute.", flush=True)
     with (
@@ -55,4 +57,4 @@ def demo(
         subprocess.Popen([sys.executable, "-P", "-m", "trueward.agents.warm_up"]),
     ):
         settings = demo.demo_settings(Path(folder), port)
-        uvloop.run(service.serve(settings, lambda url: demo.drive(url, settings, seconds)))
+        uvloop.run(serve.serve(settings, lambda url: demo.drive(url, settings, seconds)))

@@ -47,15 +47,16 @@ def send(
     """Send a file of events to the service. Sending it again is safe."""
     import asyncio
 
-    from trueward import sending, settings
+    from trueward import settings
     from trueward.commands.reading import (
         chunks_with_progress,
         crowd_layout,
         fraud_layout,
         with_options,
     )
-    from trueward.label_spellings import Spellings
-    from trueward.left_out import LeftOut
+    from trueward.replay.crowd.label_spellings import Spellings
+    from trueward.replay.crowd.left_out import LeftOut
+    from trueward.service import sending
 
     if url and kafka:
         raise BadParameter("give --url or --kafka, not both")

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from trueward.commands import curating as shared
 from trueward.commands import options
-from trueward.commands.curating import curating, group, options_in
+from trueward.commands import release_options as shared
+from trueward.commands.release_options import curating, group, options_in
 from trueward.commands.terminal import print_json
 from trueward.streams.errors import OperatorError
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from trueward.commands.arguments import read_document
-from trueward.commands.attached import at_desk
+from trueward.commands.attached import with_fraud_admin
 from trueward.commands.options import AsJson
 from trueward.commands.terminal import moment, print_table
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
-    from trueward.desk import Desk
+    from trueward.service.fraud_admin import FraudAdmin
 
 commands = Typer(help="Saved versions of the fraud model.", no_args_is_help=True)
 
@@ -23,10 +23,10 @@ OrLatest = Annotated[
 
 
 @commands.command("list")
-@at_desk
-async def list_(desk: "Desk", as_json: AsJson = False) -> object:
+@with_fraud_admin
+async def list_(admin: "FraudAdmin", as_json: AsJson = False) -> object:
     """List the saved versions."""
-    found = await desk.versions()
+    found = await admin.versions()
     if as_json:
         return found
     pinned = "" if found["pinned"] is None else f", and version {found['pinned']} is pinned"
@@ -48,40 +48,40 @@ async def list_(desk: "Desk", as_json: AsJson = False) -> object:
 
 
 @commands.command()
-@at_desk
-async def pin(desk: "Desk", version: OrLatest = None) -> None:
+@with_fraud_admin
+async def pin(admin: "FraudAdmin", version: OrLatest = None) -> None:
     """Score with one version, while learning goes on."""
-    policy = await desk.change("set-policy", {"pinned": "latest" if version is None else version})
+    policy = await admin.change("set-policy", {"pinned": "latest" if version is None else version})
     print(f"Version {policy['pinned']} scores until `trueward versions unpin`.")
 
 
 @commands.command()
-@at_desk
-async def unpin(desk: "Desk") -> None:
+@with_fraud_admin
+async def unpin(admin: "FraudAdmin") -> None:
     """Score with the latest version again."""
-    await desk.change("set-policy", {"pinned": None})
+    await admin.change("set-policy", {"pinned": None})
     print("The latest version scores.")
 
 
 @commands.command()
-@at_desk
-async def roll_back(desk: "Desk", version: Version) -> None:
+@with_fraud_admin
+async def roll_back(admin: "FraudAdmin", version: Version) -> None:
     """Discard what has been learned since a saved version."""
-    answer = await desk.change("roll-back", version)
+    answer = await admin.change("roll-back", version)
     print(f"Version {version} is back, as version {answer['model_version']}.")
 
 
 @commands.command()
-@at_desk
+@with_fraud_admin
 async def export(
-    desk: "Desk",
+    admin: "FraudAdmin",
     out: Annotated[Path, Option(metavar="FILE", help="Where to write it, as JSON.")],
     version: OrLatest = None,
 ) -> None:
     """Write a version to a file. It holds no transaction."""
     import msgspec
 
-    file = await desk.export(version)
+    file = await admin.export(version)
     try:
         out.write_bytes(msgspec.json.encode(file))
     except OSError as error:
@@ -90,8 +90,8 @@ async def export(
 
 
 @commands.command("import")
-@at_desk
-async def import_(desk: "Desk", file: Annotated[Path, Argument(metavar="FILE")]) -> None:
+@with_fraud_admin
+async def import_(admin: "FraudAdmin", file: Annotated[Path, Argument(metavar="FILE")]) -> None:
     """Score and learn with an exported model. The present one is saved first."""
-    answer = await desk.change("import", read_document(file))
+    answer = await admin.change("import", read_document(file))
     print(f"Imported as version {answer['model_version']}.")

@@ -4,10 +4,10 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
-from trueward import deployment
-from trueward.client import over_http
+from trueward.agents.settings import Pipelines
 from trueward.demo import crowd, fraud
-from trueward.pipelines import Pipelines
+from trueward.service import deployment
+from trueward.service.client import over_http
 from trueward.settings import Settings
 
 _INTRODUCTION = """\

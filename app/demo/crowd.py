@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from trueward.agents.reports import OUTCOMES, REPORTS
-from trueward.client import Send
-from trueward.streams.tables import encode_each
+from trueward.agents.reports.events import OUTCOMES, REPORTS
+from trueward.service.client import Send
+from trueward.streams.columnar import encode_each
 
 PHOTOS, RAIN = "photos", "rain"
 SHARES = {"cat": 0.5, "dog": 0.3, "fox": 0.2}

@@ -12,13 +12,13 @@ from typing import Any
 import msgspec
 
 from trueward.agents.fraud.processor import LABELS, TRANSACTIONS
-from trueward.api.system import DEMO_FACT
-from trueward.client import Send
-from trueward.estimator import FraudModel
+from trueward.api.system import DEMO_KEY
+from trueward.estimators.fraud import FraudModel
 from trueward.models.evaluation import average_precision
+from trueward.service.client import Send
 from trueward.simulation.fraudsters import Traffic
-from trueward.streams.redis_store import RedisStore
-from trueward.streams.tables import encode_each
+from trueward.streams.columnar import encode_each
+from trueward.streams.redis.store import RedisStore
 
 _BATCH, _BATCH_SECONDS = 100, 0.02
 _LABELS_LATE_BY_BATCHES = 3
@@ -66,7 +66,7 @@ async def transact(send: Send, store: RedisStore, calm_seconds: float) -> None:
         if not batch % _BATCHES_PER_POINT:
             since = adapting_since if is_adapting else None
             story = {"simulated": True, "adapting_since": since, "contest": list(contest)}
-            await asyncio.to_thread(store.record, DEMO_FACT, msgspec.json.encode(story).decode())
+            await asyncio.to_thread(store.record, DEMO_KEY, msgspec.json.encode(story).decode())
         await asyncio.sleep(_BATCH_SECONDS)
 
 

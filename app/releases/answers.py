@@ -15,7 +15,7 @@ from msgspec import msgpack
 from trueward.releases.ledger import Budget, Entry, Ledger, key_beside
 from trueward.streams.durations import DAY
 from trueward.streams.errors import Refusal
-from trueward.streams.redis_store import RedisStore
+from trueward.streams.redis.store import RedisStore
 
 _NAMED_SECONDS = int(30 * DAY)
 _UNCOLLECTED_SECONDS = int(DAY / 2)  # A daily job must not be given yesterday's answer.

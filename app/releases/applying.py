@@ -4,13 +4,13 @@ from math import nextafter
 
 import msgspec
 
-from trueward.agents.fraud import controls
-from trueward.agents.fraud.deciding import thresholds_of
-from trueward.agents.fraud.operations import LATEST, operation
-from trueward.agents.fraud.policy import ByCapacity, ByScore
+from trueward.agents.fraud.admin.operations import LATEST, operation
+from trueward.agents.fraud.learning.stored_model import SHADOW, LoadedModel, tables_of
+from trueward.agents.fraud.learning.versions import ModelFile
+from trueward.agents.fraud.policy import controls
+from trueward.agents.fraud.policy.deciding import thresholds_of
+from trueward.agents.fraud.policy.schema import ByCapacity, ByScore
 from trueward.agents.fraud.settings import ModelSettings
-from trueward.agents.fraud.stored_model import SHADOW, LoadedModel, tables_of
-from trueward.agents.fraud.versions import ModelFile
 from trueward.releases import sources
 from trueward.releases.base import Facts
 from trueward.releases.questions import Between, Outcome, Question, Threshold

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from trueward.agents.privacy.pipeline import REQUEST
+from trueward.agents.privacy.processor import REQUEST
 from trueward.agents.privacy.running import Running
 from trueward.agents.privacy.samplers import SecureNoise
 from trueward.agents.privacy.series import OF_TRANSACTIONS, Series
@@ -11,7 +11,7 @@ from trueward.releases.base import Facts
 from trueward.releases.ledger import Entry, Ledger, OverBudget, key_beside
 from trueward.releases.site import Site
 from trueward.streams.errors import Refusal
-from trueward.streams.redis_store import RedisStore
+from trueward.streams.redis.store import RedisStore
 from trueward.streams.validation import validated
 
 MOST_RUNNING = 32

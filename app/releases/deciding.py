@@ -16,7 +16,7 @@ from trueward.releases.shared_points import Shared
 from trueward.releases.site import Site
 from trueward.releases.sources import LIVE, SCORE, SHADOW
 from trueward.streams.errors import Refusal
-from trueward.streams.redis_store import RedisStore
+from trueward.streams.redis.store import RedisStore
 from trueward.streams.validation import validated
 
 KINDS = {kind.kind: kind for kind in (Between, Shared, Threshold)}

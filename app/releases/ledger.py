@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from trueward.models.privacy.accounting import Composition, exact_sum
 from trueward.models.privacy.costs import Cost
 from trueward.streams.errors import Refusal
-from trueward.streams.redis_store import RedisStore
+from trueward.streams.redis.store import RedisStore
 
 NO_BUDGET = "no privacy budget is set; set one with `trueward budget set EPSILON`"
 

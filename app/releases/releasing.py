@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import redis
 
 from trueward.agents.privacy.samplers import SecureNoise
-from trueward.agents.reports import DEFAULT_PROJECT
+from trueward.agents.reports.events import DEFAULT_PROJECT
 from trueward.models.privacy.costs import Infeasible
 from trueward.models.privacy.noise import MAX_ROWS
 from trueward.releases.answers import Claim, digest

@@ -9,10 +9,10 @@ from typing import Any
 import redis
 from filelock import FileLock
 
-from trueward import deployment
+from trueward.service import deployment
 from trueward.settings import Settings
 from trueward.streams.errors import OperatorError
-from trueward.streams.redis_store import RedisStore
+from trueward.streams.redis.store import RedisStore
 
 Ask = Callable[[str, object], Any]
 
@@ -32,7 +32,7 @@ def opened(settings: Settings, *, create: bool = False) -> Iterator[Site]:
 
         @cache
         def asker() -> Ask:
-            from trueward.operating import asking  # It loads the HTTP server.
+            from trueward.service.connection import asking  # It loads the HTTP server.
 
             return stack.enter_context(asking(last, store))
 

@@ -9,8 +9,8 @@ from trueward.agents.privacy.terms import Terms
 from trueward.models.privacy.accounting import Composition
 from trueward.models.privacy.costs import Cost
 from trueward.releases.ledger import Budget, Entry, Ledger
-from trueward.streams import metrics
-from trueward.streams.redis_store import RedisStore
+from trueward.streams.redis.store import RedisStore
+from trueward.streams.runtime import metrics
 
 _RATES = np.unique(np.append(np.linspace(0, 1, 51).round(2), [0.001, 0.002, 0.005, 0.01, 0.05]))
 _RATE_IN_WORDS = 0.05

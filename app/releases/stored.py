@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from trueward import deployment
 from trueward.agents.crowd.snapshots import decompressed
-from trueward.agents.fraud import book, controls, packing, records
-from trueward.agents.fraud.transactions import MASK_PREFIX
+from trueward.agents.fraud.features.transactions import MASK_PREFIX
+from trueward.agents.fraud.policy import controls
+from trueward.agents.fraud.store import packing, records, transaction_store
 from trueward.agents.privacy.entity_order import hash_in, places_of
-from trueward.agents.privacy.pipeline import REQUEST
+from trueward.agents.privacy.processor import REQUEST
 from trueward.agents.privacy.stored_reports import Reports
-from trueward.models import cells, history
-from trueward.models.rows import category_key, number_key
+from trueward.models.features import cells, history
+from trueward.models.features.rows import category_key, number_key
 from trueward.releases.columns import Columns, Texts, as_cells, require
 from trueward.releases.site import Site
 from trueward.releases.sources import LIVE, SCORE, SHADOW
+from trueward.service import deployment
 from trueward.streams.errors import Refusal
-from trueward.streams.state import Table
+from trueward.streams.runtime.state import Table
 
 _SCANNED_PER_STEP = 5000
 _DECLINE = records.DECISIONS.index(records.DECLINE)
@@ -65,7 +66,7 @@ class StoredTransactions:
     def _batches(self) -> Iterator[records.Records]:
         store = self.site.store
         for shard in range(store.shard_count):
-            table, cursor, more = Table(book.RECORDS.name, shard), 0, True
+            table, cursor, more = Table(transaction_store.RECORDS.name, shard), 0, True
             seen: set[bytes] = set()  # A scan may give a key twice.
             while more:
                 cursor, found = store.scan(table, cursor, _SCANNED_PER_STEP)
@@ -77,14 +78,14 @@ class StoredTransactions:
 
 
 def _numbers(name: str, batch: records.Records, shadow: int) -> Any:
-    heads = batch.heads
+    headers = batch.headers
     if name == "label":
-        return np.where(heads["label"] == records.NO_LABEL, np.nan, heads["label"])
+        return np.where(headers["label"] == records.NO_LABEL, np.nan, headers["label"])
     if name == SHADOW:
-        return np.where(heads["shadow"] == shadow, heads["shadow_decision"] == _DECLINE, np.nan)
+        return np.where(headers["shadow"] == shadow, headers["shadow_decision"] == _DECLINE, np.nan)
     if name == LIVE:
-        return 1.0 * (heads["decision"] == _DECLINE)
-    return heads["score"] if name == SCORE else cells.column(batch.rows, number_key(name))
+        return 1.0 * (headers["decision"] == _DECLINE)
+    return headers["score"] if name == SCORE else cells.column(batch.rows, number_key(name))
 
 
 def _hashes(batch: records.Records, places: dict[int, int | None]) -> list[str | None]:

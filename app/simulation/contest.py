@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import logit
 
+from trueward.models.ensemble import AnyLearner, Ensemble
 from trueward.models.evaluation import average_precision
-from trueward.models.mixture import AnyLearner, Mixture
-from trueward.models.rows import Rows
+from trueward.models.features.rows import Rows
 from trueward.models.strategic import LEARNERS, Examples, Loss
 from trueward.simulation.fraudsters import LaggedSlopes, LinearCopy
 from trueward.simulation.scenario import Behaviour, Scenario
@@ -56,7 +56,7 @@ def run_contest(
     arrivals = world.arrivals(scenario.transactions)
     plays = {BEST_FIXED: play_best_fixed(world, arrivals)}
     for learner in learners:
-        plays[learner] = play(Mixture(learner, loss=loss), world, arrivals)
+        plays[learner] = play(Ensemble(learner, loss=loss), world, arrivals)
     least = _losses(plays[BEST_FIXED][0], arrivals)
     return {
         name: Result(
@@ -66,7 +66,7 @@ def run_contest(
     }
 
 
-def play(model: Mixture, world: World, arrivals: Arrivals) -> tuple[Floats, Floats]:
+def play(model: Ensemble, world: World, arrivals: Arrivals) -> tuple[Floats, Floats]:
     """The log-odds that the model gives each transaction as it learns, and its last weights."""
     behaviour, size = world.scenario.behaviour, len(arrivals.is_fraud)
     lagged, copy = LaggedSlopes(), LinearCopy()

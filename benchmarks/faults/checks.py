@@ -12,15 +12,17 @@ from benchmarks.faults.traffic import MARK, PROJECTS, REPORTS_PER_TASK
 from benchmarks.faults.worker import OUTPUTS, TALLY, digest
 from tests.services import wait_for
 from tests.workers import entity_totals, settle
-from trueward import deployment, settings, wiring
-from trueward.agents.crowd.requests import REQUEST, ClosePeriod
-from trueward.agents.crowd.shelf import list_projects
-from trueward.agents.fraud.inspection import describe_model
+from trueward import settings
+from trueward.agents import topology
+from trueward.agents.crowd.admin import REQUEST, ClosePeriod
+from trueward.agents.crowd.project_store import list_projects
+from trueward.agents.fraud.admin.inspection import describe_model
 from trueward.agents.fraud.settings import FraudSettings
+from trueward.service import deployment
 from trueward.streams.durations import DAY
 from trueward.streams.events import Event
-from trueward.streams.outbox import DEAD_LETTERS
-from trueward.streams.owner import Assignment, Owner
+from trueward.streams.runtime.outbox import DEAD_LETTERS
+from trueward.streams.runtime.owner import Assignment, Owner
 
 _PUBLIC_FIELDS = {"id", "score", "decision", "model_version", "status"}
 _PICKLES = b"\x80\x04\x95", b"\x80\x05\x95"
@@ -80,7 +82,7 @@ def counted_once(rig):
 
 def delivered(rig):
     committed = rig.whole(OUTPUTS).keys()
-    outputs = {topic: rig.topics.read(topic) for topic in wiring.OUTPUTS if topic != DEAD_LETTERS}
+    outputs = {topic: rig.topics.read(topic) for topic in topology.OUTPUTS if topic != DEAD_LETTERS}
     seen = {digest(t.encode(), *record): record for t in outputs for record in outputs[t]}
     yield "never delivered", committed - seen.keys()
     still_committed = rig.whole(OUTPUTS).keys() | rig.lost_outputs
@@ -144,7 +146,7 @@ def stored_soundly(rig):
         while is_due:
             state = owner.begin()
             state.now += year * 365 * DAY
-            is_due = owner.processor.tend(state)
+            is_due = owner.processor.on_timer(state)
             owner.commit(state, delivered=True)
         if year <= 3:  # No timer deletes pay that is owed, and retiring tasks can adjust it.
             yield f"periods not closed in year {year}", _close_periods(owner, year)

@@ -12,7 +12,7 @@ from confluent_kafka import Producer
 from benchmarks.faults.rig import SHARDS
 from benchmarks.faults.worker import OUTPUTS, POISON, STEPS
 from tests.pipeline import encode
-from trueward.streams import backup
+from trueward.streams.redis import backup
 
 _KINDS = "transactions", "labels", "reports", "outcomes"
 _JOINING = STEPS[:2]

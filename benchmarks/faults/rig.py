@@ -15,11 +15,11 @@ from benchmarks.faults import worker
 from benchmarks.faults.traffic import Traffic
 from deploy.kafka.launch import free_port
 from tests.services import RedisServer, Topics, environment, request, wait_for
-from trueward.agents.fraud import book, records
+from trueward.agents.fraud.store import records, transaction_store
 from trueward.agents.router import KINDS
-from trueward.streams.progress import accept_gap
-from trueward.streams.redis_store import RedisStore
-from trueward.streams.state import Table
+from trueward.streams.redis.store import RedisStore
+from trueward.streams.runtime.progress import accept_gap
+from trueward.streams.runtime.state import Table
 
 SHARDS = 4
 WORKERS = 2
@@ -178,7 +178,7 @@ class Rig(ExitStack):
         self.lost_outputs |= outputs_before - self.whole(worker.OUTPUTS).keys()
         traffic = self.traffic
         recent = [id_.encode() for id_ in list(traffic.transactions)[-2000:]]
-        kept, _ = book.stored_as(records.SCORED, recent, self.store)
+        kept, _ = transaction_store.stored_as(records.SCORED, recent, self.store)
         for id_ in map(bytes.decode, set(recent) - set(kept)):
             self.lost_decisions[id_] += 1
             if traffic.answered.pop(id_, None):

@@ -15,14 +15,14 @@ from trueward import cli
 from trueward.agents import worker  # noqa: F401  Imported once, before workers are forked.
 from trueward.agents.router import Router
 from trueward.agents.warm_up import warm_up
-from trueward.streams import redis_store
 from trueward.streams.events import Event
-from trueward.streams.kafka import KafkaPublisher
-from trueward.streams.kafka_reader import KafkaReader
-from trueward.streams.outbox import DEAD_LETTERS, INTERNAL, Outbox
-from trueward.streams.owner import Owner
-from trueward.streams.redis_wire import packed
-from trueward.streams.state import Table
+from trueward.streams.kafka.cluster import KafkaPublisher
+from trueward.streams.kafka.reader import KafkaReader
+from trueward.streams.redis import store
+from trueward.streams.redis.wire import packed
+from trueward.streams.runtime.outbox import DEAD_LETTERS, INTERNAL, Outbox
+from trueward.streams.runtime.owner import Owner
+from trueward.streams.runtime.state import Table
 
 STEPS = (
     "assigned",
@@ -108,7 +108,7 @@ def _keep_tallies():
 
 
 def _set_traps(is_set, reach):
-    @_around(redis_store.RedisStore, "claim")
+    @_around(store.RedisStore, "claim")
     def claiming(claim, store, shards, *arguments, **options):
         reach("assigned")
         fences = claim(store, shards, *arguments, **options)
@@ -122,7 +122,7 @@ def _set_traps(is_set, reach):
             reach("processed")
         return answers
 
-    @_around(redis_store, "exchange")
+    @_around(store, "exchange")
     def committing(exchange, connection, commands):
         if commands[0] != (b"MULTI",) or not any(
             b"outbox" in c for c in commands if c[0] == b"HSET"

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.models.crowd import arrays, deadlines, forecasts, labels
+from trueward.models.crowd import arrays, dawid_skene, deadlines, forecasts
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Arrays, Floats, Indices, Records
-from trueward.models.crowd.mirror import Evidence, Facts, Naming, common_classes, rarity
+from trueward.models.crowd.label_switching import Evidence, Facts, Naming, common_classes, rarity
 from trueward.models.crowd.sampling import sample_of
 
 _TASKS_IN_CACHE = 512
@@ -26,7 +26,7 @@ class Consensus:
         """Replaced by every change."""
         self.arrays = stored or arrays.empty()
         self._index = np.zeros(0, np.int32)
-        self._kernels = forecasts if of_forecasts else labels
+        self._kernels = forecasts if of_forecasts else dawid_skene
 
     @property
     def view(self) -> Arrays:
@@ -168,7 +168,7 @@ class Consensus:
         return naming._replace(source=source)
 
     def rename_truth(self, source: Indices) -> None:
-        labels.rename_truth(self.arrays, source, self._scratch())
+        dawid_skene.rename_truth(self.arrays, source, self._scratch())
 
     def _next_tasks(self, count: int) -> Indices:
         whole = self.arrays.whole[0]
@@ -199,7 +199,7 @@ class Consensus:
             source, whole["overturned"], _ = self.naming()
             if (source != np.arange(self.width)).any():
                 self.rename_truth(source)
-            labels.measure_shared_error(self.arrays, sample)
+            dawid_skene.measure_shared_error(self.arrays, sample)
         at_rest, whole["moved"], whole["surveyed"] = self._is_at_rest(), 0, whole["reports"]
         return at_rest
 
@@ -215,7 +215,7 @@ class Consensus:
         return confusion
 
     def _scratch(self) -> Floats:
-        return np.empty((labels.SCRATCH_ROWS, self.width))
+        return np.empty((dawid_skene.SCRATCH_ROWS, self.width))
 
 
 def with_outcomes(chances: Floats, outcomes: Indices) -> Floats:

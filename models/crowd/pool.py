@@ -11,7 +11,13 @@ from trueward.models.crowd import many_classes, two_classes
 from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices
 from trueward.models.crowd.channel import Channel, NoReference, Status
 from trueward.models.crowd.consensus import Consensus
-from trueward.models.crowd.mirror import Evidence, Facts, Naming, best_match, common_classes
+from trueward.models.crowd.label_switching import (
+    Evidence,
+    Facts,
+    Naming,
+    best_match,
+    common_classes,
+)
 from trueward.models.crowd.peers import Peers
 from trueward.models.crowd.votes import Votes, as_shares, row_sums
 

@@ -1,6 +1,6 @@
 """Learning from experts, and what the same potentials give: an optimiser, and alarms."""
 
-from trueward.models.algorithms import Algorithm
+from trueward.models.expert_algorithms import Algorithm
 from trueward.models.experts.bounds import expected_leader, regret_bound, sleeping_bound
 from trueward.models.experts.optimiser import Optimiser
 from trueward.models.experts.potential import lambda_of

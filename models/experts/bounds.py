@@ -2,7 +2,7 @@
 
 import math
 
-from trueward.models.algorithms import Algorithm
+from trueward.models.expert_algorithms import Algorithm
 from trueward.models.experts.pairs import GAMMA
 from trueward.models.experts.potential import lambda_of
 

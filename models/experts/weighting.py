@@ -10,8 +10,8 @@ from typing import get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trueward.models.algorithms import Algorithm
 from trueward.models.compiled import helper, kernel
+from trueward.models.expert_algorithms import Algorithm
 from trueward.models.experts.pairs import anytime_share, cover_share
 from trueward.models.experts.potential import NO_WEIGHT, log_heat_weight
 

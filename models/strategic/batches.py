@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.models.rows import Rows
+from trueward.models.features.rows import Rows
 
 
 class Scored(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.models.compiled import helper, kernel
-from trueward.models.strategic import erfi, losses, mixture, posterior, response
+from trueward.models.strategic import erfi, losses, mixture_feedback, posterior, response
 from trueward.models.strategic.batches import Examples
 from trueward.models.strategic.fields import admit_fields, slot_of
 from trueward.models.strategic.scaling import observe, standardise
@@ -21,7 +21,7 @@ def learn_until_estimate(
     """Learn in order. Returns the next row, and whether the ease must be estimated before it."""
     totals, rows = state.totals[0], examples.rows
     totals["slots_used"] = max(totals["slots_used"], INTERCEPT + 1)
-    pace = mixture.PACE if method.perturbs else 1.0
+    pace = mixture_feedback.PACE if method.perturbs else 1.0
     for row in range(first_row, len(examples.labels)):
         label, previous = examples.labels[row], examples.previous[row]
         if label == previous:
@@ -111,7 +111,7 @@ def _update(
     linear_effect = posterior.dot(example, state.weights, example.values)
     margin = losses.prior_margin(method.hinge) + linear_effect + categories_effect
     if method.perturbs:
-        margin += mixture.perturbation_effect(state, example, seed, keys)
+        margin += mixture_feedback.perturbation_effect(state, example, seed, keys)
     variance = categories_variance + (
         erfi.VARIANCE if method.erfi else posterior.aim(state, example)
     )
@@ -135,6 +135,6 @@ def _update(
         posterior.move(state, example, sign * pull)
     if method.perturbs and fraud and not corrects:
         loss = losses.fraud_loss(totals, method.hinge, scored_margin)
-        mixture.step_from_loss(state, example, seed, keys, loss, pull)
+        mixture_feedback.step_from_loss(state, example, seed, keys, loss, pull)
     if method.perturbs:
-        mixture.project(state)
+        mixture_feedback.project(state)

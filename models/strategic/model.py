@@ -7,12 +7,12 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.models.rows import Rows, number_key
+from trueward.models.features.rows import Rows, number_key
 from trueward.models.strategic.batches import Examples, FeatureSummary, Scored
-from trueward.models.strategic.ease import given_ease, refresh_ease
 from trueward.models.strategic.fields import find_slots
 from trueward.models.strategic.learning import STEEPEST_SLOPE, learn_until_estimate
 from trueward.models.strategic.losses import PRIOR_GAIN
+from trueward.models.strategic.response_matrix import given_ease, refresh_ease
 from trueward.models.strategic.scoring import score_rows
 from trueward.models.strategic.state import BLOCK, INTERCEPT, SLOTS, Example, Floats, Method, State
 

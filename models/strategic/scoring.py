@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.models.compiled import kernel
-from trueward.models.rows import Rows
+from trueward.models.features.rows import Rows
 from trueward.models.strategic.batches import Scored
 from trueward.models.strategic.fields import bucket_of, is_category, slot_of
 from trueward.models.strategic.losses import calibration, prior_margin, sigmoid
-from trueward.models.strategic.mixture import gaussian, onto_sphere
+from trueward.models.strategic.mixture_feedback import gaussian, onto_sphere
 from trueward.models.strategic.response import probe
 from trueward.models.strategic.scaling import standardise
 from trueward.models.strategic.state import INTERCEPT, Method, State

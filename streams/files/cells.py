@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from trueward.streams.columnar import Column
 from trueward.streams.files.chunks import as_objects, finite
 from trueward.streams.files.layout import FileError, Layout
 from trueward.streams.files.money import LIKE_MONEY, currencies, undecorated
 from trueward.streams.files.times import TimeReader, with_time_joined
-from trueward.streams.tables import Column
 
 _NULLS = ("", "<NA>", "NULL", "NaN", r"\N", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!")
 _MISSING = (*_NULLS, "NA", "N/A", "n/a", "Null", "null", "None", "nan", "NaT")  # or a category

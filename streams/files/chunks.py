@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.streams.tables import Column
+from trueward.streams.columnar import Column
 
 MAX_ROWS = 8192
 TARGET_BYTES = 2 << 20

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import msgspec
 
+from trueward.streams.columnar import as_list
 from trueward.streams.errors import Refusal
 from trueward.streams.events import parse_json, read_text
 from trueward.streams.files.chunks import Chunk
 from trueward.streams.files.json_lines import decode_keys
-from trueward.streams.tables import as_list
 
 
 def with_meanings(chunk: Chunk, words: Mapping[str, int | None]) -> Chunk:

@@ -11,12 +11,12 @@ import numpy as np
 from msgspec import msgpack
 from numpy.typing import NDArray
 
+from trueward.streams.columnar import Column, as_list, read_times
 from trueward.streams.errors import Refusal
 from trueward.streams.events import read_time
 from trueward.streams.files.chunks import MAX_ROWS, TARGET_BYTES, Chunk
 from trueward.streams.files.json_text import values
 from trueward.streams.files.layout import FileError
-from trueward.streams.tables import Column, as_list, read_times
 
 T = TypeVar("T")
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from trueward.streams.columnar import Column
 from trueward.streams.files.cells import CellReader
 from trueward.streams.files.chunks import (
     EXACT_INTEGERS,
@@ -19,7 +20,6 @@ from trueward.streams.files.chunks import (
 )
 from trueward.streams.files.layout import FileError, Layout
 from trueward.streams.files.times import TimeReader, with_time_joined
-from trueward.streams.tables import Column
 
 
 def read_parquet(path: Path, layout: Layout) -> Iterator[Chunk]:

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
+from trueward.streams.columnar import Column
 from trueward.streams.files.chunks import finite
 from trueward.streams.files.layout import FileError, Layout
 from trueward.streams.files.zones import ZoneError, place, zone_named
-from trueward.streams.tables import Column
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?")

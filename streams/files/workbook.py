@@ -25,10 +25,10 @@ _EXACT_BELOW = 1e15  # A spreadsheet keeps 15 digits.
 def as_csv(file: BufferedIOBase, is_header: Callable[[list[str]], bool]) -> BytesIO:
     """The visible sheet that has the header, with a line for each row. No error quotes a cell."""
     try:
-        with CalamineWorkbook.from_filelike(BytesIO(file.read())) as book:
+        with CalamineWorkbook.from_filelike(BytesIO(file.read())) as transaction_store:
             sheets = [
-                book.get_sheet_by_name(sheet.name, load_merged_cells=False)
-                for sheet in book.sheets_metadata
+                transaction_store.get_sheet_by_name(sheet.name, load_merged_cells=False)
+                for sheet in transaction_store.sheets_metadata
                 if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
             ]
     except PasswordError:

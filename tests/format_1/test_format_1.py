@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.services import Service, trueward
-from trueward.streams import backup
-from trueward.streams.progress import PROGRESS, Progress, runtime
-from trueward.streams.redis_store import RedisStore
+from trueward.streams.redis import backup
+from trueward.streams.redis.store import RedisStore
+from trueward.streams.runtime.progress import PROGRESS, Progress, runtime
 
 HERE = Path(__file__).parent
 NOTED = json.loads((HERE / "answers.json").read_text())

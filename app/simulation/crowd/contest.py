@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.crowd_model import CrowdModel
+from trueward.estimators.crowd import CrowdModel
 
 Answers = NDArray[np.bool_]
 Pay = dict[str, dict[str, dict[str, float | None]]]

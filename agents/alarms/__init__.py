@@ -1,0 +1,1 @@
+"""Alarms on streams of values, which any pipeline may monitor."""

@@ -1,0 +1,291 @@
+"""Questions and orders for a project, which its owner answers from memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+import numpy as np
+from pydantic import ValidationError
+
+from trueward.agents.crowd import archive, leases, payments
+from trueward.agents.crowd.changelog import Configure, Lease, Refit
+from trueward.agents.crowd.maintenance import Maintenance, publish
+from trueward.agents.crowd.project_store import Entry, ProjectStore
+from trueward.agents.crowd.results import rule_of
+from trueward.agents.reports.events import DEFAULT_PROJECT, read_name
+from trueward.models.crowd.arrays import NEEDS_REPORTS, STATES
+from trueward.models.crowd.reputation import FLAGS
+from trueward.streams.errors import Refusal
+from trueward.streams.runtime.state import State
+
+REQUEST = "crowd-request"
+MOST_ROWS = 10_000
+
+_REFIT_BEFORE_READING = 5_000  # Up to this many reports it takes milliseconds.
+
+Count = Annotated[int, msgspec.Meta(ge=1, le=1000)]
+
+
+@dataclass(frozen=True)
+class Context:
+    state: State
+    entry: Entry
+    project_store: ProjectStore
+    maintenance: Maintenance
+
+    def up_to_date(self) -> Entry:
+        project = self.entry.project
+        if project.passes_left and project.size <= _REFIT_BEFORE_READING:
+            publish(self.state, self.entry, self.entry.do(self.state, Refit()))
+        return self.entry
+
+
+class Request(msgspec.Struct, tag=True, kw_only=True, forbid_unknown_fields=True):
+    project: str = DEFAULT_PROJECT
+
+    @classmethod
+    def read(cls, fields: Mapping[str, Any]) -> Self:
+        names = {"project", "task", "worker", "period"} & fields.keys()
+        try:
+            plain = {**fields, **{name: read_name(name, fields[name]) for name in names}}
+            return msgspec.convert(plain, cls, strict=False)
+        except msgspec.ValidationError as error:
+            raise Refusal(None, str(error)) from None
+
+    def answer(self, context: Context) -> object:
+        """None if there is no such thing."""
+        raise NotImplementedError
+
+
+class Paged(Request, kw_only=True):
+    offset: Annotated[int, msgspec.Meta(ge=0)] = 0
+    limit: Annotated[int, msgspec.Meta(ge=1, le=MOST_ROWS)] = 100
+
+    @property
+    def page(self) -> slice:
+        return slice(self.offset, self.offset + self.limit)
+
+
+class GetProject(Request, kw_only=True):
+    """A project's kind, classes, counts and settings."""
+
+    def answer(self, context: Context) -> object:
+        entry = context.up_to_date()
+        project = entry.project
+        states = np.bincount(project.consensus.view.tasks["state"], minlength=len(STATES))
+        return {
+            "project": entry.name,
+            "kind": project.kind,
+            "classes": sorted(project.classes.names),
+            "reports": project.reports,
+            "workers": len(project.workers),
+            "tasks": dict(zip(STATES, states.tolist(), strict=True)),
+            "refining": project.passes_left > 0,
+            "prior_fits": project.prior_fits,
+            "majority_overturned": project.is_overturned,
+            "prior_contradicts_majority": entry.results.contradiction.at(context.state.now),
+            "closed_periods": list(entry.header.periods),
+            "settings": project.settings.model_dump() | {"rule": rule_of(project)},
+        }
+
+
+class SetProject(Request, kw_only=True):
+    """Change a project's settings. Null puts one back to its default."""
+
+    settings: dict[str, Any]
+
+    def configuration(self, project_store: ProjectStore, overrides: dict[str, Any]) -> Configure:
+        overrides = {k: v for k, v in (overrides | self.settings).items() if v is not None}
+        try:
+            return Configure(
+                project_store.settings.for_project(self.project, overrides).model_dump(), overrides
+            )
+        except ValidationError as invalid:
+            error = invalid.errors()[-1]
+            cause = "is not a setting" if error["type"] == "extra_forbidden" else error["msg"]
+            raise Refusal(str(error["loc"][0]), cause.removeprefix("Value error, ")) from None
+
+    def answer(self, context: Context) -> object:
+        entry = context.entry
+        step = self.configuration(context.project_store, entry.project.overrides)
+        entry.header.visit_at, entry.header.active = 0, context.state.now
+        entry.do(context.state, step)
+        entry.results.forget()
+        return GetProject().answer(context)
+
+
+class DeleteProject(Request, kw_only=True):
+    """Delete all that is stored of a project."""
+
+    def answer(self, context: Context) -> object:
+        context.maintenance.delete(context.state, context.entry)
+        return {"project": self.project, "status": "deleted"}
+
+
+class GetTask(Request, kw_only=True):
+    """A task's consensus."""
+
+    task: str
+
+    def answer(self, context: Context) -> object:
+        entry = context.up_to_date()
+        if (number := entry.project.tasks.numbers.get(self.task)) is None:
+            return archive.find_task(context.state, entry, self.task)
+        return entry.results.task(number)
+
+
+class ListTasks(Paged, kw_only=True):
+    """A page of tasks. Of those that need reports, the least sure come first."""
+
+    state: Literal["needs-reports", "tied", "settled", "resolved", "void"] | None = None
+
+    def answer(self, context: Context) -> object:
+        entry = context.up_to_date()
+        tasks = entry.project.consensus.view.tasks
+        numbers = np.arange(len(tasks))
+        if self.state:
+            numbers = numbers[tasks["state"] == STATES.index(self.state)]
+        if self.state == STATES[NEEDS_REPORTS]:
+            sureness = tasks["confidence"][numbers] * (tasks["reports"][numbers] > 0)
+            numbers = numbers[np.argsort(sureness, kind="stable")]
+        return {"total": len(numbers), "rows": entry.results.tasks(numbers[self.page])}
+
+
+class Export(Request, kw_only=True):
+    """One part of all tasks, retired ones too, and of all workers. No change moves a row."""
+
+    part: Annotated[int, msgspec.Meta(ge=0, lt=archive.BUCKETS)]
+
+    def answer(self, context: Context) -> object:
+        entry = context.up_to_date()
+        leaderboard = entry.results.leaderboard.at(context.state.now)
+        tasks, workers = (
+            np.flatnonzero(np.array(list(map(archive.bucket_of, names))) == self.part)
+            for names in (entry.project.tasks.names, leaderboard.names)
+        )
+        retired = archive.tasks_in(context.state, entry, self.part).values()
+        return [*entry.results.tasks(tasks), *retired], leaderboard.rows(workers)
+
+
+class GetWorker(Request, kw_only=True):
+    """A worker's reputation, score and rank."""
+
+    worker: str
+
+    def answer(self, context: Context) -> object:
+        entry = context.up_to_date()
+        leaderboard = entry.results.leaderboard.at(context.state.now)
+        if (number := leaderboard.numbers.get(self.worker)) is None:
+            return None
+        [row], rank = leaderboard.rows(np.array([number])), (leaderboard.ranking == number).argmax()
+        return msgspec.structs.asdict(row) | {"rank": int(rank) + 1, "of": len(leaderboard.ranking)}
+
+
+class ListWorkers(Paged, kw_only=True):
+    """A page of workers, the best first."""
+
+    search: str = ""
+    flag: Literal["spammer", "contrary"] | None = None
+
+    def answer(self, context: Context) -> object:
+        leaderboard = context.up_to_date().results.leaderboard.at(context.state.now)
+        ranks = np.arange(len(leaderboard.ranking))
+        if self.flag:
+            ranks = ranks[
+                leaderboard.reputations.flag[leaderboard.ranking] == FLAGS.index(self.flag)
+            ]
+        if text := self.search.casefold():
+            names = leaderboard.names[leaderboard.ranking[ranks]]
+            ranks = ranks[np.array([text in name.casefold() for name in names], bool)]
+        rows = leaderboard.rows(leaderboard.ranking[ranks[self.page]])
+        return {"total": len(ranks), "rows": rows, "ranks": (ranks[self.page] + 1).tolist()}
+
+
+class EraseWorker(Request, kw_only=True):
+    """Erase a worker's reports, scores and payments."""
+
+    worker: str
+
+    def answer(self, context: Context) -> object:
+        return {
+            "erased_reports": context.maintenance.erase(context.state, context.entry, self.worker)
+        }
+
+
+class Assign(Request, kw_only=True):
+    """Lease tasks to a worker, or a task to workers."""
+
+    worker: str | None = None
+    task: str | None = None
+    count: Count = 1
+    among: list[str | int] | None = None
+    """The workers who are available, if not all that are known."""
+
+    def answer(self, context: Context) -> object:
+        project, now = context.entry.project, context.state.now
+        if self.worker and not self.task:
+            pairs = [
+                (t, self.worker) for t in leases.next_tasks(project, self.worker, self.count, now)
+            ]
+        elif self.task and not self.worker:
+            if self.task not in project.tasks.numbers:
+                return None
+            among = None if self.among is None else [read_name("among", w) for w in self.among]
+            pairs = [
+                (self.task, w)
+                for w in leases.best_workers(project, self.task, self.count, now, among)
+            ]
+        else:
+            raise Refusal("worker", "give a worker or a task, and not both")
+        if new := [(task, w) for task, w in pairs if w not in project.leases.get(task, ())]:
+            context.entry.do(context.state, Lease(now, new))
+        return [{"task": t, "worker": w, "expires": project.leases[t][w]} for t, w in pairs]
+
+
+class GetPayments(Paged, kw_only=True):
+    """A closed period's payments and rate, or with no period, the open one's payments so far."""
+
+    period: str | None = None
+
+    def answer(self, context: Context) -> object:
+        if self.period:
+            rows = archive.find_period(context.state, context.entry, self.period)
+        else:
+            rows = payments.open_period(context.up_to_date().project)
+        rate = context.entry.header.rates.get(self.period or "")
+        return None if rows is None else {"total": len(rows), "rows": rows[self.page], "rate": rate}
+
+
+class ClosePeriod(Paged, kw_only=True):
+    """Close the open pay period under a name, with a rate. Doing so again changes no payment."""
+
+    period: str
+    rate: Annotated[float, msgspec.Meta(ge=0, le=1e15)] | None = None
+
+    def answer(self, context: Context) -> object:
+        state, entry = context.state, context.up_to_date()
+        payments.agreed_rate(entry.header.rates.get(self.period), self.rate)
+        if self.period not in entry.header.periods:
+            archive.keep_period(state, entry, self.period, payments.close_period(entry.project))
+            entry.save(state)
+        if self.rate is not None:
+            entry.header.rates[self.period] = self.rate
+            entry.save_header(state)
+        return GetPayments(period=self.period, offset=self.offset, limit=self.limit).answer(context)
+
+
+AnyRequest = (
+    GetProject
+    | SetProject
+    | DeleteProject
+    | GetTask
+    | ListTasks
+    | Export
+    | GetWorker
+    | ListWorkers
+    | EraseWorker
+    | Assign
+    | GetPayments
+    | ClosePeriod
+)

@@ -1,0 +1,113 @@
+"""Combines forecasts, for a processor that has checked the events and owns their projects."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from trueward.agents.alarms import monitor
+from trueward.agents.experts.leaderboard import Summary, decode_summary, summaries
+from trueward.agents.experts.project import Project
+from trueward.agents.experts.round_store import Tables
+from trueward.agents.experts.settings import ExpertsSettings
+from trueward.agents.reports.events import Outcome, Report
+from trueward.streams.columnar import encode_each
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import MemoryStore, State, Store
+
+FORECASTS = "forecasts"
+
+
+class ExpertsProcessor:
+    def __init__(self, settings: ExpertsSettings, store: Store, shards: Shards) -> None:
+        self._settings, self._store, self._shards = settings, store, shards
+        self._alarms = {s: monitor.Alarms("experts", s, store) for s in sorted(shards.owned)}
+        self._summaries = {
+            name.decode(): decode_summary(record)
+            for shard in sorted(shards.owned)
+            for name, record in store.get_all(summaries(shard)).items()
+        }
+        self._loaded: dict[str, Project] = {}
+
+    def forecast(
+        self, project: str, reports: Sequence[Report], state: State, arrivals: Sequence[float] = ()
+    ) -> list[float]:
+        """The combined forecast of its task after each report."""
+        if not reports:
+            return []
+        played = self.project(project).play(
+            state,
+            [report.task.encode() for report in reports],
+            [report.worker for report in reports],
+            np.array([report.probability for report in reports], np.float64),
+            np.array([report.time for report in reports], np.float64),
+            arrivals,
+        )
+        forecasts: list[float] = played.tolist()
+        latest = {report.task: p for report, p in zip(reports, forecasts, strict=True)}
+        rows = [{"project": project, "task": t, "probability": p} for t, p in latest.items()]
+        keys = encode_each([(project, task) for task in latest])
+        state.outbox.extend(FORECASTS, keys, encode_each(rows))
+        return forecasts
+
+    def resolve(
+        self,
+        project: str,
+        outcomes: Sequence[Outcome],
+        state: State,
+        corrections: Sequence[Report] = (),
+    ) -> None:
+        """`corrections` first replace forecasts that came too late, or with None withdraw them."""
+        if outcomes:
+            steps: list[Report | Outcome] = [*corrections, *outcomes]
+            values = [*(r.probability for r in corrections), *(o.yes_or_no() for o in outcomes)]
+            self.project(project).play(
+                state,
+                [step.task.encode() for step in steps],
+                [*(report.worker for report in corrections), *[None] * len(outcomes)],
+                np.array(values, np.float64),
+                np.array([step.time for step in steps], np.float64),
+            )
+
+    def erase(self, project: str, expert: str, state: State) -> None:
+        """Forget an expert. Their reports stay in the forecasts already made, with no name."""
+        if project in self._summaries:
+            self.project(project).erase(state, [expert])
+
+    def drop(self, project: str, state: State) -> None:
+        if self._summaries.pop(project, None) is None:
+            return
+        self._loaded.pop(project, None)
+        shard = self._shards.of(project.encode())
+        for table in Tables.of(project, shard):
+            state.delete(table, [*self._store.get_all(table), *state.writes.get(table, ())])
+        state.delete(summaries(shard), [project.encode()])
+        self._alarms[shard].forget(state, "expert-loss", project)
+
+    def on_timer(self, state: State) -> bool:
+        for watched in self._alarms.values():
+            watched.on_timer(state)
+        for name, summary in self._summaries.items():
+            if summary.next_due is not None and summary.next_due <= state.now:
+                self.project(name).expire(state)
+                return True
+        return False
+
+    def project(self, name: str) -> Project:
+        """The project of this name, which is made if there is none."""
+        if name not in self._loaded:
+            shard = self._shards.of(name.encode())
+            summary = self._summaries.setdefault(name, Summary.new(self._settings))
+            parts = self._settings, self._store, self._alarms[shard]
+            self._loaded[name] = Project(name, shard, summary, *parts)
+        return self._loaded[name]
+
+
+def warm_up() -> None:
+    """Compile the pipeline's kernels, so that no request waits for the compiler."""
+    monitor.warm_up()
+    store = MemoryStore()
+    experts = ExpertsProcessor(ExpertsSettings(), store, store.shards)
+    state = State(store, store.shards, 0.0)
+    experts.forecast("warm-up", [Report("task", "expert", 0.0, probability=0.5)], state)
+    experts.resolve("warm-up", [Outcome("task", "1", math.nan)], state)

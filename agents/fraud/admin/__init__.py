@@ -1,0 +1,1 @@
+"""What operators read of the fraud pipeline, and change in it."""

@@ -1,0 +1,1 @@
+"""From a transaction's fields to the row that the model sees."""

@@ -1,0 +1,37 @@
+"""The names behind feature keys, kept so that operators can read weights and reasons."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from trueward.models.features.rows import Rows, number_key
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import State, Store, Table
+
+MAX_NAMES_PER_SHARD = 4096
+
+
+class FieldNames:
+    def __init__(self, store: Store, shards: Shards) -> None:
+        self._table = _table(min(shards.owned, default=0))
+        self._known = {name.decode() for name in store.get_all(self._table)}
+
+    def note(self, names: set[str], rows: Rows, state: State) -> None:
+        """Remember those of the names that the rows really use."""
+        if len(self._known) < MAX_NAMES_PER_SHARD and (new := sorted(names - self._known)):
+            used = np.isin([number_key(name) for name in new], rows.keys & ~np.uint32(1))
+            self.add([name for name, is_used in zip(new, used, strict=True) if is_used], state)
+
+    def add(self, names: list[str], state: State) -> None:
+        names = [n for n in names if n not in self._known][: MAX_NAMES_PER_SHARD - len(self._known)]
+        self._known.update(names)
+        state.put(self._table, [(name.encode(), b"") for name in names])
+
+
+def names_by_key(store: Store, shards: Iterable[int]) -> dict[int, str]:
+    names = [name.decode() for shard in shards for name in store.get_all(_table(shard))]
+    return {number_key(name): name for name in names}
+
+
+def _table(shard: int) -> Table:
+    return Table("fields", shard)

@@ -1,0 +1,1 @@
+"""Learning from labels, and keeping the model and its versions."""

@@ -1,0 +1,103 @@
+"""Watches the model's loss and the features' drift, and keeps the gauges of quality current."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from trueward.agents.alarms.monitor import Alarms
+from trueward.agents.fraud import metrics
+from trueward.agents.fraud.admin import activity
+from trueward.agents.fraud.admin.overview import quality
+from trueward.agents.fraud.features.transactions import Transactions
+from trueward.agents.fraud.store import review_queue
+from trueward.agents.fraud.store.records import STATUSES, TRAINED, Headers
+from trueward.models.ensemble import OWN_MEMBERS
+from trueward.models.features import cells
+from trueward.models.features.rows import Rows, category_key, number_key
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import State, Store, Table
+
+MOST_FIELDS = 64
+
+_FEWEST_ROWS, _MOST_ROWS = 64, 256
+_GAUGE_SECONDS = 10
+
+
+class DriftMonitor:
+    """Drift is in the share of a field's values that lie above its first median.
+
+    A category counts by its hash, and a gap as lying below. Each turn of tending takes a few
+    hundred rows, so the cost does not grow with the traffic.
+    """
+
+    def __init__(self, store: Store, shards: Shards) -> None:
+        shard = min(shards.owned, default=0)
+        self._alarms = Alarms("fraud", shard, store)
+        self._table = Table("drift-medians", shard)
+        self._medians = {name.decode(): float(m) for name, m in store.get_all(self._table).items()}
+        self._seen: list[Rows] = []
+        self._seen_rows = 0
+        self._names: set[str] = set()
+        self._gauges_at = -math.inf
+
+    def note_transactions(self, batch: Transactions) -> None:
+        if self._seen_rows < _MOST_ROWS:
+            starts = batch.rows.starts[: _MOST_ROWS + 1]
+            _, keys, values = batch.rows
+            self._seen.append(Rows(starts, keys[: starts[-1]], values[: starts[-1]]))
+            self._seen_rows += len(starts) - 1
+            self._names = batch.names
+
+    def note_examples(self, headers: Headers, state: State) -> None:
+        fresh = (headers["learned"] < 0) & (headers["status"] == STATUSES.index(TRAINED))
+        squared_errors = (headers["score"] - headers["label"])[fresh] ** 2
+        self._alarms.feed(state, "model-loss", ["fraud"], squared_errors)
+
+    def note_fallback(self, state: State) -> None:
+        self._alarms.announce(state, "model-fallback", "fraud")
+
+    def on_timer(self, weights: dict[str, float], state: State) -> None:
+        if self._seen_rows >= _FEWEST_ROWS:
+            self._feed_drift(cells.stacked(self._seen), state)
+            self._seen, self._seen_rows = [], 0
+        if state.shards.owned:
+            self._alarms.on_timer(state)
+        own = {member: weights[member] for member in OWN_MEMBERS}
+        scores = sum(weight for member, weight in weights.items() if member not in own)
+        for member, weight in (own | {"scores": scores}).items():
+            state.after_commit.append(partial(metrics.WEIGHTS[member].set, weight))
+        if state.now >= self._gauges_at:
+            self._gauges_at = state.now + _GAUGE_SECONDS
+            _set_gauges(state)
+
+    def _feed_drift(self, rows: Rows, state: State) -> None:
+        watched = sorted(self._medians)
+        if watched:
+            medians = np.array([self._medians[name] for name in watched])
+            sides = np.sign(np.column_stack([_values(rows, name) for name in watched]) - medians)
+            self._alarms.feed(state, "feature-drift", watched, np.nan_to_num((sides + 1) / 2))
+        for name in sorted(self._names - self._medians.keys())[: MOST_FIELDS - len(watched)]:
+            values = _values(rows, name)
+            if len(present := np.sort(values[~np.isnan(values)])):
+                self._medians[name] = median = float(present[len(present) // 2])
+                state.put(self._table, [(name.encode(), repr(median).encode())])
+
+
+def _values(rows: Rows, field: str) -> np.ndarray:
+    values: np.ndarray = np.fmax(
+        *(cells.column(rows, k(field)) for k in (number_key, category_key))
+    )
+    return values
+
+
+def _set_gauges(state: State) -> None:
+    """They show only what is stored already, so they need not wait for the commit."""
+    buckets = activity.read(state.store, state.shards.count, "day", state.now)
+    for name, model in (("live", activity.LIVE), ("shadow", activity.SHADOW)):
+        for measure, figure in quality(buckets, model).items():
+            if gauge := metrics.QUALITY.get((name, measure)):
+                gauge.set(math.nan if figure is None else figure)
+    metrics.OPEN_REVIEWS.set(
+        review_queue.size(state.store, state.shards.count, review_queue.REVIEWS)
+    )

@@ -1,0 +1,211 @@
+"""The models' one writer, and the copies that other workers score with."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trueward.agents.fraud import metrics
+from trueward.agents.fraud.admin.activity import Activity
+from trueward.agents.fraud.learning import versions
+from trueward.agents.fraud.learning.drift_monitor import DriftMonitor
+from trueward.agents.fraud.learning.stored_model import (
+    LEARNER_SHARD,
+    LIVE,
+    SHADOW,
+    LoadedModel,
+    Pages,
+    StoredModel,
+)
+from trueward.agents.fraud.policy.controls import InForce
+from trueward.agents.fraud.policy.schema import Shadow
+from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.fraud.store import packing, records
+from trueward.models.strategic import Examples
+from trueward.streams.events import Event
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import MemoryStore, State, Store
+
+EXAMPLE = "example"
+
+_NO_VERSION = -1
+
+
+class Learner:
+    """The owner of `LEARNER_SHARD` learns, and commits each version with its examples.
+
+    Trees are refitted in another thread, unless `in_step`: then as soon as it is due, so that the
+    same events always give the same model. While it is not `attended`, as in a replay, nothing is
+    kept up for operators, and the model is stored only by `store_models`.
+    """
+
+    def __init__(
+        self, settings: FraudSettings, store: Store, shards: Shards, *, in_step: bool
+    ) -> None:
+        self._settings = settings
+        self._writer = LEARNER_SHARD in shards.owned
+        self._in_step = in_step
+        self.attended = True
+        self._shadow_number = 0
+        self._pinned: LoadedModel | None = None
+        self.live = StoredModel(LIVE, settings, store, writer=self._writer)
+        self.shadow: StoredModel | None = None
+        self.versions = versions.Versions(store)
+        self.activity = Activity(store, shards)
+        self.drift_monitor = DriftMonitor(store, shards)
+
+    @property
+    def serving(self) -> LoadedModel:
+        return self._pinned or self.live
+
+    @property
+    def _pinned_version(self) -> int | None:
+        return self._pinned.version if self._pinned else None
+
+    @property
+    def shadow_mark(self) -> int:
+        return records.shadow_mark(self._shadow_number)
+
+    def adopt(self, in_force: InForce, store: Store, state: State | None = None) -> None:
+        """Take up the pin and the shadow of a policy."""
+        pinned, shadow = in_force.policy.pinned, in_force.policy.shadow
+        if pinned is None:
+            self._pinned = None
+        elif pinned != self._pinned_version:
+            self._pinned = LoadedModel(self._settings, versions.read_pages(state or store, pinned))
+        if shadow is None:
+            self.shadow = None
+        elif in_force.shadow_number != self._shadow_number:
+            self.shadow = StoredModel(SHADOW, shadow, store, writer=self._writer)
+            self._shadow_number = in_force.shadow_number
+
+    def replace_shadow(self, settings: Shadow | None, number: int, state: State) -> None:
+        """A new shadow starts from what the live model has learned, if it has the same loss."""
+        if self.shadow:
+            self.shadow.delete(state)
+        self.shadow, self._shadow_number = None, number
+        if settings:
+            self.shadow = StoredModel(SHADOW, settings, MemoryStore(), writer=True)
+            if settings.loss == self._settings.loss:
+                self.shadow.copy(self.live, state)
+            else:
+                self.shadow.skip((_NO_VERSION, self.live.version), state)
+
+    def save_version(self, reason: str, state: State) -> None:
+        self.versions.save(self.live, reason, self._pinned_version, state)
+
+    def replace(
+        self,
+        pages: Pages,
+        cause: str,
+        state: State,
+        sampled_until: float = math.inf,
+        own_version: int = _NO_VERSION,
+    ) -> None:
+        """Carry on learning from another model, or an `own_version`. This one is saved first."""
+        if any(self.live.model.linear.labels_learned):
+            self.save_version(f"before {cause}", state)
+        discarded = own_version, self.live.version
+        self.live.replace(pages, sampled_until, state)
+        self.live.skip(discarded, state)
+        self.save_version(cause, state)
+
+    def teach(self, examples: records.Records, state: State) -> None:
+        """Learn from records whose `label` is to replace what was `learned`."""
+        if not self._writer:
+            for example in packing.repack(examples):
+                state.send(LEARNER_SHARD, Event(EXAMPLE, example, state.now))
+        elif len(examples.headers):
+            self._learn(examples, state)
+
+    def receive(self, examples: Sequence[Event], state: State) -> None:
+        nameless = [b""] * len(examples)
+        self.teach(packing.unpack(nameless, [e.body for e in examples], state), state)
+
+    def store_models(self, state: State) -> None:
+        for stored in self._models():
+            stored.publish(state)
+
+    def on_timer(self, state: State) -> None:
+        for stored in self._models():
+            if not self._writer:
+                stored.follow(state.store)
+            elif not self._in_step:
+                stored.refit_aside(state)
+        if self._writer:
+            self._restart_failed_pool(state)
+            self.versions.save_if_due(self.live, self._pinned_version, state)
+        self.drift_monitor.on_timer(self.serving.model.weights, state)
+        self._announce(state)
+
+    def forget(self, state: State, sampled_by: float) -> None:
+        for stored in self._models():
+            added_at = stored.model.sample.entries["added_at"]
+            stored.drop_from_sample(np.flatnonzero(added_at <= sampled_by), state)
+
+    def forget_entity(self, entity: bytes, state: State) -> int:
+        """Returns how many sampled rows it had."""
+        return sum(s.drop_from_sample(s.model.sample.tagged(entity), state) for s in self._models())
+
+    def _restart_failed_pool(self, state: State) -> None:
+        """One that was loaded, imported or rolled back to, while no label comes."""
+        failures = self.live.model.failures
+        self.live.model.restart_failed_pool()
+        if self.live.model.failures > failures:
+            self.live.publish(state)
+            self.drift_monitor.note_fallback(state)
+
+    def _models(self) -> list[StoredModel]:
+        return [self.live, self.shadow] if self.shadow else [self.live]
+
+    def _learn(self, taught: records.Records, state: State) -> None:
+        _, headers, entities, rows, slopes, _ = taught
+        examples = Examples(
+            rows=rows,
+            slopes=slopes,
+            margins=headers["margin"].copy(),
+            seeds=headers["fingerprint"].copy(),
+            labels=headers["label"].copy(),
+            previous=headers["learned"].copy(),
+        )
+        earlier = headers["shadow"] != self.shadow_mark  # Scored by no shadow, or by another.
+        headers["shadow"][earlier], headers["shadow_members"][earlier] = 0, np.nan
+        opinions = self._live_members(headers, examples), headers["shadow_members"]
+        latest, failures = self.live.version + 1, self.live.model.failures
+        learned_in = (
+            latest - (latest - headers["learned_in"].astype(np.int64)) % records.SHORT_NUMBERS
+        )
+        for stored, members in zip(self._models(), opinions, strict=False):
+            # A label that went with a discarded version cannot be taken back from the weights.
+            lost = stored.has_skipped(learned_in)
+            stored.model.sample.take_back(examples.seeds[lost], examples.previous[lost])
+            theirs = examples._replace(previous=np.where(lost, records.NO_LABEL, examples.previous))
+            stored.model.learn(theirs, members, state.now, lambda row: entities[row].tobytes())
+            if self.attended:
+                stored.publish(state)
+            if self._in_step:
+                stored.refit_now(state)
+        if not self.attended:
+            return
+        self.activity.note_weights(list(self.serving.model.weights.values()), state)
+        self.drift_monitor.note_examples(headers, state)
+        if self.live.model.failures > failures:
+            self.drift_monitor.note_fallback(state)
+        state.count(metrics.EXAMPLES, len(headers))
+        self._announce(state)
+
+    def _live_members(self, headers: records.Headers, examples: Examples) -> NDArray[np.float16]:
+        """Rows that another model scored are scored afresh, or this would be calibrated to that."""
+        members: NDArray[np.float16] = headers["members"].copy()
+        foreign = headers["pinned"] | self.live.has_skipped(
+            headers["model_version"].astype(np.int64)
+        )
+        if foreign.any():
+            members[foreign] = self.live.model.score(examples.rows, examples.seeds).members[foreign]
+        return members
+
+    def _announce(self, state: State) -> None:
+        state.after_commit.append(partial(metrics.MODEL_VERSION.set, self.serving.version))
+        state.after_commit.append(partial(metrics.FALLBACK.set, self.serving.model.in_fallback))

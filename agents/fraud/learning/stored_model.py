@@ -1,0 +1,211 @@
+"""A mixture as it is kept in the store, and the refitting of its trees."""
+
+import logging
+import math
+import time
+import zlib
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta, msgpack
+from numpy.typing import NDArray
+
+from trueward.agents.fraud import metrics
+from trueward.agents.fraud.settings import ModelSettings
+from trueward.agents.fraud.store import records
+from trueward.models.ensemble import Ensemble, Forest
+from trueward.models.ensemble.sample import SIZE
+from trueward.streams.runtime.pages import PagedArrays
+from trueward.streams.runtime.state import State, Store, Table
+
+LEARNER_SHARD = 0
+LIVE, SHADOW = "model", "shadow"
+
+LABELS_TO_TRUST = 5
+"""Of each class. A model that has seen only fraud, say, would decline everybody."""
+REST_PER_REFIT = 30
+"""A service waits this many times a refit's CPU time before it starts the next."""
+
+Pages = Mapping[bytes, bytes]
+"""All that scoring needs: the arrays' pages, the trees, the version and its `skipped` spans."""
+Span = tuple[int, int]
+"""The live model's versions after the first, up to and with the second."""
+
+VERSION, _TREES, SAMPLE_TOTALS = b"version", b"trees", b"totals"
+_SKIPPED = b"skipped"
+_MOST_SPANS = 100
+_MOST_BYTES = 16 * 2**20
+_REST_AFTER_FAILURE = 600
+_TreeParts = Annotated[list[bytes], Meta(max_length=len(Forest._fields))]
+
+_fitter = ThreadPoolExecutor(1, "refit")
+log = logging.getLogger(__name__)
+
+
+def new_model(settings: ModelSettings) -> Ensemble:
+    options = settings.model_dump(include={"learner", "scores", "loss", "optimiser"})
+    return Ensemble(**options, costs=settings.all_costs)
+
+
+def tables_of(name: str) -> tuple[Table, Table]:
+    """Of the model, which every worker reads, and of its sample, which only the learner does."""
+    return Table(name, LEARNER_SHARD), Table(f"{name}-sample", LEARNER_SHARD)
+
+
+def inflate(packed: bytes) -> bytes:
+    """Raises ValueError past a size that no model reaches."""
+    inflater = zlib.decompressobj()
+    content = inflater.decompress(packed, _MOST_BYTES)
+    if not inflater.eof:
+        raise ValueError("it is cut short or too large")
+    return content
+
+
+class LoadedModel:
+    """A model to score with.
+
+    Attributes:
+        skipped: The spans of versions that it does not descend from, after rollbacks and imports.
+    """
+
+    def __init__(self, settings: ModelSettings, pages: Pages) -> None:
+        self.model = new_model(settings)
+        self._paged = PagedArrays(self.model.arrays)
+        self._trees = b""
+        self.load(pages)
+
+    @property
+    def status(self) -> str:
+        counts = self.model.linear.labels_learned
+        return records.STATUSES[any(counts) + (min(counts) >= LABELS_TO_TRUST)]
+
+    def load(self, pages: Pages, *, saved: bool = True) -> None:
+        self._paged.load(pages, saved=saved)
+        self.version = int(pages.get(VERSION, 0))
+        self.skipped = np.frombuffer(pages.get(_SKIPPED, b""), "<i8").reshape(-1, 2)
+        if (trees := pages.get(_TREES, b"")) != self._trees:
+            parts = msgpack.decode(inflate(trees), type=_TreeParts) if trees else None
+            self.model.forest = Forest.of_bytes(parts) if parts else Forest.empty()
+            self._trees = trees
+
+    def pages(self) -> dict[bytes, bytes]:
+        pages = dict(PagedArrays(self.model.arrays).changes())
+        pages[_SKIPPED] = self.skipped.tobytes()
+        return pages | {_TREES: self._trees, VERSION: b"%d" % self.version}
+
+    def has_skipped(self, versions: NDArray[np.int64]) -> NDArray[np.bool_]:
+        found = np.zeros(len(versions), np.bool_)
+        for after, last in self.skipped.tolist():
+            found |= (after < versions) & (versions <= last)
+        return found
+
+
+class StoredModel(LoadedModel):
+    """The owner of `LEARNER_SHARD` writes it, and other workers follow."""
+
+    def __init__(self, name: str, settings: ModelSettings, store: Store, *, writer: bool) -> None:
+        self._table, self._sample_table = tables_of(name)
+        super().__init__(settings, store.get_all(self._table))
+        self._job: Future[tuple[Forest, float]] | None = None
+        self._rest_until = 0.0
+        if writer:
+            self._load_sample(store.get_all(self._sample_table), saved=True)
+
+    def follow(self, store: Store) -> None:
+        [latest] = store.get(self._table, [VERSION])
+        if int(latest or 0) != self.version:
+            self.load(store.get_all(self._table))
+
+    def publish(self, state: State) -> None:
+        """Store what has changed, as a new version."""
+        self.version += 1
+        state.put(self._table, [*self._paged.changes(), (VERSION, b"%d" % self.version)])
+        self.save_sample(state)
+
+    def replace(self, pages: Pages, sampled_until: float, state: State) -> None:
+        """Become another model, and keep only the rows that were sampled by a time."""
+        version, sample = self.version, self.model.sample
+        self.load(pages, saved=False)
+        self.version, self._job = version, None
+        sample.drop(np.flatnonzero(sample.entries["added_at"] > sampled_until))
+        sample.totals["added"] = 0
+        if not sample.counts.any():
+            sample.totals[:] = 0
+        state.put(self._table, [(_TREES, self._trees), (_SKIPPED, self.skipped.tobytes())])
+        self.publish(state)
+
+    def skip(self, span: Span, state: State) -> None:
+        """Note that it has none of what these versions learned. The span ends at the latest."""
+        earlier = [each for each in self.skipped.tolist() if each[0] < span[0]]
+        self.skipped = np.array([*earlier, span][-_MOST_SPANS:], "<i8")
+        state.put(self._table, [(_SKIPPED, self.skipped.tobytes())])
+
+    def copy(self, other: "StoredModel", state: State) -> None:
+        self.replace(other.pages(), math.inf, state)
+        if not self.model.alone:
+            self.model.sample.load(other.model.sample.rows(), saved=False)
+            self.model.sample.totals[:] = other.model.sample.totals
+            self.save_sample(state)
+
+    def delete(self, state: State) -> None:
+        state.delete(self._table, [*state.store.get_all(self._table), *state.writes[self._table]])
+        state.delete(self._sample_table, [SAMPLE_TOTALS, *(b"%d" % slot for slot in range(SIZE))])
+
+    def add_to_sample(self, stored: Mapping[bytes, bytes], state: State) -> None:
+        """Take over part of another model's sample."""
+        slots = self._load_sample(stored, saved=False)
+        self.model.sample.entries["added_at"][slots] = state.now
+        self.save_sample(state)
+
+    def drop_from_sample(self, slots: np.ndarray, state: State) -> int:
+        if dropped := self.model.sample.drop(slots):
+            self.save_sample(state)
+        return dropped
+
+    def save_sample(self, state: State) -> None:
+        sample = self.model.sample
+        changes = [(b"%d" % slot, row) for slot, row in sample.changes()]
+        if changes or not self.model.alone:
+            state.put(self._sample_table, [*changes, (SAMPLE_TOTALS, sample.totals.tobytes())])
+
+    def refit_now(self, state: State) -> None:
+        if self.model.refit_is_due:
+            self._plant(self.model.start_refit()(), state)
+
+    def refit_aside(self, state: State) -> None:
+        """Start a refit in another thread, or take up its result. A lost one is just redone."""
+        if self._job is None:
+            if state.now >= self._rest_until and self.model.refit_is_due:
+                self._job = _fitter.submit(_timed, self.model.start_refit())
+        elif self._job.done():
+            job, self._job = self._job, None
+            if error := job.exception():
+                log.error("The trees could not be refitted; the last ones stay", exc_info=error)
+                self._rest_until = state.now + _REST_AFTER_FAILURE
+                state.count(metrics.REFITS["failed"])
+            else:
+                forest, seconds = job.result()
+                self._rest_until = state.now + REST_PER_REFIT * seconds
+                self._plant(forest, state)
+
+    def _plant(self, forest: Forest, state: State) -> None:
+        self.model.plant(forest)
+        self._trees = zlib.compress(msgpack.encode(forest.as_bytes()), 1)
+        state.put(self._table, [(_TREES, self._trees)])
+        state.count(metrics.REFITS["done"])
+        self.publish(state)
+
+    def _load_sample(self, stored: Mapping[bytes, bytes], *, saved: bool) -> list[int]:
+        sample = self.model.sample
+        rows = {int(slot): row for slot, row in stored.items() if slot != SAMPLE_TOTALS}
+        sample.load(rows, saved=saved)
+        if SAMPLE_TOTALS in stored:
+            sample.totals[:] = np.frombuffer(stored[SAMPLE_TOTALS], sample.totals.dtype)
+        return list(rows)
+
+
+def _timed(fit: Callable[[], Forest]) -> tuple[Forest, float]:
+    started = time.thread_time()
+    return fit(), time.thread_time() - started

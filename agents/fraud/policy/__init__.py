@@ -1,0 +1,1 @@
+"""From a score to a decision: thresholds, rules and lists."""

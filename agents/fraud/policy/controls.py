@@ -1,0 +1,167 @@
+"""The policy and the lists, as the learner's shard stores them and every worker follows them."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec import msgpack
+
+from trueward.agents.fraud.learning.stored_model import LEARNER_SHARD
+from trueward.agents.fraud.policy.rules import LISTS, Token, Vocabulary, list_name, override_number
+from trueward.agents.fraud.policy.schema import Data, Policy
+from trueward.streams.errors import Refusal
+from trueward.streams.runtime.state import State, Store, Table
+
+MAX_LIST_ENTRIES = 50_000
+MAX_LIST_FIELDS = 32
+
+_POLICY = Table("policy", LEARNER_SHARD)
+_LISTS = Table("lists", LEARNER_SHARD)
+_NAMES = Table("override-names", LEARNER_SHARD)
+_REVISION, _IN_FORCE = b"revision", b"in-force"
+
+
+class InForce(Data):
+    policy: Policy = Policy()
+    revision: int = 0
+    lists_revision: int = 0
+    shadow_number: int = 0
+    """Rises with each new shadow model."""
+    salt: int = 0
+    """Keeps submitters from working out which ids would be let through."""
+
+
+def read_in_force(store: Store) -> InForce:
+    [stored] = store.get(_POLICY, [_IN_FORCE])
+    return InForce.model_validate_json(stored) if stored else InForce()
+
+
+def read_lists(store: Store) -> dict[str, dict[str, list[str]]]:
+    """Values by list and field."""
+    lists: dict[str, dict[str, list[str]]] = {list_: {} for list_ in LISTS}
+    for stored in store.get_all(_LISTS).values():
+        list_, field, value = msgpack.decode(stored)
+        lists[list_].setdefault(field, []).append(value)
+    return lists
+
+
+def override_name(store: Store, number: int) -> str:
+    [stored] = store.get(_NAMES, [b"%d" % number])
+    return str(msgpack.decode(stored)[0]) if stored else f"rule {number:08x}"
+
+
+class Controls:
+    def __init__(self, words: Vocabulary, retention: float, store: Store) -> None:
+        self.words = words
+        self.in_force = InForce()
+        self.lists: defaultdict[tuple[str, str], set[Token]] = defaultdict(set)
+        self._retention = retention
+        self.follow(store)
+
+    @property
+    def policy(self) -> Policy:
+        return self.in_force.policy
+
+    def follow(self, store: Store) -> bool:
+        """Take up what the store holds. True if that is news."""
+        if int(store.get(_POLICY, [_REVISION])[0] or 0) == self.in_force.revision:
+            return False
+        before, self.in_force = self.in_force, read_in_force(store)
+        if self.in_force.lists_revision != before.lists_revision:
+            self._load_lists(map(msgpack.decode, store.get_all(_LISTS).values()))
+        return True
+
+    def set_policy(self, policy: Policy, state: State, *, new_shadow: bool = False) -> None:
+        self._note_names([rule.name for rule in (*self.policy.rules, *policy.rules)], state)
+        salt = self.in_force.salt or secrets.randbits(63)
+        shadow_number = self.in_force.shadow_number + new_shadow
+        self._save(state, policy=policy, salt=salt, shadow_number=shadow_number)
+
+    def enlist(self, list_: str, field: str, values: Sequence[object], state: State) -> int:
+        """Put values on a list, and off the other. Returns how many were not on it."""
+        entries = self._entries(field, values)
+        new = entries.keys() - self.lists.get((list_, field), ())
+        unlisted = new.difference(*(self.lists.get((each, field), ()) for each in LISTS))
+        if sum(map(len, self.lists.values())) + len(unlisted) > MAX_LIST_ENTRIES:
+            raise Refusal("values", f"the lists hold at most {MAX_LIST_ENTRIES:,} entries in all")
+        if len({f for (_, f), held in self.lists.items() if held} | {field}) > MAX_LIST_FIELDS:
+            raise Refusal("field", f"the lists cover at most {MAX_LIST_FIELDS} fields")
+        for other in LISTS:
+            self.lists[other, field] -= new
+        self.lists[list_, field] |= new
+        state.put(
+            _LISTS, [(_key(field, t), msgpack.encode((list_, field, entries[t]))) for t in new]
+        )
+        self._lists_changed(field, state)
+        return len(new)
+
+    def delist(self, list_: str, field: str, values: Sequence[object], state: State) -> int:
+        """Take values off a list. Returns how many were on it."""
+        gone = self.lists.get((list_, field), set()) & self._entries(field, values).keys()
+        if gone:
+            self.lists[list_, field] -= gone
+            state.delete(_LISTS, [_key(field, token) for token in gone])
+            self._lists_changed(field, state)
+        return len(gone)
+
+    def respell(self, state: State) -> bool:
+        """Store the lists and rules as today's settings spell them. True if that changed any."""
+        revision, words = self.in_force.revision, self.words
+        self._respell_lists(state)
+        shadow = self.policy.shadow
+        if shadow and shadow.rules:
+            shadow = shadow.model_copy(update={"rules": words.respelled(shadow.rules)})
+        parts = {"rules": words.respelled(self.policy.rules), "shadow": shadow}
+        if (policy := self.policy.model_copy(update=parts)) != self.policy:
+            self.set_policy(policy, state)
+        return self.in_force.revision != revision
+
+    def _respell_lists(self, state: State) -> None:
+        stored, entries = state.store.get_all(_LISTS), {}
+        # Of two spellings of one value, the one on the block list comes last, and stays.
+        for list_, name, value in sorted(map(msgpack.decode, stored.values())):
+            field = self.words.spelled(name)
+            key = _key(field, self.words.token(field, value))
+            entries[key] = list_, field, self.words.stored(field, value)
+        if entries.keys() != stored.keys():
+            state.delete(_LISTS, stored.keys() - entries.keys())
+            state.put(_LISTS, [(key, msgpack.encode(entry)) for key, entry in entries.items()])
+            self._load_lists(entries.values())
+            self._note_names([], state)
+            self._save(state, lists_revision=self.in_force.lists_revision + 1)
+
+    def _load_lists(self, entries: Iterable[Sequence[str]]) -> None:
+        self.lists.clear()
+        for list_, field, value in entries:
+            self.lists[list_, field].add(self.words.token(field, value))
+
+    def _entries(self, field: str, values: Sequence[object]) -> dict[Token, str]:
+        if self.words.is_computed(field):
+            raise Refusal(field, "is computed, so use it in a rule")
+        stored = [self.words.stored(field, value) for value in values]
+        return {self.words.token(field, value): value for value in stored}
+
+    def _lists_changed(self, field: str, state: State) -> None:
+        self._note_names([list_name(list_, field) for list_ in LISTS], state)
+        self._save(state, lists_revision=self.in_force.lists_revision + 1)
+
+    def _note_names(self, changed: Iterable[str], state: State) -> None:
+        """A name lasts as long as any decision that it may have made."""
+        listed = [list_name(*place) for place, tokens in self.lists.items() if tokens]
+        names = [*changed, *listed, *(rule.name for rule in self.policy.rules)]
+        noted = {b"%d" % override_number(n): msgpack.encode((n, state.now)) for n in names}
+        stored = state.store.get_all(_NAMES).items()
+        old = {key for key, v in stored if msgpack.decode(v)[1] < state.now - self._retention}
+        state.delete(_NAMES, old - state.writes[_NAMES].keys())
+        state.put(_NAMES, noted.items())
+
+    def _save(self, state: State, **changes: Any) -> None:
+        revision = self.in_force.revision + 1
+        self.in_force = self.in_force.model_copy(update=changes | {"revision": revision})
+        stored = self.in_force.model_dump_json().encode()
+        state.put(_POLICY, [(_IN_FORCE, stored), (_REVISION, b"%d" % revision)])
+
+
+def _key(field: str, token: Token) -> bytes:
+    return f"{field}\0{token}".encode()

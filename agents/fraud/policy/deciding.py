@@ -1,0 +1,124 @@
+"""From scores to decisions: thresholds, then lists and rules, then the share let through."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from trueward.agents.fraud.admin import activity
+from trueward.agents.fraud.features.transactions import Transactions
+from trueward.agents.fraud.policy.controls import Controls
+from trueward.agents.fraud.policy.rules import Facts, Overrides
+from trueward.agents.fraud.policy.schema import ByCapacity, ByCost, ByScore, Policy, Thresholds
+from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.fraud.store.records import APPROVE, DECISIONS, DECLINE, TRAINED, Headers
+from trueward.models.features import cells
+from trueward.models.features.history import Floats
+from trueward.models.features.rows import Rows, number_key
+from trueward.streams.durations import DAY
+from trueward.streams.runtime.state import State, Store
+
+Decisions = NDArray[np.uint8]
+
+_REFRESH_SECONDS = 10
+
+
+def thresholds_of(policy: Policy, settings: FraudSettings) -> Thresholds:
+    return policy.thresholds or ByScore(
+        by="score", review_above=settings.review_above, decline_above=settings.decline_above
+    )
+
+
+def review_above(capacity: ByCapacity, store: Store, shard_count: int, now: float) -> float:
+    """The score above which the last day's traffic would have filled the capacity."""
+    buckets = activity.read(store, shard_count, "day", now)
+    busy = buckets["start"][buckets["scores"].any(axis=1)]
+    if not len(busy):
+        return capacity.decline_above
+    opening = activity.read(store, shard_count, "quarter-hour", now)
+    recent = opening["start"][opening["scores"].any(axis=1)]
+    is_young = busy[0] >= opening["start"][0] and len(recent)
+    seconds = max(now - (recent[0] if is_young else busy[0]), _REFRESH_SECONDS)
+    below = np.append(0, buckets["scores"].sum(axis=0).cumsum())
+    undeclined = np.interp(capacity.decline_above, activity.SCORE_EDGES, below)
+    approved = undeclined - capacity.reviews_per_day * seconds / DAY
+    return min(float(np.interp(approved, below, activity.SCORE_EDGES, 0)), capacity.decline_above)
+
+
+class Judge:
+    """One set of thresholds and overrides."""
+
+    def __init__(
+        self, thresholds: Thresholds, overrides: Overrides, controls: Controls, amount: str
+    ):
+        self.overrides = overrides
+        self._thresholds = thresholds
+        self._words = controls.words
+        self._amount = number_key(amount)
+        self._review_above, self._refresh_at = 0.0, -math.inf
+
+    def decide(
+        self, batch: Transactions, rows: Rows, scores: Floats, status: str, state: State
+    ) -> tuple[Decisions, NDArray[np.uint32] | int]:
+        """The decisions, and the number of the override that made each."""
+        trusted = status == TRAINED
+        decisions = np.zeros(rows.size, np.uint8)
+        if trusted:
+            decisions[:] = self._by_thresholds(rows, scores, state)
+        if not self.overrides:
+            return decisions, 0
+        facts = Facts(self._words, batch, rows, scores if trusted else scores * np.nan)
+        return decisions, self.overrides.apply(facts, decisions)
+
+    def _by_thresholds(self, rows: Rows, scores: Floats, state: State) -> NDArray[np.intp]:
+        chosen = self._thresholds
+        if isinstance(chosen, ByCost):
+            return _cheapest(chosen, scores, np.abs(cells.column(rows, self._amount)))
+        if isinstance(chosen, ByScore):
+            self._review_above = chosen.review_above
+        elif state.now >= self._refresh_at:
+            self._review_above = review_above(chosen, state.store, state.shards.count, state.now)
+            self._refresh_at = state.now + _REFRESH_SECONDS
+        return np.searchsorted([self._review_above, chosen.decline_above], scores)
+
+
+def _cheapest(costs: ByCost, scores: Floats, amounts: Floats) -> NDArray[np.intp]:
+    amounts = np.where(amounts > 0, amounts, 1.0)  # Or costs that are all shares would tie at zero.
+    expected = (
+        scores * (costs.missed_fraud + costs.missed_fraud_share * amounts),
+        np.full_like(scores, math.inf if costs.review is None else costs.review),
+        (1 - scores) * (costs.false_decline + costs.false_decline_share * amounts),
+    )
+    cheapest: NDArray[np.intp] = np.argmin(expected, axis=0)
+    return cheapest
+
+
+class Deciding:
+    """The live and the shadow judge under one revision of the controls."""
+
+    def __init__(self, settings: FraudSettings, controls: Controls) -> None:
+        policy, words, lists = controls.policy, controls.words, controls.lists
+        thresholds, overrides = (
+            thresholds_of(policy, settings),
+            Overrides(words, lists, policy.rules),
+        )
+        self.live = self.shadow = Judge(thresholds, overrides, controls, settings.amount)
+        if shadow := policy.shadow:
+            overrides = overrides if shadow.rules is None else Overrides(words, lists, shadow.rules)
+            self.shadow = Judge(
+                shadow.thresholds or thresholds, overrides, controls, settings.amount
+            )
+        self.fields = frozenset(self.live.overrides.fields | self.shadow.overrides.fields)
+        self._share, self._salt = policy.let_through, controls.in_force.salt
+
+    def let_through(self, ids: list[bytes], headers: Headers) -> list[int]:
+        """Approve a share of the model's own declines. Returns their positions."""
+        if not self._share:
+            return []
+        declined = (headers["decision"] == DECISIONS.index(DECLINE)) & (headers["override"] == 0)
+        bar = self._share * 2**64
+        positions = np.flatnonzero(declined).tolist()
+        chosen = [i for i in positions if xxh3_64_intdigest(ids[i], self._salt) < bar]
+        headers["decision"][chosen], headers["let_through"][chosen] = DECISIONS.index(APPROVE), True
+        return chosen

@@ -1,0 +1,1 @@
+"""Scored transactions, kept until their labels come and they expire."""

@@ -1,0 +1,145 @@
+"""Records as the bytes that are stored under their ids.
+
+Those are a `HEAD`, its entities' hashes, its cells' values, its categories' texts and, once it has
+been learned from, the second at which its label was counted, in digits. The cells' keys and slopes
+are its *layout*, which is stored once for all in a batch that share it.
+"""
+
+from collections.abc import Sequence
+from itertools import compress, count
+from operator import add
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_digest
+
+from trueward.agents.fraud.features.encoding import TEXT_END
+from trueward.agents.fraud.store.records import HEADER, Headers, Records, rows_as_bytes
+from trueward.models.features.cells import of_rows, run_starts
+from trueward.models.features.rows import Rows, starts_of
+from trueward.models.features.runs import Places, gather, scatter
+from trueward.streams.runtime.state import State, Store, Table
+
+LAYOUTS = Table("layouts")
+
+_LAYOUT_CELL = np.dtype([("key", "<u4"), ("slope", "<f4")])
+_HEADER_BYTES = HEADER.itemsize
+_ENTITY_BYTES = 8
+_VALUE_BYTES = 4
+
+
+def pack(records: Records, texts: list[bytes], state: State) -> tuple[list[bytes], list[bytes]]:
+    """Store the layouts. Returns the records' bytes, and the keys of the layouts."""
+    _, headers, entities, rows, _, _ = records
+    layouts = _store_layouts(records, state)
+    fronts = np.full(rows.size, _HEADER_BYTES + _ENTITY_BYTES * entities.shape[1])
+    lengths = _VALUE_BYTES * rows.lengths
+    starts = starts_of(fronts + lengths)
+    data = np.empty(starts[-1], np.uint8)
+    both = np.hstack([headers.view(np.uint8).reshape(rows.size, -1), entities.view(np.uint8)])
+    scatter(data, starts[:-1], fronts, both)
+    scatter(data, starts[:-1] + fronts, lengths, rows.values)
+    packed = _split(data, starts)
+    return list(map(add, packed, texts)) if texts else packed, layouts
+
+
+def unpack(ids: Sequence[bytes], packed: Sequence[bytes], source: State | Store) -> Records:
+    """Leaves out any record that is expiring, and whose layout has gone a moment before it."""
+    data, starts = _joined(packed)
+    headers = _headers(data, starts)
+    names, of_records = np.unique(headers["layout"], return_inverse=True)
+    layouts = source.get(LAYOUTS, rows_as_bytes(names))
+    if None in layouts:
+        whole = [layouts[number] is not None for number in of_records]
+        return unpack(list(compress(ids, whole)), list(compress(packed, whole)), source)
+    layout_data, layout_starts = _joined([layout or b"" for layout in layouts])
+    cells, cell_starts = layout_data.view(_LAYOUT_CELL), layout_starts // _LAYOUT_CELL.itemsize
+    sizes = np.diff(cell_starts)[of_records]
+
+    firsts = starts[:-1] + _HEADER_BYTES
+    lengths = _ENTITY_BYTES * headers["entity_count"].astype(np.int64)
+    entities = np.zeros((len(headers), headers["entity_count"].max(initial=0)), np.uint64)
+    places = np.arange(len(headers)) * entities.shape[1] * _ENTITY_BYTES
+    scatter(entities.reshape(-1).view(np.uint8), places, lengths, gather(data, firsts, lengths))
+    values = gather(data, firsts + lengths, _VALUE_BYTES * sizes).view(np.float32)
+    rows = Rows(starts_of(sizes), of_rows(cells["key"], cell_starts, of_records), values)
+    slopes = of_rows(cells["slope"], cell_starts, of_records)
+    return Records(ids, headers, entities, rows, slopes, list(packed))
+
+
+def repack(records: Records) -> list[bytes]:
+    """The bytes of unpacked records, with their heads as they now are."""
+    data, starts = _joined(records.packed)
+    scatter(data, starts[:-1], np.full(len(records.headers), _HEADER_BYTES), records.headers)
+    return _split(data, starts)
+
+
+def headers_of(packed: Sequence[bytes]) -> Headers:
+    return _headers(*_joined(packed))
+
+
+def entity_bytes(record: bytes) -> bytes:
+    return record[_HEADER_BYTES : _HEADER_BYTES + _ENTITY_BYTES * record[1]]
+
+
+def texts_of(record: bytes, cell_count: int) -> list[str]:
+    """Of its categories, in the order of their cells."""
+    return [text.decode() for text in _tail(record, cell_count)[:-1]]
+
+
+def note_counted(records: Records, chosen: Places, now: float) -> None:
+    """Note in the bytes of some records, not yet saved, that their labels were counted now."""
+    digits, cell_counts = b"%d" % now, records.rows.lengths[chosen].tolist()
+    for i, cell_count in zip(chosen.tolist(), cell_counts, strict=True):
+        record = records.packed[i]
+        records.packed[i] = record.removesuffix(_tail(record, cell_count)[-1]) + digits
+
+
+def counted_at(records: Records, chosen: Places) -> NDArray[np.float64]:
+    """NaN where no time was noted, as in format 1."""
+    tails = (_tail(records.packed[i], records.rows.lengths[i]) for i in chosen)
+    return np.array([float(tail[-1] or "nan") for tail in tails])
+
+
+def _tail(record: bytes, cell_count: int) -> list[bytes]:
+    start = _HEADER_BYTES + _ENTITY_BYTES * record[1] + _VALUE_BYTES * cell_count
+    return record[start:].split(TEXT_END)
+
+
+def _store_layouts(records: Records, state: State) -> list[bytes]:
+    starts, keys, _ = records.rows
+    # Neighbours mostly share a layout, so only the first of each run is looked at.
+    firsts = run_starts(starts, keys, records.slopes)
+    bounds = starts_of(starts[firsts + 1] - starts[firsts])
+    cells = np.empty(bounds[-1], _LAYOUT_CELL)
+    cells["key"], cells["slope"] = (of_rows(a, starts, firsts) for a in (keys, records.slopes))
+    layouts = _split(cells.view(np.uint8), bounds * _LAYOUT_CELL.itemsize)
+    names = {layout: _layout_name(layout, state) for layout in dict.fromkeys(layouts)}
+    of_runs = np.frombuffer(b"".join(map(names.__getitem__, layouts)), np.uint64)
+    records.headers["layout"] = np.repeat(of_runs, np.diff(firsts, append=records.rows.size))
+    state.put(LAYOUTS, zip(names.values(), names, strict=True))
+    return list(names.values())
+
+
+def _layout_name(layout: bytes, state: State) -> bytes:
+    """A name of this batch's own, so that it expires with it, in a shard that may be written."""
+    content = layout + state.now.hex().encode()
+    names = (xxh3_64_digest(content, seed) for seed in count())
+    return next(n for n in names if state.shards.of(n) in state.shards.owned)
+
+
+def _headers(data: NDArray[np.uint8], starts: Places) -> Headers:
+    return gather(data, starts[:-1], np.full(len(starts) - 1, _HEADER_BYTES)).view(HEADER)
+
+
+def _joined(parts: Sequence[bytes]) -> tuple[NDArray[np.uint8], Places]:
+    lengths = np.fromiter(map(len, parts), np.int64, len(parts))
+    return np.frombuffer(bytearray().join(parts), np.uint8), starts_of(lengths)
+
+
+def _split(data: NDArray[np.uint8], starts: Places) -> list[bytes]:
+    lengths = starts[1:] - starts[:-1]
+    if len(data) and (lengths == lengths[0]).all():
+        return rows_as_bytes(data.reshape(len(lengths), -1))
+    whole, bounds = data.tobytes(), starts.tolist()
+    return list(map(whole.__getitem__, map(slice, bounds, bounds[1:])))

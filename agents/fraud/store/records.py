@@ -1,0 +1,117 @@
+"""What is remembered of each transaction.
+
+A record keeps what the model saw and the slopes that it applied, so a label that comes weeks later
+needs no old copy of the model.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from trueward.models.ensemble import OWN_MEMBERS
+from trueward.models.features import cells
+from trueward.models.features.rows import Rows
+
+SCORED, EARLY_LABEL = 1, 2
+"""The first byte of the value under an id says which of the two it is."""
+
+DECISIONS = APPROVE, REVIEW, DECLINE = "approve", "review", "decline"
+STATUSES = NO_LABELS, TOO_FEW_LABELS, TRAINED = "no_labels", "too_few_labels", "trained"
+NO_LABEL = -1
+SHORT_NUMBERS = 2**32
+
+HEADER = np.dtype(
+    [
+        ("kind", "u1"),
+        ("entity_count", "u1"),
+        ("decision", "u1"),
+        ("status", "u1"),
+        ("maturing", "?"),
+        ("label", "i1"),  # As last reported.
+        ("learned", "i1"),  # As last taught to the model.
+        ("learned_in", "<u4"),  # The live version that it was taught to make, shortened.
+        ("labelled_at", "<f8"),
+        ("scored_at", "<u4"),  # In whole seconds, by the clock that it matures and expires on.
+        ("time", "<f8"),
+        ("score", "<f8"),
+        ("margin", "<f4"),
+        ("members", "<f2", len(OWN_MEMBERS)),
+        ("model_version", "<u8"),
+        ("pinned", "?"),
+        ("fingerprint", "<u8"),
+        ("layout", "<u8"),
+        ("reason_cells", "<u2", 4),
+        ("reason_effects", "<f2", 4),
+        ("override", "<u4"),  # The rule or list that decided, or 0.
+        ("let_through", "?"),
+        ("ticket", "<u4"),  # In the review queue or the let-through log.
+        ("shadow", "u1"),  # Which shadow scored it, or 0.
+        ("shadow_decision", "u1"),
+        ("shadow_score", "<f4"),
+        ("shadow_members", "<f2", len(OWN_MEMBERS)),
+    ]
+)
+
+Headers = NDArray[Any]
+
+
+class Decision(msgspec.Struct, gc=False):
+    id: str
+    score: float
+    decision: str
+    model_version: int
+    status: str
+
+
+class Records(NamedTuple):
+    ids: Sequence[bytes]
+    headers: Headers
+    entities: NDArray[np.uint64]
+    """A row of hashes for each, with zeros for those that it lacks."""
+    rows: Rows
+    slopes: NDArray[np.float32]
+    packed: list[bytes]
+    """As they were stored. Empty if they were not."""
+
+    def take(self, chosen: NDArray[np.intp]) -> "Records":
+        """Those at some rising positions, with heads of their own."""
+        headers = self.headers.take(chosen)
+        if len(chosen) == len(self.headers):
+            return self._replace(headers=headers)
+        positions = chosen.tolist()
+        return Records(
+            [self.ids[i] for i in positions],
+            headers,
+            self.entities[chosen],
+            cells.take(self.rows, chosen),
+            cells.of_rows(self.slopes, self.rows.starts, chosen),
+            self.packed and [self.packed[i] for i in positions],
+        )
+
+
+def shadow_mark(number: int) -> int:
+    """What a record keeps of which shadow scored it. 0 is for none."""
+    return number % 255 + 1
+
+
+def decisions_of(ids: Sequence[bytes], headers: Headers) -> list[Decision]:
+    return list(
+        map(
+            Decision,
+            map(bytes.decode, ids),
+            headers["score"].tolist(),
+            map(DECISIONS.__getitem__, headers["decision"].tolist()),
+            headers["model_version"].tolist(),
+            map(STATUSES.__getitem__, headers["status"].tolist()),
+        )
+    )
+
+
+def rows_as_bytes(array: NDArray[Any]) -> list[bytes]:
+    if not len(array):
+        return []
+    rows: list[bytes] = array.view(f"V{array.nbytes // len(array)}").ravel().tolist()
+    return rows

@@ -1,0 +1,99 @@
+"""Where records are kept, from scoring until they expire."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trueward.agents.fraud.store import packing
+from trueward.agents.fraud.store.records import SCORED, Headers, Records
+from trueward.models.features.cells import strongest_four
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import State, Store, Table
+from trueward.streams.runtime.timers import TimerQueue
+
+RECORDS = Table("transactions")
+RETAINED = "retained"
+
+_ERASED = b"erased"
+
+
+class TransactionStore(Protocol):
+    def look_up(self, ids: Sequence[bytes], state: State) -> dict[bytes, bytes]:
+        """For each id that is known, bytes that start with its head, or its early label."""
+
+    def add(
+        self, records: Records, texts: list[bytes], effects: NDArray[np.float32], state: State
+    ) -> None:
+        """The texts and effects are what an operator needs to explain a decision."""
+
+    def find(self, ids: list[bytes], state: State) -> Records:
+        """Those that have been scored."""
+
+    def save(self, records: Records, state: State) -> None:
+        """Keep the changes to the heads of records that were found."""
+
+    def forget(self, state: State, scored_by: float) -> bool:
+        """Delete some of the records made no later than a time. True if there were any."""
+
+
+class PackedStore:
+    def __init__(self, store: Store, shards: Shards) -> None:
+        self._retained = TimerQueue(RETAINED, store, shards)
+        self._retained_layouts = TimerQueue("retained-layouts", store, shards)
+
+    def look_up(self, ids: Sequence[bytes], state: State) -> dict[bytes, bytes]:
+        stored = state.get(RECORDS, ids)
+        pairs = zip(ids, stored, strict=True) if any(stored) else ()
+        return {id_: record for id_, record in pairs if record}
+
+    def add(
+        self, records: Records, texts: list[bytes], effects: NDArray[np.float32], state: State
+    ) -> None:
+        reasons = strongest_four(records.rows.starts, effects)
+        records.headers["reason_cells"], records.headers["reason_effects"] = reasons
+        packed, layouts = packing.pack(records, texts, state)
+        state.put(RECORDS, zip(records.ids, packed, strict=True))
+        self._retained.add(state, records.ids)
+        self._retained_layouts.add(state, layouts)
+
+    def find(self, ids: list[bytes], state: State) -> Records:
+        return packing.unpack(*stored_as(SCORED, ids, state), state)
+
+    def save(self, records: Records, state: State) -> None:
+        state.put(RECORDS, zip(records.ids, packing.repack(records), strict=True))
+
+    def forget(self, state: State, scored_by: float) -> bool:
+        expired = due = self._retained.take(state, scored_by)
+        # Until something has been erased, and perhaps sent again, no record need be read.
+        if due and any(state.get(_notes(s), [_ERASED])[0] for s in state.shards.owned):
+            ids, stored = stored_as(SCORED, due, state)
+            expired = list(compress(ids, packing.headers_of(stored)["scored_at"] <= scored_by))
+        layouts = self._retained_layouts.take(state, scored_by)
+        state.delete(RECORDS, expired)
+        state.delete(packing.LAYOUTS, layouts)
+        return bool(due or layouts)
+
+
+def erase(ids: list[bytes], state: State) -> tuple[list[bytes], Headers]:
+    """Returns the ids and heads of the records that there were."""
+    ids, stored = stored_as(SCORED, ids, state)
+    state.delete(RECORDS, ids)
+    for shard in set(map(state.shards.of, ids)):
+        state.put(_notes(shard), [(_ERASED, b"1")])
+    return ids, packing.headers_of(stored)
+
+
+def stored_as(
+    kind: int, ids: list[bytes], source: State | Store
+) -> tuple[list[bytes], list[bytes]]:
+    """The ids whose records are of a kind, and those records."""
+    stored = zip(ids, source.get(RECORDS, ids), strict=True)
+    found = {id_: record for id_, record in stored if record and record[0] == kind}
+    return list(found), list(found.values())
+
+
+def _notes(shard: int) -> Table:
+    return Table("transaction-notes", shard)

@@ -1,0 +1,1 @@
+"""The events that the crowd and experts pipelines both take."""

@@ -1,0 +1,1 @@
+"""The pipelines' models, with scikit-learn's interface."""

@@ -1,0 +1,1 @@
+"""Runs files of history through the pipelines, in memory."""

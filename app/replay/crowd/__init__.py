@@ -1,0 +1,1 @@
+"""A replay of a crowd's reports."""

@@ -1,0 +1,33 @@
+"""Finds labels in a crowd's tables that may be one class, typed in two ways."""
+
+from collections.abc import Generator, Iterable
+from pathlib import Path
+from unicodedata import normalize
+
+from trueward.streams.columnar import as_list
+from trueward.streams.events import read_text, read_yes_or_no
+from trueward.streams.files import Chunk, FileError
+
+
+class Spellings:
+    """`Cat` beside `cat` is mostly a slip, but `A` beside `a` may be meant."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+
+    def checked(
+        self, kind: str, file: Path, chunks: Iterable[Chunk]
+    ) -> Generator[Chunk, None, None]:
+        for chunk in chunks:
+            labels = as_list((chunk.columns or {}).get("label", []))
+            for cell in dict.fromkeys(labels):
+                label = read_text("label", cell)
+                if not label or (kind == "outcomes" and read_yes_or_no(label) is not None):
+                    continue  # An outcome's yes or no is understood in any spelling.
+                gist = normalize("NFKC", label).casefold().removesuffix(".")
+                if (first := self._first.setdefault(gist, label)) != label:
+                    raise FileError(
+                        f"{file}: {chunk.where(labels.index(cell))}: the label {label!r} is nearly "
+                        f"{first!r}; spell them alike, or pass --exact-labels if they differ"
+                    )
+            yield chunk

@@ -1,0 +1,1 @@
+"""A replay of forecasts and their outcomes."""

@@ -1,0 +1,1 @@
+"""A replay of transactions, and its backtest."""

@@ -1,0 +1,236 @@
+"""Runs a file of history through the fraud processor, revealing each label when it falls due."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from trueward.agents.fraud.admin.operations import operation
+from trueward.agents.fraud.policy.schema import ByCapacity
+from trueward.agents.fraud.processor import FraudProcessor
+from trueward.agents.fraud.scoring import CLOCK_SKEW_SECONDS, CONFLICT
+from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.fraud.store.in_memory import InMemoryStore, Numbers
+from trueward.agents.fraud.store.records import NO_LABEL, Headers
+from trueward.models.ensemble import Ensemble
+from trueward.models.features.rows import Rows
+from trueward.replay.fraud.rows import BadRow, read_rows
+from trueward.streams.durations import parse_seconds
+from trueward.streams.errors import Refusal
+from trueward.streams.events import Event
+from trueward.streams.files import Chunk, FileError
+from trueward.streams.runtime.state import MemoryStore, State
+
+REMEMBERED_ROWS = 100_000
+"""A repeated id is recognised at least this far back."""
+
+_MAX_STEP_ROWS = 2048
+_STEP_SHARE_OF_HISTORY = 1 / 100
+_STEP_SHARE_OF_MATURITY = 1 / 50
+_TICK_SECONDS = 1e-3
+
+
+class LabelDelay(NamedTuple):
+    rows: int = 0
+    seconds: float | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "LabelDelay":
+        return cls(rows=int(text)) if text.isdecimal() else cls(seconds=parse_seconds(text))
+
+
+class Scored(NamedTuple):
+    ids: list[bytes]
+    headers: Headers
+    labels: NDArray[np.int8]
+    rows: Rows
+    positions: Sequence[int]  # in the file
+
+
+@dataclass
+class _Pending:
+    """Labels not yet revealed. `due` rises, in rows or seconds as the delay is."""
+
+    numbers: Numbers
+    labels: NDArray[np.int8]
+    due: NDArray[np.float64]
+    scored_at: float
+
+    def pop(self, position: float) -> tuple[Numbers, NDArray[np.int8]]:
+        n = np.searchsorted(self.due, position, side="right")
+        popped = self.numbers[:n], self.labels[:n]
+        self.numbers, self.labels, self.due = self.numbers[n:], self.labels[n:], self.due[n:]
+        return popped
+
+
+class Replay:
+    """Like a live worker, it learns between batches, here called steps.
+
+    Steps start at one row and grow with the history, so a label may be a little late but is never
+    early. They do not depend on how the file is cut into chunks. Rows must come in order of time.
+    """
+
+    def __init__(self, settings: FraudSettings, entity_key: bytes, delay: LabelDelay) -> None:
+        self.store = MemoryStore()
+        self.transaction_store = InMemoryStore(len(settings.entities))
+        self._processor = FraudProcessor(
+            settings,
+            entity_key,
+            self.store,
+            self.store.shards,
+            in_step=True,
+            transaction_store=self.transaction_store,
+        )
+        self._processor.learner.attended = False
+        self._delay = delay
+        self._maturity = settings.maturity
+        self._last_believable = time.time() + CLOCK_SKEW_SECONDS if settings.entities else math.inf
+        self._pending: deque[_Pending] = deque()
+        self._steps: deque[tuple[int, float]] = deque()  # The first row and time of recent steps.
+        self._rows = 0
+        self._step_end = 0
+        self._latest = 0.0
+        self._now = -math.inf
+
+    @property
+    def model(self) -> Ensemble:
+        return self._processor.learner.live.model
+
+    def set_policy(self, policy: object) -> None:
+        """Decide by a policy's rules and thresholds, and leave the rest. Raises a refusal."""
+        if isinstance(policy, dict):
+            policy = policy | dict.fromkeys(("let_through", "pinned", "shadow"))
+        kind, body = operation("set-policy", policy)
+        state = State(self.store, self.store.shards, 0.0)
+        [answer] = self._processor.process([Event(kind, msgspec.json.encode(body), 0.0)], state)
+        if isinstance(answer, Refusal):
+            raise answer
+        self.store.commit(state.writes)
+
+    def run(self, chunks: Iterable[Chunk], source: object = "the input") -> Iterator[Scored]:
+        try:
+            yield from self._run(chunks)
+        except BadRow as error:
+            raise FileError(f"{source}: {error}") from None
+
+    def _run(self, chunks: Iterable[Chunk]) -> Iterator[Scored]:
+        for chunk in chunks:
+            batch, labels = read_rows(self._processor.scoring.reader, chunk)
+            clock = self._clock(chunk, batch.times)
+            start = 0
+            while start < chunk.size:
+                end = self._extent(clock, start)
+                if end == start:
+                    self._begin_step(float(clock[start]))
+                    continue
+                piece = batch.take(range(start, end))
+                state = self._state()
+                headers, conflicts = self._processor.scoring.decide(piece, state)
+                for row in conflicts:
+                    raise BadRow(f"{chunk.where(start + row)}: {CONFLICT}")
+                self.store.commit(state.writes)
+                self._hold_back(piece.ids, labels[start:end], clock[start:end])
+                places = chunk.positions[start:end]
+                yield Scored(piece.ids, headers, labels[start:end], piece.rows, places)
+                start = end
+
+    def finish(self) -> None:
+        """Reveal the labels that were still to come, and store the model."""
+        self._now = max(self._now, self._latest) + _TICK_SECONDS
+        self._catch_up(math.inf)
+        self._processor.learner.store_models(state := self._state())
+        self.store.commit(state.writes)
+
+    def _extent(self, clock: NDArray[np.float64], start: int) -> int:
+        """Where in this chunk the current step ends."""
+        end = min(len(clock), start + self._step_end - self._rows)
+        if self._maturity:
+            horizon = self._now + self._maturity * _STEP_SHARE_OF_MATURITY
+            end = start + int(np.searchsorted(clock[start:end], horizon, side="right"))
+        return end
+
+    def _begin_step(self, at: float) -> None:
+        self._now = max(at, self._now + _TICK_SECONDS)
+        self._catch_up(at if self._delay.seconds else self._rows)
+        self._forget()
+        size = min(int(self._rows * _STEP_SHARE_OF_HISTORY), _MAX_STEP_ROWS)
+        self._step_end = self._rows + max(size, 1)
+        self._steps.append((self._rows, self._now))
+
+    def _hold_back(
+        self, ids: list[bytes], labels: NDArray[np.int8], clock: NDArray[np.float64]
+    ) -> None:
+        if self._delay.seconds:
+            due = clock + self._delay.seconds
+        else:
+            due = np.arange(1.0, len(ids) + 1) + self._rows + self._delay.rows
+        self._pending.append(
+            _Pending(self.transaction_store.numbers_of(ids), labels, due, self._now)
+        )
+        self._rows += len(ids)
+
+    def _catch_up(self, position: float) -> None:
+        parts = []
+        while self._pending and (oldest := self._pending[0]).due[0] <= position:
+            parts.append(oldest.pop(position))
+            if not len(oldest.due):
+                self._pending.popleft()
+        state, labelling = self._state(), self._processor.labelling
+        if parts:
+            numbers, labels = map(np.concatenate, zip(*parts, strict=True))
+            # Only the repeat of a long-forgotten transaction can have lost its record.
+            usable = (labels != NO_LABEL) & self.transaction_store.holds(numbers)
+            numbers, labels = _last_of_each(numbers[usable], labels[usable])
+            labelling.join(found := self.transaction_store.take(numbers), labels, self._now, state)
+            self.transaction_store.put(numbers, found.headers)
+        while self._maturity and labelling.mature(state):
+            pass
+        self.store.commit(state.writes)
+
+    def _forget(self) -> None:
+        """Drop the records that nothing needs any more, which is what bounds memory."""
+        needed_from = min(
+            self._pending[0].scored_at if self._pending else math.inf,
+            self._now - (self._maturity or 0),
+        )
+        while len(self._steps) > 1:
+            (_, scored_at), (end, _) = self._steps[0], self._steps[1]
+            if scored_at >= needed_from or self._rows - end < REMEMBERED_ROWS:
+                break
+            self._steps.popleft()
+            self.transaction_store.forget(self._state(), scored_at)
+
+    def _state(self) -> State:
+        return State(self.store, self.store.shards, self._now)
+
+    def _clock(self, chunk: Chunk, times: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The latest time seen at each row. A row with no time is given that one."""
+        for row in np.flatnonzero(times > self._last_believable).tolist():
+            raise BadRow(
+                f"{chunk.where(row)}: time: is in the future, which would spoil its entities' "
+                "history. A time with no zone is read as UTC."
+            )
+        clock = np.fmax(np.fmax.accumulate(times), self._latest)
+        by_capacity = isinstance(self._processor.scoring.controls.policy.thresholds, ByCapacity)
+        if self._delay.seconds or self._maturity or by_capacity:
+            for row in np.flatnonzero(np.isnan(times)).tolist():
+                raise BadRow(
+                    f"{chunk.where(row)}: time: is missing. A delay, maturity or capacity that is "
+                    "a length of time needs a time in every row; --time names its column."
+                )
+        np.copyto(times, clock, where=np.isnan(times))
+        self._latest = float(clock[-1])
+        return clock
+
+
+def _last_of_each(numbers: Numbers, labels: NDArray[np.int8]) -> tuple[Numbers, NDArray[np.int8]]:
+    if (np.diff(numbers) > 0).all():
+        return numbers, labels
+    latest = dict(zip(numbers.tolist(), labels.tolist(), strict=True))
+    return np.array(list(latest)), np.array(list(latest.values()), np.int8)

@@ -1,0 +1,102 @@
+"""A backtest as one HTML page that needs nothing else."""
+
+from collections.abc import Callable, Mapping
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+from matplotlib.axes import Axes
+
+from trueward.agents.fraud.features.field_names import names_by_key
+from trueward.agents.fraud.policy.controls import read_in_force
+from trueward.agents.fraud.policy.deciding import thresholds_of
+from trueward.agents.fraud.policy.schema import ByCost
+from trueward.agents.fraud.settings import FraudSettings
+from trueward.commands.terminal import plain
+from trueward.models.evaluation import precision_and_recall
+from trueward.models.features.history import Floats
+from trueward.replay.fraud import charts
+from trueward.replay.fraud.backtest import LEVELS, Backtest, shown
+from trueward.streams.errors import OperatorError
+from trueward.streams.runtime.state import Store
+
+USUAL_COSTS = ByCost(by="cost", missed_fraud_share=1, false_decline_share=0.1)
+
+_TABLED = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9)
+
+
+def write_report(
+    path: Path, backtest: Backtest, store: Store, settings: FraudSettings, source: str, delay: str
+) -> None:
+    policy, names = read_in_force(store).policy, names_by_key(store, [0])
+    thresholds = thresholds_of(policy, settings)
+    setup = {
+        "labels late by": f"{int(delay):,} rows" if delay.isdecimal() else delay,
+        "learner": settings.learner,
+        "entities": plain(", ".join(settings.entities)) or "none",
+        "amount column": plain(settings.amount),
+        "rules": str(len(policy.rules)),
+        "thresholds by": thresholds.by,
+    } | {n.replace("_", " "): f"{v:g}" for n, v in thresholds if isinstance(v, float)}
+    costs = thresholds if isinstance(thresholds, ByCost) else USUAL_COSTS
+    try:
+        path.write_text(_render(backtest, source, setup, costs, names), "utf-8")
+    except OSError as error:
+        raise OperatorError(f"{path}: {error.strerror}") from None
+
+
+def _render(
+    backtest: Backtest, source: str, setup: Mapping[str, str], costs: ByCost, names: dict[int, str]
+) -> str:
+    saved = _saved(backtest, costs)
+    has_money, best = bool(saved.any()), int(saved.argmax())
+    both_labels = bool(backtest.counts.any(axis=1).all())
+    drawings: dict[str, Callable[[Axes], None]] = {}
+    if both_labels:
+        drawings["curve"] = lambda axes: charts.draw_curve(axes, backtest)
+        drawings["by_threshold"] = lambda axes: charts.draw_by_threshold(axes, backtest)
+        drawings["calibration"] = lambda axes: charts.draw_calibration(axes, backtest)
+    if has_money:
+        drawings["money"] = lambda axes: charts.draw_money(axes, saved)
+    if backtest.moments:
+        drawings["members"] = lambda axes: charts.draw_members(axes, backtest)
+        if backtest.moments[-1].fields:
+            drawings["fields"] = lambda axes: charts.draw_fields(axes, backtest, names)
+    levels = sorted({*LEVELS.searchsorted(_TABLED).tolist(), *([best] if has_money else [])})
+    template = files(__package__).joinpath("report.html").read_text("utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    return environment.from_string(template).render(
+        source=plain(source),
+        setup=setup,
+        figures=backtest.figures(),
+        charts={name: charts.as_image(draw) for name, draw in drawings.items()},
+        costs=costs,
+        has_money=has_money,
+        thresholds=[_row(backtest, level, saved, has_money and level == best) for level in levels],
+    )
+
+
+def _saved(backtest: Backtest, costs: ByCost) -> Floats:
+    """By declining all above each level, against approving everything."""
+    (honest, fraud), (turned_away, stopped) = map(
+        charts.from_level, (backtest.counts, backtest.amounts)
+    )
+    gained = costs.missed_fraud * fraud + costs.missed_fraud_share * stopped
+    saved: Floats = gained - costs.false_decline * honest - costs.false_decline_share * turned_away
+    return saved
+
+
+def _row(backtest: Backtest, level: int, saved: Floats, best: bool) -> dict[str, object]:
+    precision, recall = map(shown, precision_and_recall(backtest.counts, level))
+    turned_away, stopped = backtest.amounts[:, level:].sum(axis=1)
+    return {
+        "best": best,
+        "threshold": f"{LEVELS[level]:.3g}",
+        "flagged": f"{backtest.counts[:, level:].sum():,.0f}",
+        "precision": precision,
+        "recall": recall,
+        "money": [
+            f"{s:,.0f}" if abs(s) < 1e15 else f"{s:.3g}"
+            for s in (stopped, turned_away, saved[level])
+        ],
+    }

@@ -1,0 +1,1 @@
+"""Runs a deployment, or connects to one."""

@@ -1,0 +1,157 @@
+"""Opens a deployment's stored data, and holds the settings to what is stored."""
+
+import hashlib
+import json
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+
+import redis
+
+from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.settings import Pipelines
+from trueward.settings import Settings
+from trueward.streams.errors import NoDeployment, OperatorError
+from trueward.streams.redis import local_server
+from trueward.streams.redis.store import RedisStore
+from trueward.streams.runtime.owner import MakeProcessor
+
+ADDRESS_FILE = "address"
+ENTITY_KEY_CHECK = "entity-key-check"
+_KEY_FILE = "entity.key"
+_ENTITY_KEY = "entity:"
+_PIPELINES_KEY = "pipelines"
+_ROLES_KEY = "roles:"
+
+
+@contextmanager
+def open_store(url: str, settings: Settings, *, create: bool) -> Iterator[RedisStore]:
+    try:
+        store = RedisStore(url, settings.name, settings.shards if create else None)
+    except (redis.RedisError, ValueError, TypeError) as error:
+        raise OperatorError(f"Cannot use Redis: {error}") from None
+    with closing(store.client):
+        if "shards" in settings.model_fields_set and settings.shards != store.shard_count:
+            raise OperatorError(
+                f"This deployment was created with shards = {store.shard_count}, which is for life."
+            )
+        yield store
+
+
+@contextmanager
+def attach(settings: Settings, *, create: bool = False) -> Iterator[RedisStore]:
+    """The deployment's store, whether or not its service is running."""
+    if settings.redis:
+        with open_store(settings.redis.get_secret_value(), settings, create=create) as store:
+            yield store
+        return
+    if not create and not settings.data_dir.is_dir():
+        raise NoDeployment(
+            f"There is no data folder {settings.data_dir}. Pass --data-dir or --redis."
+        )
+    with (
+        local_server.attached(settings.data_dir) as url,
+        open_store(url, settings, create=create) as store,
+    ):
+        yield store
+
+
+def entity_key(settings: Settings, store: RedisStore) -> bytes:
+    """The key for hashing entities. Redis holds only a check value, so a copy of it is no use."""
+    # With no entities left, the key still serves to recognise retries from when there were some.
+    at_hand = settings.entity_key or not settings.redis
+    if not settings.fraud.entities and not (at_hand and ENTITY_KEY_CHECK in store.metadata()):
+        return b""
+    if settings.entity_key:
+        secret = settings.entity_key.get_secret_value()
+    elif settings.redis:
+        raise OperatorError(
+            "Entities are stored as keyed hashes, and every worker needs the same key. Set "
+            "TRUEWARD_ENTITY_KEY to a lasting secret, such as one from `openssl rand -hex 32`."
+        )
+    else:
+        path = settings.data_dir / _KEY_FILE
+        path.touch(mode=0o600)
+        secret = path.read_text().strip()
+        if not secret:
+            with path.open("w") as file:
+                file.write(secret := secrets.token_hex(32))
+                file.flush()
+                os.fsync(file.fileno())
+    key = hashlib.sha256(secret.encode()).digest()
+    check = hashlib.blake2b(b"check", key=key, digest_size=8).hexdigest()
+    if store.settle(ENTITY_KEY_CHECK, check) != check:
+        raise OperatorError(
+            "The entity key is not the one that the stored history was hashed with. Set "
+            f"TRUEWARD_ENTITY_KEY to that one; an embedded service keeps it in {_KEY_FILE}."
+        )
+    return key
+
+
+def processor_factory(settings: Settings, store: RedisStore) -> MakeProcessor:
+    """Also records the entity fields, so that a slip in the settings cannot store them unhashed."""
+    from trueward.agents.topology import (
+        make_router,  # It loads numba, which most commands never need.
+    )
+
+    key = entity_key(settings, store)
+    for field in sorted(known_entities(store) - {*settings.fraud.entities, *settings.fraud.ignore}):
+        raise OperatorError(
+            f"{field!r} is an entity in this deployment's data. Name it with --entity, or drop it "
+            "with --ignore; otherwise its values would be stored unhashed."
+        )
+    if (loss := store.settle("loss", settings.fraud.loss)) != settings.fraud.loss:
+        raise OperatorError(
+            f"This deployment's weights are for the {loss} loss, which is for life."
+        )
+    last = as_last_run(settings, store)
+    if not settings.accept_deletion:
+        _refuse_deletion(last, settings, store)
+    for field in settings.fraud.entities:
+        store.settle(_ENTITY_KEY + field, "")
+    earlier_roles = _earlier_roles(last.fraud, settings.fraud, store)
+    store.record(_PIPELINES_KEY, settings.model_dump_json(include=set(Pipelines.model_fields)))
+    return partial(make_router, settings, key, earlier_roles=earlier_roles)
+
+
+def _refuse_deletion(last: Settings, settings: Settings, store: RedisStore) -> None:
+    from trueward.agents.deletion import would_delete
+
+    if losses := would_delete(last, settings, store, store.shard_count, time.time()):
+        raise OperatorError(
+            "\n".join(losses) + "\nNothing has been deleted. Put the setting back, or start once "
+            "with --accept-deletion; `trueward backup` keeps a copy first."
+        )
+
+
+def _earlier_roles(
+    last: FraudSettings, fraud: FraudSettings, store: RedisStore
+) -> list[FraudSettings]:
+    """The other roles that fields have had within `retention`. Each is noted with when it ended."""
+    before, current = (
+        _ROLES_KEY + json.dumps(settings.field_roles | {"amount": ""}) for settings in (last, fraud)
+    )
+    if before != current:
+        store.record(before, repr(time.time()))
+    return [
+        FraudSettings.model_validate_json(fact.removeprefix(_ROLES_KEY))
+        for fact, ended in store.metadata().items()
+        if fact.startswith(_ROLES_KEY)
+        and fact != current
+        and float(ended) > time.time() - fraud.retention
+    ]
+
+
+def known_entities(store: RedisStore) -> set[str]:
+    """The fields that have been entities in any run."""
+    return {f.removeprefix(_ENTITY_KEY) for f in store.metadata() if f.startswith(_ENTITY_KEY)}
+
+
+def as_last_run(settings: Settings, store: RedisStore) -> Settings:
+    """The settings, with the pipelines' as the service last had them."""
+    stored = store.metadata().get(_PIPELINES_KEY)
+    last = dict(Pipelines.model_validate_json(stored)) if stored else {}
+    return settings.model_copy(update=last)

@@ -1,0 +1,113 @@
+"""Streams a file's events to the service, and reports the ones that are refused."""
+
+import sys
+from collections import Counter
+from collections.abc import Generator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.fraud.store.records import Decision
+from trueward.agents.reports.events import OUTCOMES, REPORTS, TASKS, read_project
+from trueward.service.client import Send, fetch, over_http, over_kafka
+from trueward.service.deployment import ADDRESS_FILE
+from trueward.settings import Settings
+from trueward.streams.errors import OperatorError, Refusal
+from trueward.streams.events import read_fields, read_id
+from trueward.streams.files import Chunk, CsvWriter
+from trueward.streams.kafka.cluster import Cluster
+
+_SHOWN_REFUSALS = 100
+
+
+@dataclass
+class Tally:
+    sent: Counter[str]
+    """By kind."""
+    refused: int = 0
+    waiting: int = 0
+
+    def summary(self) -> str:
+        parts = ["Sent " + " and ".join(f"{count:,} {kind}" for kind, count in self.sent.items())]
+        if self.waiting:
+            parts.append(f"{self.waiting:,} still wait for a transaction with the same id")
+        if self.refused:
+            parts.append(f"{self.refused:,} were refused")
+        return "; ".join(parts) + "."
+
+
+def service_url(settings: Settings) -> str | None:
+    """None if the service is on Kafka."""
+    if settings.kafka:
+        return None
+    if (address := settings.data_dir / ADDRESS_FILE).exists():
+        return address.read_text()
+    if "data_dir" in settings.model_fields_set:
+        raise OperatorError(f"No service is running on {settings.data_dir}.")
+    return f"http://127.0.0.1:{settings.port}"
+
+
+def route(settings: Settings, url: str | None) -> AbstractAsyncContextManager[Send]:
+    if url:
+        return over_http(url, _token(settings))
+    return over_kafka(
+        Cluster(settings.kafka or "", settings.name, settings.kafka_security), settings.shards
+    )
+
+
+def _token(settings: Settings) -> str | None:
+    return next((tokens[0] for tokens in settings.tokens.values()), None)
+
+
+async def with_roles_of(url: str, settings: Settings) -> FraudSettings:
+    """The columns that the service takes for codes must be sent as written, and not as numbers."""
+    fraud, roles = settings.fraud, await fetch(url, "/v1/fields", _token(settings))
+    text = fraud.categorical | {*roles["entities"], *roles["categorical"]}
+    return fraud.model_copy(update={"categorical": text})
+
+
+async def send_chunks(
+    route: AbstractAsyncContextManager[Send],
+    kind: str,
+    chunks: Generator[Chunk, None, None],
+    out: Path | None,
+) -> Tally:
+    tally = Tally(Counter({kind: 0}))
+    async with route as send, AsyncExitStack() as stack:
+        writer = stack.enter_context(CsvWriter(out, Decision.__struct_fields__)) if out else None
+        for chunk in stack.enter_context(closing(chunks)):
+            own_kind = chunk.kind or kind
+            rows, keys, bodies, refusals = _keyed(own_kind, chunk)
+            answers = await send(own_kind, keys, bodies)
+            for row, answer in zip(rows, answers, strict=False):
+                if "error" in answer:
+                    refusals[row] = Refusal(**answer["error"])
+            if writer:
+                writer.write(list(answer.values()) for answer in answers if "error" not in answer)
+            for row in sorted(refusals)[: max(0, _SHOWN_REFUSALS - tally.refused)]:
+                print(f"{chunk.where(row)}: {refusals[row]}", file=sys.stderr)
+            tally.sent[own_kind] += chunk.size - len(refusals)
+            tally.refused += len(refusals)
+            if kind == "labels":
+                tally.waiting += sum(answer.get("status") == "waiting" for answer in answers)
+    return tally
+
+
+def _keyed(
+    kind: str, chunk: Chunk
+) -> tuple[list[int], list[bytes], list[bytes], dict[int, Refusal]]:
+    rows, keys, bodies, refusals = [], [], [], {}
+    for row, body in enumerate(chunk.events()):
+        try:
+            fields = read_fields(body)
+            by_project = kind in (REPORTS, OUTCOMES, TASKS)
+            keys.append(
+                read_project(fields).encode() if by_project else read_id("id", fields.get("id"))
+            )
+        except Refusal as refusal:
+            refusals[row] = refusal
+        else:
+            rows.append(row)
+            bodies.append(body)
+    return rows, keys, bodies, refusals

@@ -1,0 +1,152 @@
+"""Boosted trees as plain arrays, and the loop that scores with them."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trueward.models.compiled import helper, kernel
+from trueward.models.features.rows import Rows
+
+DEPTH = 6
+NODES = 2 ** (DEPTH + 1)
+"""Each tree is complete: node 1 is its root, and node n has the children 2n and 2n + 1."""
+NO_COLUMN = -1
+MOST_TREES = 100
+MOST_COLUMNS = 384
+MOST_SCORES = 8
+
+NODE = np.dtype([("input", "<u4"), ("threshold", "<f4"), ("step", "<f4")])
+"""Column c is input 2c if a gap goes left, and 2c + 1 if right. Reaching a node adds its step."""
+FACTS = np.dtype([(name, "<f8") for name in ("base", "usual_rate", "honest", "fraud")])
+
+_BLOCK_ROWS = 32
+
+
+class Forest(NamedTuple):
+    facts: NDArray[np.void]
+    """The margin before any step, the rate of an unknown category, and the sample's counts."""
+    keys: NDArray[np.uint32]
+    """Of the columns, rising."""
+    categories: NDArray[np.uint64]
+    """Each is a key and a code, rising. The trees see a category as its rate of fraud."""
+    rates: NDArray[np.float32]
+    nodes: NDArray[np.void]
+    score_keys: NDArray[np.uint32]
+    slopes: NDArray[np.float64]
+    """Linear copies, by column: of the trees, and then of each score in `score_keys`."""
+
+    @classmethod
+    def of_bytes(cls, parts: list[bytes]) -> Self:
+        """Raises ValueError unless the parts are safe to score with."""
+        types: list[Any] = [FACTS, "<u4", "<u8", "<f4", NODE, "<u4", "<f8"]
+        facts, keys, categories, rates, nodes, score_keys, slopes = (
+            np.frombuffer(part, dtype).copy() for part, dtype in zip(parts, types, strict=True)
+        )
+        numbers = facts.view("<f8"), rates, nodes["threshold"], nodes["step"], slopes
+        if (
+            len(facts) != 1
+            or len(nodes) > MOST_TREES * NODES
+            or len(keys) > MOST_COLUMNS
+            or len(score_keys) > MOST_SCORES
+            or len(rates) != len(categories)
+            or (nodes["input"] >= 2 * len(keys)).any()
+            or not all(np.isfinite(array).all() for array in numbers)
+        ):
+            raise ValueError("the trees are damaged")
+        slopes = slopes.reshape(1 + len(score_keys), len(keys))
+        return cls(facts, keys, categories, rates, nodes.reshape(-1, NODES), score_keys, slopes)
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls.of_bytes([bytes(FACTS.itemsize), *[b""] * 6])
+
+    def as_bytes(self) -> list[bytes]:
+        return [array.tobytes() for array in self]
+
+    def score(self, rows: Rows) -> "Walked":
+        cells, width = len(rows.keys), 2 * len(self.keys)
+        walked = Walked(np.empty(rows.size), np.zeros(cells, np.float32), np.empty(cells, np.int32))
+        inputs, effects = np.empty((2, min(rows.size, _BLOCK_ROWS), width), np.float32)
+        _walk(self, rows, inputs, effects, walked)
+        return walked
+
+
+class Walked(NamedTuple):
+    margins: NDArray[np.float64]
+    effects: NDArray[np.float32]
+    """For each cell, the sum of the steps that were taken on its value."""
+    columns: NDArray[np.int32]
+
+
+def category_ids(keys: NDArray[np.uint32], codes: NDArray[np.float32]) -> NDArray[np.uint64]:
+    ids: NDArray[np.uint64] = keys.astype(np.uint64) << np.uint64(32) | codes.astype(np.uint64)
+    return ids
+
+
+@helper
+def place_of(ordered: NDArray[Any], value: Any) -> int:
+    """Where a value is in a rising array, or -1."""
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) // 2
+        if ordered[middle] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < len(ordered) and ordered[low] == value else -1
+
+
+@helper
+def _spread_out(
+    forest: Forest, rows: Rows, row: int, columns: NDArray[np.int32], inputs: NDArray[np.float32]
+) -> None:
+    for column in range(len(forest.keys)):
+        inputs[2 * column], inputs[2 * column + 1] = -np.inf, np.inf
+    start = rows.starts[row]
+    back = start - rows.starts[max(row - 1, 0)]
+    for cell in range(start, rows.starts[row + 1]):
+        key, value = rows.keys[cell], rows.values[cell]
+        as_before = back > 0 and rows.keys[cell - back] == key
+        column = columns[cell] = columns[cell - back] if as_before else place_of(forest.keys, key)
+        if column != NO_COLUMN:
+            if key & 1:
+                place = place_of(
+                    forest.categories, np.uint64(key) << np.uint64(32) | np.uint64(value)
+                )
+                value = forest.rates[place] if place >= 0 else forest.facts[0]["usual_rate"]
+            inputs[2 * column] = inputs[2 * column + 1] = value
+
+
+@kernel
+def _walk(
+    forest: Forest,
+    rows: Rows,
+    inputs: NDArray[np.float32],
+    effects: NDArray[np.float32],
+    walked: Walked,
+) -> None:
+    """A block of rows goes through one tree at a time, with no branch to mispredict."""
+    size = len(walked.margins)
+    for first in range(0, size, _BLOCK_ROWS):
+        count = min(size - first, _BLOCK_ROWS)
+        for i in range(count):
+            _spread_out(forest, rows, first + i, walked.columns, inputs[i])
+            effects[i] = 0
+        for tree in range(len(forest.nodes)):
+            nodes = forest.nodes[tree]
+            for i in range(count):
+                values, taken, at = inputs[i], effects[i], np.uint64(1)
+                for _ in range(DEPTH):
+                    asked = nodes[at]["input"]
+                    at += at + np.uint64(values[asked] > nodes[at]["threshold"])
+                    taken[asked] += nodes[at]["step"]
+        for i in range(count):
+            margin = forest.facts[0]["base"]
+            for effect in effects[i]:
+                margin += effect
+            walked.margins[first + i] = margin
+            for cell in range(rows.starts[first + i], rows.starts[first + i + 1]):
+                column = walked.columns[cell]
+                if column != NO_COLUMN:
+                    walked.effects[cell] = effects[i, 2 * column] + effects[i, 2 * column + 1]

@@ -1,0 +1,216 @@
+"""The mixture as its users see it."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+
+from trueward.models.ensemble import guard, pooling
+from trueward.models.ensemble.forest import MOST_SCORES, Forest
+from trueward.models.ensemble.pooling import FIRST_SCORE, LINEAR, TREES, Responses
+from trueward.models.ensemble.sample import Sample, Tags
+from trueward.models.features import cells
+from trueward.models.features.rows import Rows, number_key
+from trueward.models.strategic import Examples, Learner, LinearModel, Scored
+from trueward.models.strategic.state import Floats
+
+AnyLearner = Learner | Literal["mixture"]
+OWN_MEMBERS = ("linear", "trees")
+
+FEWEST_TO_FIT = 10
+"""Of each label."""
+SMALLEST_PART = 500
+FEWEST_NEW = 100
+REFIT_SHARE = 0.2
+"""The trees are refitted once either label has gained this share of new rows."""
+
+
+class Mixed(NamedTuple):
+    scored: Scored
+    members: NDArray[np.float16]
+    """Each row's log-odds by `OWN_MEMBERS`, or NaN. `learn` needs them back."""
+
+
+class Ensemble:
+    """Pools a linear model with trees and with the probabilities in the fields named as `scores`.
+
+    With any other `learner` than "mixture", it is that linear model `alone`. The other options are
+    those of `LinearModel`.
+
+    Attributes:
+        arrays: With `forest`, all that scoring needs. They are zero in a new model.
+    """
+
+    def __init__(self, learner: AnyLearner = "mixture", scores: Sequence[str] = (), **options: Any):
+        if len(scores) > MOST_SCORES:
+            raise ValueError(f"there may be at most {MOST_SCORES} scores, not {len(scores)}")
+        self.alone = learner != "mixture"
+        self.linear = LinearModel(
+            learner="response-aware" if learner == "mixture" else learner, **options
+        )
+        self.forest = Forest.empty()
+        self.sample = Sample()
+        self._names = (*OWN_MEMBERS, *scores)
+        self._keys = [0, 0, *map(number_key, scores)]
+        self._members = np.zeros(FIRST_SCORE + MOST_SCORES, pooling.MEMBER)
+        self._calibration = np.zeros(1, pooling.CALIBRATION)
+        self._guard = np.zeros(1, guard.GUARD)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """As in the store, a guard that a pickle lacks is zero."""
+        vars(self).update({"_guard": np.zeros(1, guard.GUARD)} | state)
+
+    @property
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        own = {"members": self._members, "calibration": self._calibration, "guard": self._guard}
+        return self.linear.arrays | {name: array.view(np.float64) for name, array in own.items()}
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each member's share of a row that has every score."""
+        if self.alone or self.in_fallback:
+            return dict.fromkeys(self._names, 0.0) | {OWN_MEMBERS[LINEAR]: 1.0}
+        margins, shares = np.zeros((2, 1, len(self._names)))
+        if not len(self.forest.nodes):
+            margins[0, TREES] = np.nan
+        pooling.share_out(self._current_members(), margins, shares)
+        return dict(zip(self._names, shares[0].tolist(), strict=True))
+
+    @property
+    def in_fallback(self) -> bool:
+        """Whether the pool has failed, so that the linear member scores by itself for now."""
+        return not self.alone and guard.in_fallback(self._guard, self._calibration, self._members)
+
+    @property
+    def failures(self) -> int:
+        """How often the pool has been taken out of service."""
+        return int(self._guard[0]["failures"])
+
+    def restart_failed_pool(self) -> None:
+        """Learning does this too. A pool that was loaded in a failed state need not wait for it."""
+        if not self.alone:
+            guard.restart_if_failed(self._guard, self._calibration, self._members)
+
+    def score(self, rows: Rows, seeds: NDArray[np.uint64]) -> Mixed:
+        """Score rows, changing nothing."""
+        scored = self.linear.score(rows, seeds)
+        own = np.full((rows.size, FIRST_SCORE), np.nan)
+        if not self.alone:
+            own[:, LINEAR] = logit(scored.probabilities)
+            walked = self.forest.score(rows)
+            if len(self.forest.nodes):
+                own[:, TREES] = walked.margins
+        if not self.alone and not self.in_fallback:
+            members, margins = self._current_members(), self._with_scores(own, rows)
+            shares, slopes = np.empty_like(margins), self._copied_slopes()
+            pooling.share_out(members, margins, shares)
+            pooling.pool(self._calibration, members, margins, shares, rows, walked, slopes, scored)
+        return Mixed(scored, own.astype(np.float16))
+
+    def learn(
+        self,
+        examples: Examples,
+        members: NDArray[np.float16],
+        now: float = 0.0,
+        tags: Tags = lambda row: b"",
+    ) -> None:
+        """Learn in order. The trees stay as they are."""
+        self.linear.learn(examples)
+        if self.alone:
+            return
+        margins = self._with_scores(members.astype(np.float64), examples.rows)
+        scores = np.nan_to_num(expit(np.fmax(margins[:, LINEAR], margins[:, TREES])))
+        self.sample.add(examples, scores, now, tags)
+        # A correction is weighed as one more label: no member's regret can be taken back.
+        self._members[:] = self._current_members()
+        self.restart_failed_pool()
+        responses, room = self._responses(examples), np.empty((2, len(self._names)))
+        pool = self._guard, self._calibration, self._members
+        pooling.weigh(*pool, margins, examples.labels, responses, room)
+
+    def fit(self, examples: Examples, members: NDArray[np.float16]) -> None:
+        """Learn, and refit the trees here and now if that is due.
+
+        A batch that outweighs all before it goes in growing parts. Each tests the members as the
+        parts before left them, since what they were when it was scored says little.
+        """
+        start, size = 0, examples.rows.size
+        while start < size:
+            end = min(size, start + max(sum(self.linear.labels_learned), SMALLEST_PART))
+            part = examples if end - start == size else _part(examples, np.arange(start, end))
+            self.learn(part, self.score(part.rows, part.seeds).members if start else members[:end])
+            if self.refit_is_due:
+                self.plant(self.start_refit()())
+            start = end
+
+    @property
+    def refit_is_due(self) -> bool:
+        added, facts = self.sample.totals[0]["added"], self.forest.facts[0]
+        fitted = np.array([facts["honest"], facts["fraud"]])
+        if self.alone or added.sum() < FEWEST_NEW or (added <= REFIT_SHARE * fitted).all():
+            return False
+        counts = self.sample.counts
+        # Trees that came without their sample stay until this one is nearly as good.
+        return bool(
+            counts.min() >= FEWEST_TO_FIT and 2 * max(sum(counts), sum(added)) > sum(fitted)
+        )
+
+    def start_refit(self) -> Callable[[], Forest]:
+        """The work of fitting, which shares nothing with the model. Give its result to `plant`."""
+        from trueward.models.ensemble.fitting import fit_forest  # LightGBM is slow to import.
+
+        return partial(fit_forest, self.sample.frozen(), self._keys[FIRST_SCORE:])
+
+    def plant(self, forest: Forest) -> None:
+        self.forest = forest
+        self.sample.totals["added"] = 0
+
+    def _current_members(self) -> NDArray[np.void]:
+        """The records in the order of today's scores. A newly named one starts from nothing."""
+        count = len(self._keys)
+        if self._members["key"][:count].tolist() == self._keys:
+            return self._members
+        members = np.zeros_like(self._members)
+        members[:FIRST_SCORE], members["key"][:count] = self._members[:FIRST_SCORE], self._keys
+        for old in self._members[FIRST_SCORE:]:
+            if old["key"] in self._keys[FIRST_SCORE:]:
+                members[self._keys.index(old["key"], FIRST_SCORE)] = old
+        return members
+
+    def _with_scores(self, own: Floats, rows: Rows) -> Floats:
+        scores = [pooling.log_odds_of(cells.column(rows, key)) for key in self._keys[FIRST_SCORE:]]
+        return np.column_stack([own, *scores]) if scores else own
+
+    def _copied_slopes(self) -> Floats:
+        """By member and the forest's column. The linear member's are left at zero."""
+        forest = self.forest
+        slopes = np.zeros((len(self._keys), len(forest.keys)))
+        slopes[TREES] = forest.slopes[0]
+        for key, copy in zip(forest.score_keys.tolist(), forest.slopes[1:], strict=True):
+            if key in self._keys:
+                slopes[self._keys.index(key)] = copy
+        return slopes
+
+    def _responses(self, examples: Examples) -> Responses:
+        count, keys = len(self._keys), self.forest.keys
+        faced = np.zeros((examples.rows.size, count))
+        if not examples.labels.any():
+            return Responses(np.zeros((count, count)), faced)
+        slopes = self._copied_slopes()
+        slopes[LINEAR], steepest, ease = self.linear.slopes_and_ease(keys)
+        # Over a field that has hardly varied, a slope is huge and holds for no real move.
+        slopes = slopes.clip(-steepest, steepest)
+        moves = slopes @ ease
+        rows, labels = examples.rows, examples.labels
+        pooling.add_faced(rows, examples.slopes, labels, keys, steepest, moves, faced)
+        return Responses(moves @ slopes.T, faced)
+
+
+def _part(examples: Examples, chosen: NDArray[np.intp]) -> Examples:
+    rows, slopes, *_ = examples
+    per_row: list[NDArray[Any]] = list(examples[2:])
+    slopes = cells.of_rows(slopes, rows.starts, chosen)
+    return Examples(cells.take(rows, chosen), slopes, *(a[chosen] for a in per_row))

@@ -1,0 +1,1 @@
+"""Feature rows, and the history of entities that is added to them."""

@@ -1,0 +1,126 @@
+"""Compiled steps that assemble feature rows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trueward.models.compiled import allocating_kernel
+from trueward.models.features.rows import CATEGORY_CODES, LARGEST_NUMBER, Rows, starts_of
+from trueward.models.features.runs import gather, scatter
+from trueward.models.strategic.fields import scramble
+
+_LAST_PLACE = 0xFFFF
+
+
+def compact(
+    starts: NDArray[np.int64], keys: NDArray[np.uint32], numbers: NDArray[np.float64]
+) -> tuple[Rows, NDArray[np.uint64]]:
+    """Rows from raw cells, in which NaN is missing and a category is a whole number.
+
+    Also returns a digest of each row at full precision, whatever the order of its cells.
+    """
+    starts, keys, values, digests = _compact(starts, keys, numbers)
+    return Rows(starts, keys, values), digests
+
+
+def of_rows(
+    per_cell: NDArray[Any], starts: NDArray[np.int64], chosen: NDArray[np.intp]
+) -> NDArray[Any]:
+    """The entries that belong to some of the rows that `starts` marks out."""
+    firsts = starts[chosen]
+    return gather(per_cell, firsts, starts[chosen + 1] - firsts)
+
+
+def take(rows: Rows, chosen: NDArray[np.intp]) -> Rows:
+    starts, keys, values = rows
+    return Rows(
+        starts_of(starts[chosen + 1] - starts[chosen]),
+        of_rows(keys, starts, chosen),
+        of_rows(values, starts, chosen),
+    )
+
+
+def stacked(parts: list[Rows]) -> Rows:
+    starts, keys, values = zip(*parts, strict=True)
+    lengths = np.concatenate(list(map(np.diff, starts)))
+    return Rows(starts_of(lengths), np.concatenate(keys), np.concatenate(values))
+
+
+def side_by_side(left: Rows, right: Rows) -> Rows:
+    starts = left.starts + right.starts
+    keys, values = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
+    for part, firsts in ((left, starts[:-1]), (right, left.starts[1:] + right.starts[:-1])):
+        places = firsts * keys.itemsize, part.lengths * keys.itemsize
+        scatter(keys.view(np.uint8), *places, part.keys)
+        scatter(values.view(np.uint8), *places, part.values)
+    return Rows(starts, keys, values)
+
+
+def column(rows: Rows, key: int) -> NDArray[np.float64]:
+    """Each row's value under a key, or NaN."""
+    positions = np.flatnonzero(rows.keys == key)
+    values = np.full(rows.size, np.nan)
+    values[np.searchsorted(rows.starts, positions, side="right") - 1] = rows.values[positions]
+    return values
+
+
+@allocating_kernel
+def run_starts(
+    starts: NDArray[np.int64], keys: NDArray[np.uint32], slopes: NDArray[np.float32]
+) -> NDArray[np.intp]:
+    """The rows whose keys or slopes differ from those of the row before."""
+    differs = np.ones(len(starts) - 1, np.bool_)
+    for row in range(1, len(differs)):
+        length = starts[row + 1] - starts[row]
+        differs[row] = length != starts[row] - starts[row - 1]
+        if not differs[row]:
+            for cell in range(starts[row], starts[row + 1]):
+                before = cell - length
+                differs[row] |= (keys[cell] != keys[before]) | (slopes[cell] != slopes[before])
+    return np.flatnonzero(differs)
+
+
+@allocating_kernel
+def strongest_four(
+    starts: NDArray[np.int64], effects: NDArray[np.float32]
+) -> tuple[NDArray[np.uint16], NDArray[np.float32]]:
+    """The places in each row of its largest effects, and those effects. Spare ones are zero."""
+    places = np.zeros((len(starts) - 1, 4), np.uint16)
+    largest = np.zeros((len(starts) - 1, 4), np.float32)
+    bits = effects.view(np.uint32)
+    for row in range(len(starts) - 1):
+        a = b = c = d = 0
+        for place in range(starts[row + 1] - starts[row]):
+            # Size above place, in one integer, so that they are sorted with no branch.
+            new = (bits[starts[row] + place] & 0x7FFFFFFF) << 16 | _LAST_PLACE - place
+            a, new = max(a, new), min(a, new)
+            b, new = max(b, new), min(b, new)
+            c, d = max(c, new), max(d, min(c, new))
+        for rank, kept in enumerate((a, b, c, d)):
+            if kept > _LAST_PLACE:
+                places[row, rank] = place = _LAST_PLACE - (kept & _LAST_PLACE)
+                largest[row, rank] = effects[starts[row] + place]
+    return places, largest
+
+
+@allocating_kernel
+def _compact(
+    starts: NDArray[np.int64], keys: NDArray[np.uint32], numbers: NDArray[np.float64]
+) -> tuple[NDArray[np.int64], NDArray[np.uint32], NDArray[np.float32], NDArray[np.uint64]]:
+    new_starts, new_keys = np.zeros_like(starts), np.empty_like(keys)
+    values = np.empty(len(keys), np.float32)
+    digests = np.zeros(len(starts) - 1, np.uint64)
+    kept = 0
+    for row in range(len(digests)):
+        for cell in range(starts[row], starts[row + 1]):
+            key, number = keys[cell], numbers[cell]
+            if not np.isnan(number):
+                bits = np.float64(number + 0.0).view(np.uint64)  # -0.0 becomes 0.0.
+                digests[row] += scramble(scramble(np.uint64(key)) ^ bits)
+                clipped = min(max(number, -LARGEST_NUMBER), LARGEST_NUMBER)
+                new_keys[kept] = key
+                values[kept] = np.int64(number) % CATEGORY_CODES if key & 1 else clipped
+                kept += 1
+        new_starts[row + 1] = kept
+    return new_starts, new_keys[:kept], values[:kept], digests

@@ -1,0 +1,135 @@
+"""A Faust transport that hands whole fetches to a reader.
+
+Every use of a private part of Faust or aiokafka is here, or in a module named `aiokafka_…`.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP, AppT
+
+from trueward.streams.events import Event
+from trueward.streams.kafka.aiokafka_records import fetch_as_events
+
+T = TypeVar("T")
+Fetch = Mapping[TopicPartition, Sequence[Event]]
+
+FETCH_RECORDS = 25_000
+IDLE_SECONDS = 300  # A worker whose event loop is stuck for this long leaves the group.
+_FETCH_WAIT_MS = 100  # Faust's own 1,500 would hold up every seek for as long.
+
+
+class Reader(Protocol):
+    shard_count: int
+    kinds: Mapping[str, str]
+
+    async def poll(self, consumer: "BatchConsumer") -> None:
+        """Take one turn at fetching. Faust calls this for as long as partitions are assigned."""
+
+
+class ShardAssignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
+    """Deals out shards. Partition `p` of every topic goes with shard `p % shard_count`."""
+
+    name = "trueward-shards"
+
+    def __init__(self, shard_count: int) -> None:
+        self._shard_count = shard_count
+
+    def assign(self, cluster: Any, members: Mapping[str, Any]) -> dict[str, Any]:
+        names = sorted(members)
+        shares: dict[str, dict[str, list[int]]] = {name: defaultdict(list) for name in names}
+        for topic in {topic for member in members.values() for topic in member.subscription}:
+            for partition in sorted(cluster.partitions_for_topic(topic) or ()):
+                shares[names[partition % self._shard_count % len(names)]][topic].append(partition)
+        return {
+            name: ConsumerProtocolMemberAssignment(self.version, sorted(share.items()), b"")
+            for name, share in shares.items()
+        }
+
+
+class _Thread(driver.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
+        conf = self.app.conf
+        fetch_as_events(transport.reader.kinds)
+        return AIOKafkaConsumer(
+            **transport.client_options,
+            client_id=conf.broker_client_id,
+            group_id=conf.id,
+            partition_assignment_strategy=[ShardAssignor(transport.reader.shard_count)],
+            enable_auto_commit=False,
+            auto_offset_reset="none",  # Offsets that Kafka no longer has must not be skipped.
+            isolation_level="read_committed",
+            max_poll_records=FETCH_RECORDS,
+            max_poll_interval_ms=IDLE_SECONDS * 1000,
+            fetch_max_wait_ms=_FETCH_WAIT_MS,
+            session_timeout_ms=int(conf.broker_session_timeout * 1000),
+            heartbeat_interval_ms=int(conf.broker_session_timeout * 1000 / 10),
+            rebalance_timeout_ms=int(conf.broker_rebalance_timeout * 1000),
+        )
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust would warn that its agents get no events, which is by design."""
+
+
+class BatchConsumer(driver.Consumer):
+    transport: "BatchTransport"
+
+    async def fetch(self) -> Fetch:
+        return await self._thread.getmany(self._get_active_partitions(), timeout=1.0)
+
+    async def call(self, action: Callable[[AIOKafkaConsumer], Awaitable[T]]) -> T:
+        """Use the Kafka client, in the thread that it belongs to."""
+        result: T = await self._thread.call_thread(action, self._thread._ensure_consumer())
+        return result
+
+    @property
+    def has_started(self) -> bool:
+        return bool(self._thread._consumer and self._thread._consumer._coordinator)
+
+    async def stay_in_group(self) -> None:
+        """Do what aiokafka leaves to a fetch, which a paused or spare worker never makes.
+
+        It halts until the group's error is collected. And it leaves the group after `IDLE_SECONDS`,
+        never to join again.
+        """
+
+        async def check() -> None:
+            client = self._thread._ensure_consumer()
+            with client._subscription.fetch_context():
+                pass
+            client._coordinator.check_errors()
+
+        if self.has_started:
+            loop = self._thread.thread_loop  # Not by `call`, which waits for the first join.
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(check(), loop))
+
+    def rejoin(self) -> None:
+        """Start a new generation of the group."""
+        coordinator = self._thread._ensure_consumer()._coordinator
+        self._thread.thread_loop.call_soon_threadsafe(coordinator.request_rejoin)
+
+    async def seek_to_committed(self) -> Mapping[TP, int]:
+        """Offsets come from Redis, so the reader seeks. Faust also calls this when it is stale."""
+        return {}
+
+    async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> dict[TP, Any]:
+        await self.transport.reader.poll(self)
+        return {}
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+
+class BatchTransport(driver.Transport):
+    Consumer = BatchConsumer
+
+    def __init__(self, app: AppT, reader: Reader, client_options: Mapping[str, Any]) -> None:
+        super().__init__(app.conf.broker_consumer, app, loop=app.loop)
+        self.reader = reader
+        self.client_options = client_options

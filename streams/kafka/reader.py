@@ -1,0 +1,208 @@
+"""Feeds an engine from Kafka, at the offsets that Redis holds."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from functools import partial
+
+import redis
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import (
+    KafkaError,
+    NoOffsetForPartitionError,
+    OffsetOutOfRangeError,
+)
+
+from trueward.streams.errors import Gap, OperatorError, Unavailable
+from trueward.streams.events import Event
+from trueward.streams.kafka.cluster import DENIALS, denied
+from trueward.streams.kafka.faust_transport import BatchConsumer, Fetch
+from trueward.streams.kafka.schema_registry import SchemaRegistry
+from trueward.streams.kafka.topic_ids import TopicIds
+from trueward.streams.runtime import metrics
+from trueward.streams.runtime.engine import RETRY_SECONDS, Engine
+from trueward.streams.runtime.owner import Assignment, Offsets, Owner
+
+MIRROR_SECONDS = 1.0
+_PAUSE_SECONDS = 0.05
+
+log = logging.getLogger(__name__)
+
+
+class KafkaReader:
+    def __init__(
+        self,
+        engine: Engine,
+        kinds: Mapping[str, str],
+        ids: TopicIds,
+        registry: SchemaRegistry | None,
+    ) -> None:
+        """`kinds` gives the kind of event on each topic."""
+        self.shard_count = engine.store.shard_count
+        self.kinds = kinds
+        self.last_progress = time.monotonic()
+        self.trouble = ""
+        self.fatal: OperatorError | None = None
+        self._engine = engine
+        self._ids = ids
+        self._registry = registry
+        self._partitions: set[TopicPartition] | None = None  # A new set for each generation.
+        self._claimed: set[TopicPartition] | None = None
+        self._sought: Owner | None = None
+        self._positions_at = 0.0
+        self._committed: dict[TopicPartition, int] = {}
+        self._switched: dict[TopicPartition, int] = {}
+
+    def assign(self, partitions: set[TopicPartition] | None) -> None:
+        """Begin a generation of the group, or with None, end one."""
+        self._partitions = partitions
+        self._committed, self._switched = {}, {}
+        # Faust polls no worker that has no partitions, but it can still relay HTTP requests.
+        self._engine.assign(Assignment(frozenset(), {}) if partitions == set() else None)
+
+    async def poll(self, consumer: BatchConsumer) -> None:
+        partitions, owner = self._partitions, self._engine.owner
+        try:
+            if self.fatal:
+                await asyncio.sleep(_PAUSE_SECONDS)
+            elif partitions and partitions is not self._claimed:
+                await self._claim(consumer, partitions)
+            elif not partitions or owner is None or self._engine.is_full:
+                await asyncio.sleep(_PAUSE_SECONDS)
+            elif owner is not self._sought:
+                await self._ids.check()
+                offsets = await consumer.call(partial(_seek, partitions, owner))
+                await self._submit(owner, [], offsets)
+                self._sought = owner
+            else:
+                events, offsets = _joined(await consumer.fetch())
+                await self._ids.check_if_due()
+                if self._registry and events:
+                    events = await self._to_json(self._registry, events)
+                await self._submit(owner, events, offsets)
+                await self._pass_markers(consumer, owner)
+        except (Unavailable, TimeoutError, redis.RedisError):
+            self._sought = None
+        except OperatorError as error:
+            self.fatal = error  # Raised here, Faust would bury its message in tracebacks.
+        except DENIALS as error:
+            self.fatal = denied(error)
+        except KafkaError as error:
+            # Seeking again clears a passing fault, and names a gap if there really is one.
+            self._sought = None
+            if not isinstance(error, NoOffsetForPartitionError | OffsetOutOfRangeError):
+                log.warning("Reading from Kafka failed, and will be retried: %r", error)
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def watch(self, consumer: BatchConsumer) -> None:
+        """Mirror offsets to Kafka for lag tools, and notice a consumer that has gone quiet."""
+        while True:
+            await asyncio.sleep(MIRROR_SECONDS)
+            if not consumer.has_started:
+                continue
+            try:
+                await self._ids.check_if_due()
+                await self.mirror(consumer)
+                ends = await consumer.call(partial(_ends, list(self._partitions or ())))
+            except (KafkaError, TimeoutError, redis.RedisError) as error:
+                log.debug("Could not reach the group: %r", error)
+                continue
+            lags = {place: max(0, ends.get(place, 0) - n) for place, n in self._committed.items()}
+            metrics.CONSUMER_LAG.set(lag := sum(lags.values()))
+            metrics.PARTITION_LAG.clear()
+            for (topic, partition), behind in lags.items():
+                metrics.PARTITION_LAG.labels(self.kinds[topic], partition).set(behind)
+            if not lag and self._committed.keys() == self._partitions:
+                self.last_progress = time.monotonic()
+
+    async def mirror(self, consumer: BatchConsumer) -> None:
+        offsets, switched = dict(self._committed), self._switched
+        if offsets != switched:
+            await consumer.call(lambda client: client.commit(offsets))
+            switched.update(offsets)
+
+    async def _claim(self, consumer: BatchConsumer, partitions: set[TopicPartition]) -> None:
+        # Read before claiming: afterwards, a later owner could rightly be ahead of what we load.
+        switched = await consumer.call(partial(_committed, partitions))
+        if partitions is self._partitions:
+            self._claimed = partitions
+            shards = frozenset(place.partition % self.shard_count for place in partitions)
+            self._engine.assign(Assignment(shards, switched))
+
+    async def _to_json(self, registry: SchemaRegistry, events: list[Event]) -> list[Event]:
+        try:
+            events, letters = await registry.to_json(events)
+            await self._engine.deliver([letters])
+        except Unavailable as error:
+            if str(error) != self.trouble:
+                log.warning("Paused, and will retry: %s", error)
+            self.trouble = str(error)
+            await asyncio.sleep(RETRY_SECONDS)
+            raise
+        self.trouble = ""
+        return events
+
+    async def _submit(self, owner: Owner, events: list[Event], offsets: Offsets) -> None:
+        if not offsets:
+            return
+        if owner is not self._engine.owner:
+            raise Unavailable("the fetch began under an earlier claim")
+        committed = self._committed
+        await self._engine.submit(events, offsets)
+        if not offsets.items() <= committed.items():
+            self.last_progress = time.monotonic()
+        committed.update(offsets)
+
+    async def _pass_markers(self, consumer: BatchConsumer, owner: Owner) -> None:
+        """A producer's transaction ends in a marker, which takes an offset but is no record."""
+        if time.monotonic() >= self._positions_at + MIRROR_SECONDS:
+            self._positions_at = time.monotonic()
+            await self._submit(owner, [], await consumer.call(partial(_ahead, self._committed)))
+
+
+def _joined(fetch: Fetch) -> tuple[list[Event], Offsets]:
+    events: list[Event] = []
+    for theirs in fetch.values():
+        events += theirs
+    return events, {place: theirs[-1].offset + 1 for place, theirs in fetch.items()}
+
+
+async def _committed(partitions: set[TopicPartition], client: AIOKafkaConsumer) -> Offsets:
+    offsets = await asyncio.gather(*map(client.committed, partitions))
+    return {place: n for place, n in zip(partitions, offsets, strict=True) if n is not None}
+
+
+async def _seek(partitions: set[TopicPartition], owner: Owner, client: AIOKafkaConsumer) -> Offsets:
+    stored = owner.offsets
+    firsts = await client.beginning_offsets(list(partitions))
+    ends = await client.end_offsets(list(partitions))
+    offsets = {}
+    for place in partitions:
+        offset = stored.get(place, firsts[place])
+        if not firsts[place] <= offset <= ends[place]:
+            if not owner.accepts_gap(place.partition):
+                raise Gap(
+                    f"Redis is at offset {offset} of {place.topic}[{place.partition}], but Kafka "
+                    f"holds {firsts[place]} to {ends[place]}: events expired unread, or the topic "
+                    "was replaced"
+                )
+            offset = firsts[place]
+        offsets[place] = offset
+    if client.assignment() != partitions:
+        raise Unavailable("the workers are rebalancing")
+    for place, offset in offsets.items():
+        client.seek(place, offset)
+    # At once, since an accepted gap is forgotten when these offsets are stored.
+    await client.commit(offsets)
+    return offsets
+
+
+async def _ends(partitions: list[TopicPartition], client: AIOKafkaConsumer) -> Offsets:
+    return await client.end_offsets(partitions) if partitions else {}
+
+
+async def _ahead(committed: Offsets, client: AIOKafkaConsumer) -> Offsets:
+    async with asyncio.timeout(MIRROR_SECONDS):
+        positions = {place: await client.position(place) for place in list(committed)}
+    return {place: n for place, n in positions.items() if n > committed[place]}

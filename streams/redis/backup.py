@@ -1,0 +1,200 @@
+"""A deployment's data as one file, taken at one moment while its workers carry on.
+
+The tables are scanned bit by bit. Meanwhile each commit also appends its changes to a journal in
+Redis, which is copied in between. Applied in order, the whole is the data after the last commit.
+
+The file is gzip: a line with the version, then MessagePack frames, each after its length.
+"""
+
+import gzip
+import os
+import tempfile
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import starmap
+from pathlib import Path
+
+import msgspec
+import redis
+from msgspec import msgpack
+
+from trueward.streams.errors import OperatorError
+from trueward.streams.redis.store import FORMAT, RESTORING_KEY, Change, RedisStore
+from trueward.streams.runtime.progress import GAP_KEY, KAFKA_KEY
+from trueward.streams.runtime.state import Table
+
+_MAGIC = b"trueward backup "
+_VERSION = b"1\n"
+_LENGTH_BYTES = 8
+_SCAN_ENTRIES = 1000
+_JOURNAL_ENTRIES = 100
+_JOURNAL_SECONDS = 30  # If the backup is killed, commits stop feeding its journal this soon.
+
+Ledger = dict[str, bytes | list[bytes]]
+
+
+class Summary(msgspec.Struct):
+    """The last frame. Every other is a list of changes."""
+
+    taken: str
+    facts: dict[str, str]
+    ledgers: dict[str, Ledger]
+
+
+_decode = msgpack.Decoder(list[Change] | Summary).decode
+
+
+class _Missed(Exception):
+    """A commit was under way as the journal began, so its changes are not there."""
+
+
+def back_up(store: RedisStore, path: Path) -> None:
+    """The file appears only once it is whole, and only its owner may read it."""
+    store.require_whole()
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as folder:
+        partial = Path(folder, path.name)
+        partial.touch(0o600)
+        with partial.open("wb") as raw:
+            with gzip.GzipFile(fileobj=raw, mode="wb", compresslevel=1) as file:
+                file.write(_MAGIC + _VERSION)
+                for frame in _frames(store):
+                    file.write(len(frame).to_bytes(_LENGTH_BYTES) + frame)
+            raw.flush()
+            os.fsync(raw.fileno())
+        partial.replace(path)
+
+
+def _frames(store: RedisStore) -> Iterator[bytes]:
+    # Redis drops an empty list, so the first entry is always one that needs no copying.
+    expiry = b"EXPIRE", store.journal, b"%d" % _JOURNAL_SECONDS, b"NX"
+    if store.write_note((b"RPUSH", store.journal, b"[]"), expiry)[0] > 1:
+        raise OperatorError(
+            f"Another backup is under way, or was killed under {_JOURNAL_SECONDS} seconds ago."
+        )
+    try:
+        while True:
+            with suppress(_Missed):
+                yield from _scan(store)
+                return
+            yield msgpack.encode([])
+    finally:
+        with suppress(redis.RedisError):
+            store.client.delete(store.journal)
+
+
+def _scan(store: RedisStore) -> Iterator[bytes]:
+    for table in store.tables():
+        cursor = None
+        while cursor != 0:
+            cursor, entries = store.scan(table, cursor or 0, _SCAN_ENTRIES)
+            if entries:
+                yield msgpack.encode([(*table, list(entries), list(entries.values()))])
+            yield from _journalled(store)
+    taken, facts = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), store.metadata()
+    yield from _journalled(store)
+    yield msgpack.encode(Summary(taken, facts, _read_ledgers(store)))
+
+
+def _read_ledgers(store: RedisStore) -> dict[str, Ledger]:
+    names, reading = store.ledger_names(), store.client.pipeline()
+    for key in starmap(store.ledger_key, names):
+        if store.client.type(key) == b"list":
+            reading.lrange(key, 0, -1)
+        else:
+            reading.get(key)
+    ledgers: dict[str, Ledger] = {}
+    for (name, ledger), value in zip(names, reading.execute(), strict=True):
+        ledgers.setdefault(ledger, {})[name] = value
+    return ledgers
+
+
+def _restore_ledgers(store: RedisStore, ledgers: dict[str, Ledger]) -> None:
+    """What has been spent stays spent, so a ledger that is there stands unless it is shorter."""
+
+    def length(of: Ledger) -> int:
+        return sum(len(value) if isinstance(value, list) else 1 for value in of.values())
+
+    present, writing = _read_ledgers(store), store.client.pipeline()
+    for ledger, values in ledgers.items():
+        for name, value in (
+            values.items() if length(values) > length(present.get(ledger, {})) else ()
+        ):
+            key = store.ledger_key(name, ledger)
+            if isinstance(value, list):
+                writing.delete(key).rpush(key, *value)
+            else:
+                writing.set(key, value)
+    writing.execute()
+
+
+def _journalled(store: RedisStore) -> Iterator[bytes]:
+    """The commits up to this moment."""
+    client, journal = store.client, store.journal
+    left = client.llen(journal) - 1
+    while client.expire(journal, _JOURNAL_SECONDS):
+        if left <= 0:
+            return
+        entries = client.lrange(journal, 1, min(left, _JOURNAL_ENTRIES))
+        client.ltrim(journal, len(entries), -1)
+        left -= len(entries)
+        if not all(entries):
+            raise _Missed
+        yield from (entry for entry in entries if entry != b"[]")
+    raise OperatorError("The backup stalled for too long, and lost track of the commits.")
+
+
+def verify(path: Path) -> Summary:
+    """Read the whole file, so that a damaged one is refused before anything is changed."""
+    summary = None
+    for frame in _read(path):
+        summary = frame if isinstance(frame, Summary) else None
+    if summary is None:
+        raise OperatorError(f"{path} is damaged: it ends early.")
+    if (format_ := summary.facts["format"]) != str(FORMAT):
+        raise OperatorError(f"{path} holds data of format {format_}; this release reads {FORMAT}.")
+    return summary
+
+
+def restore(
+    store: RedisStore, path: Path, summary: Summary, left_out: tuple[str, ...] = ()
+) -> None:
+    """Replace the data with a verified file's, but for tables whose names start as `left_out`."""
+    store.record(RESTORING_KEY, "")
+    shards = range(max(store.shard_count, int(summary.facts["shards"])))
+    fences = store.claim(shards, "restore", again=False)
+    store.clear()
+    for frame in _read(path):
+        if not frame:  # The scan began again here.
+            store.clear()
+        elif isinstance(frame, list):
+            writes: dict[Table, dict[bytes, bytes | None]] = {}
+            for name, shard, keys, values in frame:
+                if not name.startswith(left_out):
+                    writes.setdefault(Table(name, shard), {}).update(zip(keys, values, strict=True))
+            fences = store.commit(fences, writes)
+    _restore_ledgers(store, summary.ledgers)
+    # Offsets cannot show what came over HTTP since, so only the operator knows if anything did.
+    gap = {GAP_KEY: f"Redis was restored to {summary.taken}, and lacks anything later"}
+    store.replace_metadata(summary.facts | (gap if KAFKA_KEY in summary.facts else {}))
+
+
+def _read(path: Path) -> Iterator[list[Change] | Summary]:
+    try:
+        with gzip.open(path) as file:
+            if file.read(len(_MAGIC)) != _MAGIC:
+                raise OperatorError(f"{path} is not a Trueward backup.")
+            if file.readline(16) != _VERSION:
+                raise OperatorError(f"{path} is a later kind of backup. Upgrade Trueward.")
+            while length := file.read(_LENGTH_BYTES):
+                yield _decode(file.read(int.from_bytes(length)))
+    except (
+        gzip.BadGzipFile,
+        EOFError,
+        zlib.error,
+        ValueError,
+        OverflowError,
+        MemoryError,
+    ) as error:
+        raise OperatorError(f"{path} is damaged, or is not a backup: {error}.") from None

@@ -1,0 +1,193 @@
+"""Takes a caller's events to the process that owns them, and brings the answers back.
+
+Processes talk through Redis pub/sub, which stores nothing: raw events never reach Redis's disk.
+"""
+
+import asyncio
+import itertools
+import uuid
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import msgspec
+import redis
+from msgspec import msgpack
+
+from trueward.streams.errors import Refusal, Unavailable
+from trueward.streams.events import Event
+from trueward.streams.redis.store import RedisStore
+from trueward.streams.runtime.engine import RETRY_SECONDS, Engine
+from trueward.streams.runtime.outbox import envelope_loads
+from trueward.streams.runtime.state import Answer, Elsewhere
+
+ANSWER_SECONDS = 5
+_RETRY_SECONDS = 0.05
+_MOST_CONNECTIONS = 16
+
+
+class _Request(msgspec.Struct, tag="request/1"):
+    reply_to: str
+    number: int
+    events: list[Event]
+
+
+class _Reply(msgspec.Struct, tag="reply/1"):
+    number: int
+    answers: list[bytes | int | tuple[str | None, str, bool]] | None
+
+
+_decode = msgpack.Decoder(_Request | _Reply).decode
+
+
+class Relay:
+    def __init__(self, store: RedisStore, engine: Engine | None = None) -> None:
+        """With no engine, this process only asks."""
+        self._store = store
+        self._engine = engine
+        self._name = engine.holder if engine else uuid.uuid4().hex
+        self._client: Any = store.servers.async_client()
+        self._connections = asyncio.Semaphore(_MOST_CONNECTIONS)
+        self._holders: list[str] = []
+        self._numbers = itertools.count()
+        self._replies: dict[int, asyncio.Future[_Reply]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @asynccontextmanager
+    async def listening(self) -> AsyncIterator[None]:
+        async with self._client, self._client.pubsub() as subscription:
+            await subscription.subscribe(self._channel(self._name))
+            await subscription.get_message(timeout=ANSWER_SECONDS)  # The confirmation.
+            self._tasks.add(asyncio.create_task(self._listen(subscription)))
+            try:
+                yield
+            finally:
+                for task in self._tasks:
+                    task.cancel()
+                await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def anyone_serving(self) -> bool:
+        channels = map(self._channel, set(await asyncio.to_thread(self._store.holders)))
+        counts = await asyncio.to_thread(self._store.client.pubsub_numsub, *channels)
+        return any(count for _, count in counts)
+
+    async def submit(self, events: Sequence[Event]) -> list[bytes | Refusal]:
+        """Have each event processed by its owner, waiting out a short pause or rebalance."""
+        answers: list[Answer | None] = [None] * len(events)
+        trouble = "no answer came in time"
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                while True:
+                    try:
+                        return await self._attempt(events, answers)
+                    except Unavailable as error:
+                        if self._engine and self._engine.overloaded:
+                            raise
+                        trouble, self._holders = str(error), []
+                        await asyncio.sleep(_RETRY_SECONDS)
+        except TimeoutError:
+            raise Unavailable(trouble) from None
+
+    async def _attempt(self, events: Sequence[Event], answers: list[Any]) -> list[bytes | Refusal]:
+        """Fill in the answers that are still open, here first and then at the owners."""
+        if open_ := _unanswered(answers):
+            first = [events[i] for i in open_]
+            found = await (self._engine.submit(first) if self._engine else self._ask(0, first))
+            for i, answer in zip(open_, found, strict=True):
+                answers[i] = answer
+        if open_ := _unanswered(answers):
+            by_shard = defaultdict(list)
+            for i in open_:
+                by_shard[answers[i].shard].append(i)
+            asked = [self._ask(s, [events[i] for i in group]) for s, group in by_shard.items()]
+            replies = await asyncio.gather(*asked, return_exceptions=True)
+            for group, reply in zip(by_shard.values(), replies, strict=True):
+                if isinstance(reply, list):
+                    for i, answer in zip(group, reply, strict=True):
+                        answers[i] = answer
+                elif not isinstance(reply, Unavailable):
+                    raise reply
+            if _unanswered(answers):
+                raise Unavailable("the worker that owns the event is not answering")
+        return answers
+
+    async def _ask(self, shard: int, events: list[Event]) -> list[Answer]:
+        try:
+            holders = self._holders = self._holders or await asyncio.to_thread(self._store.holders)
+            channel = self._channel(holders[shard])
+            # In loads, because Redis drops a subscriber that falls megabytes behind.
+            return [a for load in envelope_loads(events) for a in await self._call(channel, load)]
+        except redis.RedisError as error:
+            raise Unavailable(self._store.explain(error)) from None
+
+    async def _call(self, channel: str, events: list[Event]) -> list[Answer]:
+        number = next(self._numbers)
+        reply = self._replies[number] = asyncio.get_running_loop().create_future()
+        try:
+            request = msgpack.encode(_Request(self._name, number, events))
+            answers = (await reply).answers if await self._publish(channel, request) else None
+        finally:
+            del self._replies[number]
+            if not reply.done() or reply.cancelled():
+                self._holders = []
+        if answers is None:
+            raise Unavailable("the worker that owns the event is not answering")
+        return [_from_wire(answer) for answer in answers]
+
+    async def _publish(self, channel: str, message: bytes) -> int:
+        async with self._connections:
+            listeners: int = await self._client.publish(channel, message)
+        return listeners
+
+    async def _listen(self, subscription: Any) -> None:
+        reconnections = self._store.reconnections
+        while True:
+            try:
+                # After a failover, a connection to the old primary may stay open and say nothing.
+                if reconnections != self._store.reconnections:
+                    reconnections = self._store.reconnections
+                    await self._client.connection_pool.disconnect()
+                # The client subscribes again by itself when it reconnects.
+                message = await subscription.get_message(True, timeout=RETRY_SECONDS)
+            except redis.RedisError:
+                await asyncio.sleep(RETRY_SECONDS)
+            else:
+                if message:
+                    with suppress(ValueError, RecursionError):  # It is not from a worker.
+                        self._receive(_decode(message["data"]))
+
+    def _receive(self, message: _Request | _Reply) -> None:
+        if isinstance(message, _Request):
+            task = asyncio.create_task(self._serve(message))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        elif (reply := self._replies.get(message.number)) and not reply.done():
+            reply.set_result(message)
+
+    async def _serve(self, request: _Request) -> None:
+        assert self._engine, "only the holder of a shard is asked"
+        reply = _Reply(request.number, None)
+        with suppress(Unavailable):
+            reply.answers = [_to_wire(a) for a in await self._engine.submit(request.events)]
+        with suppress(redis.RedisError):
+            await self._publish(self._channel(request.reply_to), msgpack.encode(reply))
+
+    def _channel(self, process: str) -> str:
+        return f"{self._store.name}:relay:{process}"
+
+
+def _unanswered(answers: list[Answer | None]) -> list[int]:
+    return [i for i, answer in enumerate(answers) if answer is None or type(answer) is Elsewhere]
+
+
+def _to_wire(answer: Answer) -> bytes | int | tuple[str | None, str, bool]:
+    if isinstance(answer, Refusal):
+        return answer.field, answer.cause, answer.conflict
+    return answer.shard if isinstance(answer, Elsewhere) else answer
+
+
+def _from_wire(answer: bytes | int | tuple[str | None, str, bool]) -> Answer:
+    if isinstance(answer, tuple):
+        return Refusal(answer[0], answer[1], conflict=answer[2])
+    return Elsewhere(answer) if isinstance(answer, int) else answer

@@ -1,0 +1,172 @@
+"""One process's hold on its shards, from a claim until the next failure or rebalance."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec import msgpack
+
+from trueward.streams.errors import Gap, Refusal
+from trueward.streams.events import Event
+from trueward.streams.redis.store import Fence, RedisStore
+from trueward.streams.runtime.outbox import (
+    INTERNAL,
+    Envelope,
+    Fragment,
+    Outbox,
+    decode_message,
+    envelope_loads,
+)
+from trueward.streams.runtime.progress import GAP_KEY, PROGRESS, Progress, runtime, voids
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import Answer, Processor, State, Store
+
+Offsets = Mapping[tuple[str, int], int]
+"""The next offset to read, by topic and partition."""
+
+MakeProcessor = Callable[[Store, Shards], Processor]
+
+_OUTBOX = b"outbox"
+_decode_envelope = msgpack.Decoder(Envelope).decode
+
+
+@dataclass(frozen=True)
+class Assignment:
+    shards: frozenset[int]
+    switched: Offsets | None = None
+    """What Kafka held as committed before the claim. Redis can never rightly be behind it."""
+
+
+class Owner:
+    """Claims shards, runs batches on them and commits. After any error it must be thrown away."""
+
+    def __init__(
+        self,
+        store: RedisStore,
+        make_processor: MakeProcessor,
+        assignment: Assignment,
+        holder: str,
+        earlier: Mapping[int, Fence] | None = None,
+        *,
+        again: bool = False,
+    ) -> None:
+        """`earlier` holds the fences that this process last knew. See `claim` for `again`."""
+        store.require_durability()
+        store.require_whole()
+        self.store = store
+        self.shards = Shards(store.shard_count, assignment.shards)
+        self._on_kafka = assignment.switched is not None
+        self._check_commits(earlier or {})
+        self.fences = store.claim(sorted(assignment.shards), holder, again=again)
+        facts = store.metadata()
+        if GAP_KEY in facts:
+            raise Gap(facts[GAP_KEY])
+        self._voids = voids(facts)
+        self.progress: dict[int, Progress] = {}
+        self.undelivered: dict[int, Outbox] = {}
+        for shard in assignment.shards:
+            stored = store.get_all(runtime(shard))
+            self.progress[shard] = Progress.load(stored.get(PROGRESS))
+            if _OUTBOX in stored:
+                self.undelivered[shard] = Outbox.unpack(stored[_OUTBOX])
+        self._check_offsets(assignment.switched or {})
+        self.processor = make_processor(store, self.shards)
+        self._advanced: set[int] = set()
+
+    @property
+    def offsets(self) -> Offsets:
+        return {place: n for p in self.progress.values() for place, n in p.offsets.items()}
+
+    def accepts_gap(self, partition: int) -> bool:
+        return self.progress[partition % self.shards.count].gap_accepted
+
+    def begin(self) -> State:
+        return State(self.store, self.shards, time.time())
+
+    def process(self, events: Sequence[Event], offsets: Offsets, state: State) -> list[Answer]:
+        """Run a batch. There is an answer for each event, unless some were envelopes."""
+        for place, offset in offsets.items():
+            progress = self._advance(place[1] % self.shards.count)
+            progress.offsets[place] = offset
+            progress.gap_accepted = False
+        if INTERNAL in {event.kind for event in events}:
+            events = [inner for event in events for inner in self._open(event, state)]
+        return self.processor.process(events, state)
+
+    def commit(self, state: State, *, delivered: bool) -> None:
+        """Store state, offsets and outbox at once. Earlier outboxes go only if `delivered`."""
+        if delivered:
+            for shard in self.undelivered:
+                state.delete(runtime(shard), [_OUTBOX])
+            self.undelivered = {}
+        if state.outbox.topics or state.messages:
+            source = min(self.shards.owned)
+            self._seal(source, state)
+            outbox = self.undelivered.setdefault(source, state.outbox)
+            if outbox is not state.outbox:
+                for topic, records in state.outbox.topics.items():
+                    outbox.extend(topic, *records)
+            state.put(runtime(source), [(_OUTBOX, outbox.pack())])
+        for shard in self._advanced:
+            state.put(runtime(shard), [(PROGRESS, msgpack.encode(self.progress[shard]))])
+        self._advanced.clear()
+        self.fences = self.store.commit(self.fences, state.writes, past_limit=True)
+        for action in state.after_commit:
+            action()
+
+    def _advance(self, shard: int) -> Progress:
+        self._advanced.add(shard)
+        return self.progress[shard]
+
+    def _seal(self, source: int, state: State) -> None:
+        for shard, events in state.messages.items():
+            progress = self._advance(source)
+            for load in envelope_loads(events):
+                envelope = msgpack.encode(Envelope(source, progress.next_sequence(state.now), load))
+                state.outbox.add(INTERNAL, b"%d" % shard, envelope)
+
+    def _open(self, event: Event, state: State) -> list[Event]:
+        if event.kind != INTERNAL:
+            return [event]
+        try:
+            return self._receive(decode_message(event.body), event.partition % self.shards.count)
+        except (ValueError, RecursionError) as error:
+            state.refuse_unreadable(event, Refusal(None, f"not a message from a worker: {error}"))
+            return []
+
+    def _receive(self, message: Envelope | Fragment, shard: int) -> list[Event]:
+        progress, source, sequence = self._advance(shard), message.source, message.sequence
+        if sequence <= progress.received.get(source, 0):
+            return []
+        if any(
+            sequence <= end and sent[source % len(sent)] < sequence for sent, end in self._voids
+        ):
+            return []
+        if isinstance(message, Fragment):
+            if (whole := progress.gather(message)) is None:
+                return []
+            message = _decode_envelope(whole)
+        progress.partial.pop(source, None)
+        progress.received[source] = sequence
+        return message.events
+
+    def _check_commits(self, earlier: Mapping[int, Fence]) -> None:
+        stored = self.store.fences()
+        for shard, fence in earlier.items():
+            if stored[shard].commits < fence.commits:
+                raise self._gap(f"Redis has lost writes to shard {shard} that it had acknowledged")
+
+    def _check_offsets(self, switched: Offsets) -> None:
+        stored = self.offsets
+        for (topic, partition), offset in switched.items():
+            ours = stored.get((topic, partition), 0)
+            if ours < offset and not self.accepts_gap(partition):
+                raise self._gap(
+                    f"Redis is at offset {ours} of {topic}[{partition}], "
+                    f"behind the {offset} that workers had reached"
+                )
+
+    def _gap(self, finding: str) -> Gap:
+        if self._on_kafka:
+            self.store.record(GAP_KEY, finding)
+        return Gap(finding)

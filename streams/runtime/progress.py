@@ -1,0 +1,79 @@
+"""How far each shard has got, and what is done when Redis and Kafka disagree about it."""
+
+import time
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import msgpack
+
+from trueward.streams.redis.store import RedisStore
+from trueward.streams.runtime.outbox import Fragment
+from trueward.streams.runtime.state import Table
+
+PROGRESS = b"progress"
+KAFKA_KEY = "kafka"
+GAP_KEY = "gap"
+"""Stops every worker, and not just the one that found it, until the gap is accepted."""
+TOPIC_KEY = "topic:"
+REPLACED = "replaced"
+_VOID_KEY = "void:"
+
+Void = tuple[list[int], int]
+"""Messages numbered above their source's entry, and up to the end, came from commits since lost."""
+
+
+class Progress(msgspec.Struct):
+    offsets: dict[tuple[str, int], int] = {}
+    sent: int = 0
+    received: dict[int, int] = {}
+    gap_accepted: bool = False
+    partial: dict[int, tuple[int, bytes]] = {}
+    """By source, the sequence number and first bytes of an envelope that comes in fragments."""
+
+    @classmethod
+    def load(cls, stored: bytes | None) -> "Progress":
+        return msgpack.decode(stored, type=cls) if stored else cls()
+
+    def gather(self, fragment: Fragment) -> bytes | None:
+        """The envelope, once this fragment completes it."""
+        sequence, held = self.partial.get(fragment.source, (0, b""))
+        held = held if sequence == fragment.sequence else b""
+        if fragment.start <= len(held):
+            held += fragment.data[len(held) - fragment.start :]
+            self.partial[fragment.source] = fragment.sequence, held
+        return held if len(held) >= fragment.total else None
+
+    def next_sequence(self, now: float) -> int:
+        # Tied to the clock, so that numbers keep rising after a restore from backup.
+        self.sent = max(self.sent + 1, int(now * 1e6))
+        return self.sent
+
+
+def runtime(shard: int) -> Table:
+    return Table("runtime", shard)
+
+
+def voids(facts: Mapping[str, str]) -> list[Void]:
+    return [msgspec.json.decode(v, type=Void) for f, v in facts.items() if f.startswith(_VOID_KEY)]
+
+
+def accept_gap(store: RedisStore) -> None:
+    """Let the next workers resume from the offsets in Redis, or the nearest that Kafka has.
+
+    The events that are read again will send their messages again, so the earlier ones are voided.
+    """
+    shards = range(store.shard_count)
+    fences = store.claim(shards, "accept-gap", again=False)
+    facts = store.metadata()
+    replaced = [f for f, value in facts.items() if f.startswith(TOPIC_KEY) and value == REPLACED]
+    every = [Progress.load(*store.get(runtime(shard), [PROGRESS])) for shard in shards]
+    sent, now = [progress.sent for progress in every], time.time()
+    end = max(progress.next_sequence(now) for progress in every)
+    store.record(f"{_VOID_KEY}{end}", msgspec.json.encode((sent, end)).decode())
+    for progress in every:
+        progress.sent, progress.gap_accepted = end, True
+        for place in [place for place in progress.offsets if TOPIC_KEY + place[0] in replaced]:
+            del progress.offsets[place]
+    writes = {runtime(s): {PROGRESS: msgpack.encode(every[s])} for s in shards}
+    store.commit(fences, writes, past_limit=True)
+    store.forget(GAP_KEY, *replaced)

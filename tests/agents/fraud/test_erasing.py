@@ -1,0 +1,54 @@
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from tests.pipeline import Pipeline
+from trueward.service.fraud_admin import FraudAdmin
+from trueward.streams.durations import DAY
+
+SENT = {"id": "a", "card": "c", "amount": 1}
+
+
+def erase(pipeline, meanwhile=lambda: None):
+    """Through the desk, with something else happening before each of its changes."""
+
+    async def answer(kind, body):
+        meanwhile()
+        return pipeline.send(kind, body)[0]
+
+    async def read(reader, *arguments):
+        return reader(pipeline.store, *arguments)
+
+    admin = FraudAdmin(
+        SimpleNamespace(answer=answer, read=read, store=SimpleNamespace(shard_count=1))
+    )
+    return asyncio.run(admin.erase_entity({"field": "card", "value": "c"}))
+
+
+def test_labels_that_come_during_an_erase_leave_nothing_of_the_entity():
+    pipeline, labels = Pipeline(entities=["card"]), iter([0, 1] * 9)
+    pipeline.score(SENT)
+    hashed = pipeline.processor.scoring.reader.hash("card", "c")
+    erased = erase(pipeline, lambda: pipeline.label("a", next(labels)))
+    assert (erased["transactions"], erased["histories"]) == (1, 1)
+    for name, table in pipeline.stored().items():
+        assert not any(hashed in key + value for key, value in table.items()), name
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_an_erased_id_that_is_sent_again_matures_and_expires_on_its_new_clock(restarted):
+    pipeline = Pipeline(entities=["card"], maturity="30d")
+    pipeline.send("transactions", SENT, {"id": "other"})
+    erase(pipeline)
+    if restarted:
+        pipeline.restart()
+    pipeline.wait(29 * DAY)
+    pipeline.score(SENT)
+    for days, honest in ((2, 1), (29, 2)):
+        pipeline.wait(days * DAY)
+        assert pipeline.model()["labels"]["honest"] == honest
+    pipeline.wait(88 * DAY)
+    assert pipeline.explain("a") and not pipeline.explain("other")
+    pipeline.wait(2 * DAY)
+    assert "transactions" not in pipeline.stored()

@@ -1,0 +1,84 @@
+import threading
+
+from tests.pipeline import Pipeline, traffic
+from trueward.agents.fraud.learning import seeding, stored_model
+from trueward.agents.fraud.processor import FraudProcessor
+from trueward.models.ensemble import fitting
+from trueward.streams.events import Event
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import State
+
+
+def scores(pipeline, prefix):
+    return [d["score"] for d in pipeline.send("transactions", *traffic(50, 9, prefix)[0])]
+
+
+def finish_refit(pipeline):
+    stored_model._fitter.submit(int).result()
+    pipeline.wait(1)
+
+
+def test_a_restart_changes_neither_the_trees_nor_the_next_refit():
+    steady, restarted = Pipeline().train(500), Pipeline().train(500)
+    restarted.restart()
+    for pipeline in (steady, restarted):
+        pipeline.train(300, seed=1, prefix="more")
+    assert steady.model()["members"]["trees"] > 0
+    assert scores(steady, "a") == scores(restarted, "a")
+
+
+def test_scoring_and_learning_go_on_while_a_refit_runs(monkeypatch):
+    release, fit = threading.Event(), fitting.fit_forest
+    monkeypatch.setattr(fitting, "fit_forest", lambda *a: release.wait(30) and fit(*a))
+    pipeline = Pipeline(in_step=False).train(300)
+    pipeline.wait(1)
+    pipeline.train(100, prefix="meanwhile").wait(1)
+    assert pipeline.model()["members"]["trees"] == 0
+    release.set()
+    finish_refit(pipeline)
+    assert pipeline.model()["members"]["trees"] > 0
+
+
+def test_a_failed_refit_is_logged_and_tried_again_later(monkeypatch, caplog):
+    pipeline = Pipeline(in_step=False).train(300)
+    with monkeypatch.context() as patch:
+        patch.setattr(fitting, "fit_forest", lambda *a: 1 / 0)
+        pipeline.wait(1)
+        finish_refit(pipeline)
+    assert "could not be refitted" in caplog.text
+    pipeline.wait(3600)
+    finish_refit(pipeline)
+    assert pipeline.model()["members"]["trees"] > 0
+
+
+def test_another_worker_scores_with_the_same_trees():
+    pipeline, shards = Pipeline(), Shards(2, frozenset({1}))
+    follower = FraudProcessor(pipeline.settings, b"key", pipeline.store, shards)
+    pipeline.train(500)
+    state = State(pipeline.store, shards, pipeline.now)
+    follower.on_timer(state)
+    event = b'{"id": "a", "risk": 1.5, "country": "NZ"}'
+    [theirs] = follower.process([Event("transactions", event, 0.0)], state)
+    assert str(pipeline.score(event)["score"]).encode() in theirs
+
+
+def test_seeding_carries_the_trees_and_their_sample():
+    replayed, live = Pipeline().train(800), Pipeline().train(100, seed=5, prefix="old")
+    model = seeding.model_seed(replayed.store, replayed.settings, replace=True)
+    for event in (model, *seeding.sample_seeds(replayed.store)):
+        assert live.send(event.kind, event.body) == [{}]
+    live.restart()
+    for pipeline in (replayed, live):
+        pipeline.train(300, seed=1, prefix="more")
+    assert scores(live, "a") == scores(replayed, "a")
+
+
+def test_reasons_include_what_only_the_trees_see():
+    pipeline, (transactions, _) = Pipeline(), traffic(1500, fraud_share=0)
+    for start in range(0, 1500, 100):
+        pipeline.send("transactions", *(batch := transactions[start : start + 100]))
+        pipeline.send("labels", *({"id": t["id"], "label": abs(t["risk"]) > 1.5} for t in batch))
+    for risk in (-2, 2):
+        pipeline.score({"id": risk, "risk": risk, "amount": 20})
+        [reason, *_] = pipeline.explain(str(risk))["reasons"]
+        assert (reason["field"], reason["effect"] > 3) == ("risk", True)

@@ -1,0 +1,104 @@
+import doctest
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.pipeline import Pipeline, traffic
+from trueward import FraudModel
+from trueward.estimators import fraud
+from trueward.models.evaluation import average_precision
+from trueward.simulation.fraudsters import Traffic
+
+
+def test_its_example_is_true():
+    assert doctest.testmod(fraud) == (0, 2)
+
+
+def test_it_answers_before_any_label_and_predicting_changes_nothing():
+    model, rows = FraudModel(), np.random.default_rng(0).normal(size=(5, 3))
+    first = model.predict_proba(rows)
+    np.testing.assert_allclose(first.sum(axis=1), 1)
+    np.testing.assert_array_equal(model.predict_proba(rows), first)
+    assert model.predict_proba([]).shape == model.predict_proba(rows[:0]).shape == (0, 2)
+
+
+def test_it_is_the_model_that_the_service_has_even_with_late_labels():
+    transactions, labels = traffic(1200)
+    pipeline, model, earlier = Pipeline(), FraudModel(), None
+    for start in range(0, 1200, 100):
+        batch = transactions[start : start + 100]
+        scores = [decision["score"] for decision in pipeline.send("transactions", *batch)]
+        np.testing.assert_allclose(model.predict_proba(batch)[:, 1], scores, atol=1e-9)
+        now = model.snapshot()
+        if earlier:
+            late = slice(start - 100, start)
+            pipeline.send("labels", *labels[late])
+            model.partial_fit(
+                transactions[late], [x["label"] for x in labels[late]], scored_by=earlier
+            )
+        earlier = now
+
+
+def test_one_large_fit_finds_the_true_probabilities():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(30_000, 3))
+    truth = 1 / (1 + np.exp(2 - X @ [2, -1, 0]))
+    model = FraudModel().partial_fit(X, random.random(len(X)) < truth)
+    assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.015
+
+
+def test_a_snapshot_learns_and_pickles_on_its_own():
+    transactions, labels = traffic(400)
+    y = [label["label"] for label in labels]
+    model = FraudModel().partial_fit(transactions[:200], y[:200])
+    copies = [model.snapshot(), pickle.loads(pickle.dumps(model)), model]
+    answers = [
+        c.partial_fit(transactions[200:], y[200:]).predict_proba(transactions) for c in copies
+    ]
+    np.testing.assert_array_equal(answers[0], answers[2])
+    np.testing.assert_array_equal(answers[1], answers[2])
+
+
+def test_frames_dicts_and_matrices_agree():
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(300, 2))
+    y = matrix[:, 0] > 0.5
+    matrix[::7, 1] = np.nan
+    frame = pd.DataFrame(matrix, columns=["x0", "x1"])
+    answers = [
+        FraudModel().partial_fit(X, y).predict_proba(X)
+        for X in (matrix, frame.convert_dtypes(), frame.to_dict("records"), frame.assign(label=y))
+    ]
+    for other in answers[1:]:
+        np.testing.assert_array_equal(other, answers[0])
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        ([[1], [2]], [1], "2 rows"),
+        ([[1]], [2], "label"),
+        ([1, 2], [0, 1], "two axes"),
+        ([{"a": []}], [1], "a: is a list"),
+    ],
+)
+def test_bad_input_is_named(X, y, message):
+    with pytest.raises(ValueError, match=message):
+        FraudModel().partial_fit(X, y)
+
+
+def test_the_default_recovers_when_fraudsters_only_later_take_up_gaming():
+    def late_precision(model):
+        fraudsters, labels, scores = Traffic(), [], []
+        for batch in range(600):
+            X, y = fraudsters.draw(100)
+            labels.append(y)
+            scores.append(model.predict_proba(X)[:, 1])
+            if batch > 140:
+                fraudsters.show(scores[-1])
+            model.partial_fit(X, y)
+        return average_precision(np.ravel(labels[400:]), np.ravel(scores[400:]))
+
+    assert late_precision(FraudModel()) > late_precision(FraudModel(learner="plain")) + 0.05
