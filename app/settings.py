@@ -25,21 +25,56 @@ class Settings(BaseSettings, Pipelines):
         env_prefix="TRUEWARD_", env_nested_delimiter="__", extra="forbid", validate_default=False
     )
 
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")] = "trueward"
-    kafka: Annotated[str, Field(min_length=1)] | None = None
+    name: str = Field(
+        default="trueward",
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$",
+        description="The Kafka consumer group, and the prefix of topics and Redis keys.",
+    )
+    kafka: Annotated[str, Field(min_length=1)] | None = Field(
+        default=None,
+        description="Brokers, as `host:port,host:port`. Without them the service is embedded.",
+    )
     kafka_security: KafkaSecurity = KafkaSecurity()
-    schema_registry: SecretStr | None = None
-    redis: SecretStr | None = None
-    data_dir: Path = Path("trueward-data")
-    host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535)] = 8000
-    shards: Annotated[int, Field(ge=1, le=256)] = 8
-    entity_key: Annotated[SecretStr, Field(min_length=16)] | None = None
-    submit_token: SecretStr | None = None
-    operator_token: SecretStr | None = None
-    session_timeout: Annotated[Seconds, Field(le=30)] = 10.0
-    stall_timeout: Seconds = 30.0
-    accept_deletion: bool = False
+    schema_registry: SecretStr | None = Field(
+        default=None, description="The URL of a schema registry, for Avro records."
+    )
+    redis: SecretStr | None = Field(
+        default=None,
+        description="A Redis URL. Needed with `kafka`; without either, the service starts its own.",
+    )
+    data_dir: Path = Field(
+        default=Path("trueward-data"), description="The embedded service's folder."
+    )
+    host: str = Field(
+        default="127.0.0.1",
+        description="Where HTTP listens. Any address but loopback needs a token.",
+    )
+    port: int = Field(default=8000, ge=0, le=65535, description="The HTTP port.")
+    shards: int = Field(
+        default=8,
+        ge=1,
+        le=256,
+        description="The most workers that can share the work. Fixed at the first start.",
+    )
+    entity_key: Annotated[SecretStr, Field(min_length=16)] | None = Field(
+        default=None,
+        description="The secret that entity values are hashed with. Needed with entities and `redis`.",
+    )
+    submit_token: SecretStr | None = Field(
+        default=None, description="Lets its holder post events and ask for assignments."
+    )
+    operator_token: SecretStr | None = Field(
+        default=None, description="Lets its holder do everything."
+    )
+    session_timeout: Annotated[Seconds, Field(le=30)] = Field(
+        default=10.0, description="How soon a dead worker's shards move to others. At most `30s`."
+    )
+    stall_timeout: Seconds = Field(
+        default=30.0, description="How long a process may make no progress before `/healthz` fails."
+    )
+    accept_deletion: bool = Field(
+        default=False, description="Start even if a shortened lifetime deletes stored data at once."
+    )
 
     @property
     def tokens(self) -> dict[str, list[str]]:

@@ -1,7 +1,7 @@
 """What a labelling or forecasting team can choose, for all its projects or for one."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -15,10 +15,16 @@ _ROUNDING = 0.02
 class ProjectSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    prior: float | dict[str, float] | None = None
-    trust_majority: bool = False
-    trust_prior: bool = False
-    trust_times: bool = False
+    prior: float | dict[str, float] | None = Field(
+        default=None, description="The share of yes that you expect, or a table of shares by label."
+    )
+    trust_majority: bool = Field(
+        default=False, description="Give scores without evidence that the majority is right."
+    )
+    trust_prior: bool = Field(default=False, description="Let the prior overturn the majority.")
+    trust_times: bool = Field(
+        default=False, description="Take a report to have arrived at the `time` that it states."
+    )
     rule: (
         Literal[
             "brier",
@@ -29,15 +35,36 @@ class ProjectSettings(BaseModel):
             "correlated-agreement",
         ]
         | None
-    ) = None
+    ) = Field(
+        default=None,
+        description="How reports are scored. Else `one-over-prior`, or `brier` for forecasts.",
+    )
 
-    settle_at: Annotated[float, Field(gt=0.5, le=1)] = 0.95
-    min_reports: Annotated[int, Field(ge=1, le=10**6)] = 2
-    assignment_cap: Annotated[int, Field(ge=1, le=10**6)] = 15
-    lease: Seconds = 600.0
+    settle_at: float = Field(
+        default=0.95, gt=0.5, le=1, description="The confidence at which a task is settled."
+    )
+    min_reports: int = Field(
+        default=2, ge=1, le=10**6, description="The fewest reports with which a task is settled."
+    )
+    assignment_cap: int = Field(
+        default=15,
+        ge=1,
+        le=10**6,
+        description="The most reports and leases that assignment lets a task have.",
+    )
+    lease: Seconds = Field(
+        default=600.0, description="How long an assigned task is held for its worker."
+    )
 
-    retire_after: Seconds = 365 * DAY
-    max_reports: Annotated[int, Field(ge=10, le=5_000_000)] = 1_000_000
+    retire_after: Seconds = Field(
+        default=365 * DAY, description="How long a task stays in the model after its last event."
+    )
+    max_reports: int = Field(
+        default=1_000_000,
+        ge=10,
+        le=5_000_000,
+        description="Past this, a project's idlest tasks retire. A million take about 200 MB.",
+    )
 
     @field_validator("prior", mode="before")
     @classmethod
@@ -77,8 +104,14 @@ class ProjectSettings(BaseModel):
 
 
 class CrowdSettings(ProjectSettings):
-    max_projects: Annotated[int, Field(ge=1)] = 256
-    projects: dict[str, dict[str, Any]] = {}
+    max_projects: int = Field(
+        default=256,
+        ge=1,
+        description="The most projects in each shard. Cannot be set for one project.",
+    )
+    projects: dict[str, dict[str, Any]] = Field(
+        default={}, description="Settings for single projects, as `[crowd.projects.NAME]`."
+    )
 
     @model_validator(mode="after")
     def _projects_are_sound(self) -> Self:

@@ -19,12 +19,28 @@ class ModelSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    learner: Literal["mixture", "response-aware", "plain", "mixture-feedback"] = "mixture"
-    loss: Literal["logistic", "hinge"] = "logistic"
-    optimiser: Literal["bayesian", "erfi"] = "bayesian"
-    scores: Annotated[tuple[str, ...], Field(max_length=MAX_SCORES)] = ()
-    fixed: frozenset[str] = frozenset()
-    costs: dict[str, Annotated[float, Field(gt=0)]] = {}
+    learner: Literal["mixture", "response-aware", "plain", "mixture-feedback"] = Field(
+        default="mixture",
+        description="`mixture` is the ensemble. Each of the others is one linear model.",
+    )
+    loss: Literal["logistic", "hinge"] = Field(
+        default="logistic", description="What the linear model minimises. Fixed at the first start."
+    )
+    optimiser: Literal["bayesian", "erfi"] = Field(
+        default="bayesian", description="How the linear model steps. `erfi` has measured worse."
+    )
+    scores: tuple[str, ...] = Field(
+        default=(),
+        max_length=MAX_SCORES,
+        description="Up to 8 fields that hold your own models' probabilities of fraud.",
+    )
+    fixed: frozenset[str] = Field(
+        default=frozenset(), description="Fields that fraudsters cannot change."
+    )
+    costs: dict[str, Annotated[float, Field(gt=0)]] = Field(
+        default={},
+        description="`c` for a field, where moving it by `d` costs `c * d**2 / 2` in log-odds.",
+    )
 
     @model_validator(mode="after")
     def _suit_the_learner(self) -> Self:
@@ -42,17 +58,37 @@ class ModelSettings(BaseModel):
 
 
 class FraudSettings(ModelSettings):
-    entities: Annotated[tuple[str, ...], Field(max_length=MAX_ENTITIES)] = ()
-    categorical: frozenset[str] = frozenset()
-    ignore: frozenset[str] = frozenset()
-    amount: str = "amount"
+    entities: tuple[str, ...] = Field(
+        default=(),
+        max_length=MAX_ENTITIES,
+        description="Up to 8 fields, such as a card, to keep history by. Stored as hashes.",
+    )
+    categorical: frozenset[str] = Field(
+        default=frozenset(), description="Fields whose numbers are codes, such as postcodes."
+    )
+    ignore: frozenset[str] = Field(
+        default=frozenset(), description="Fields that are dropped on arrival."
+    )
+    amount: str = Field(default="amount", description="The field that holds the sum of money.")
 
-    review_above: Probability = 0.2
-    decline_above: Probability = 0.8
+    review_above: Probability = Field(
+        default=0.2,
+        description="Review above this score, unless the policy says otherwise. 1 is never.",
+    )
+    decline_above: Probability = Field(
+        default=0.8,
+        description="Decline above this score, unless the policy says otherwise. 1 is never.",
+    )
 
-    maturity: Seconds | None = None
-    retention: Seconds = 120 * DAY
-    early_label_wait: Seconds = 7 * DAY
+    maturity: Seconds | None = Field(
+        default=None, description="After this long, a transaction with no label counts as honest."
+    )
+    retention: Seconds = Field(
+        default=120 * DAY, description="How long a transaction, or an idle entity, is kept."
+    )
+    early_label_wait: Seconds = Field(
+        default=7 * DAY, description="How long a label waits for its transaction."
+    )
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

@@ -4,7 +4,7 @@ import ssl
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, FilePath, SecretStr, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FilePath, SecretStr, model_validator
 
 from trueward.streams.errors import OperatorError
 
@@ -12,15 +12,29 @@ from trueward.streams.errors import OperatorError
 class KafkaSecurity(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    tls: bool | None = None
-    """By default it is on if anything else here is set, so no password travels bare by accident."""
-    ca_file: FilePath | None = None
-    cert_file: FilePath | None = None
-    key_file: FilePath | None = None
-    key_password: SecretStr | None = None
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
-    username: str | None = None
-    password: SecretStr | None = None
+    tls: bool | None = Field(
+        default=None,
+        description="By default on if a mechanism or a file is set, to keep passwords secret.",
+    )
+    ca_file: FilePath | None = Field(
+        default=None, description="Authorities to trust, in PEM. By default the system's."
+    )
+    cert_file: FilePath | None = Field(
+        default=None, description="A client certificate, in PEM. It may hold its key too."
+    )
+    key_file: FilePath | None = Field(
+        default=None, description="The client certificate's key, in PEM."
+    )
+    key_password: SecretStr | None = Field(
+        default=None, description="The password of an encrypted key."
+    )
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = Field(
+        default=None, description="The SASL mechanism. It needs `username` and `password`."
+    )
+    username: str | None = Field(default=None, description="The SASL user.")
+    password: SecretStr | None = Field(
+        default=None, description="The SASL password. Keep it in the environment."
+    )
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
