@@ -50,6 +50,8 @@ def _tune_process() -> None:
     bytes(31 * 2**20)
     # Our matrices are small, and spare threads spin while they wait for the next.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # LightGBM imports scikit-learn if it can, which is slow. Only the Python models need it.
+    sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
 
 
 def main() -> None:

@@ -11,9 +11,10 @@ from typing import Any
 
 import msgspec
 
+from trueward.agents.fraud.learning.offline import OfflineModel
 from trueward.agents.fraud.processor import LABELS, TRANSACTIONS
+from trueward.agents.fraud.settings import FraudSettings
 from trueward.api.system import DEMO_KEY
-from trueward.estimators.fraud import FraudModel
 from trueward.models.evaluation import average_precision
 from trueward.service.client import Send
 from trueward.simulation.fraudsters import Traffic
@@ -27,7 +28,7 @@ _POINTS_KEPT, _POINTS_PER_LINE = 600, 3
 
 
 async def transact(send: Send, store: RedisStore, calm_seconds: float) -> None:
-    ours, theirs, plain = Traffic(), Traffic(), FraudModel(learner="plain")
+    ours, theirs, plain = Traffic(), Traffic(), OfflineModel(FraudSettings(learner="plain"))
     adapting_since = time.time() + calm_seconds
     unlabelled: deque[tuple[list[bytes], Any, Any]] = deque()
     scored: deque[list[tuple[bool, float, float]]] = deque(maxlen=_BATCHES_MEASURED)
@@ -41,7 +42,7 @@ async def transact(send: Send, store: RedisStore, calm_seconds: float) -> None:
         events = [{"id": id_} | row for id_, row in zip(ids, rows, strict=True)]
         decisions = await send(TRANSACTIONS, [], encode_each(events))
         scores = [decision["score"] for decision in decisions]
-        their_scores = plain.predict_proba(their_features)[:, 1].tolist()
+        their_scores = plain.score(their_features).tolist()
         if is_adapting := time.time() > adapting_since:
             ours.show(scores)
             theirs.show(their_scores)
@@ -54,7 +55,7 @@ async def transact(send: Send, store: RedisStore, calm_seconds: float) -> None:
         if len(unlabelled) > _LABELS_LATE_BY_BATCHES:
             due, *examples = unlabelled.popleft()
             await send(LABELS, [], due)
-            plain.partial_fit(*examples)
+            plain.learn(*examples)
         if batch > _BATCHES_PER_POINT:
             scored.append(list(zip(is_fraud.tolist(), scores, their_scores, strict=True)))
         if scored and not batch % _BATCHES_PER_POINT:

@@ -1,4 +1,3 @@
-import doctest
 import pickle
 
 import numpy as np
@@ -7,13 +6,8 @@ import pytest
 
 from tests.pipeline import Pipeline, traffic
 from trueward import FraudModel
-from trueward.estimators import fraud
 from trueward.models.evaluation import average_precision
 from trueward.simulation.fraudsters import Traffic
-
-
-def test_its_example_is_true():
-    assert doctest.testmod(fraud) == (0, 2)
 
 
 def test_it_answers_before_any_label_and_predicting_changes_nothing():

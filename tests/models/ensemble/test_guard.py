@@ -52,7 +52,7 @@ def test_the_pool_keeps_up_with_a_plain_learner_on_awkward_streams_without_its_g
     costs = {"x0": 20.0, "x3": 1e-3} if seed % 2 else {}
     model = FraudModel(costs=costs, loss="hinge" if seed % 4 > 1 else "logistic")
     scores, plain = (play(m, X, y, late=seed % 3) for m in (model, FraudModel(learner="plain")))
-    assert model._model.failures == 0
+    assert model._model.ensemble.failures == 0
     later = slice(len(y) // 2, None)
     ours, theirs = (average_precision(y[later], s[later]) for s in (scores, plain))
     assert ours > 0.7 * theirs
@@ -75,12 +75,12 @@ def test_a_slope_from_before_a_fields_scale_was_known_draws_a_modest_response():
     model = FraudModel(costs={"x2": 100.0})
     young = FraudModel().partial_fit(X * [1, 1, 1e-25], y)
     play(model, X, y)
-    before, (X, y) = model._model._calibration[0].copy(), ordinary(200, seed=1)
-    encoded = model._encode(X)
-    slopes = young._model.score(encoded.rows, encoded.digests).scored.slopes
+    before, (X, y) = model._model.ensemble._calibration[0].copy(), ordinary(200, seed=1)
+    encoded = model._model.encode(X)
+    slopes = young._model.ensemble.score(encoded.rows, encoded.digests).scored.slopes
     assert np.abs(slopes).max() > 1e20
     model.partial_fit(X, y, scored_by=young)
-    assert model._model._calibration[0]["gain"] == pytest.approx(before["gain"], abs=0.15)
+    assert model._model.ensemble._calibration[0]["gain"] == pytest.approx(before["gain"], abs=0.15)
 
 
 @pytest.fixture(scope="module")
@@ -101,19 +101,19 @@ def trained():
 def test_a_degenerate_pool_falls_back_with_no_label_and_is_learned_again(trained, damage):
     model, (X, y) = trained.snapshot(), ordinary(2500, seed=1)
     for name, value in damage.items():
-        model._model._calibration[name] = value
+        model._model.ensemble._calibration[name] = value
     assert model.in_fallback_ and model.weights_ == {"linear": 1, "trees": 0}
     linear = FraudModel(learner="response-aware").partial_fit(*ordinary(2000))
     assert np.abs(model.predict_proba(X) - linear.predict_proba(X)).mean() < 0.005
     play(model, X, y)
-    assert not model.in_fallback_ and model._model.failures == 1
+    assert not model.in_fallback_ and model._model.ensemble.failures == 1
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.02)
 
 
 @pytest.mark.parametrize("offset", [-20.0, 20.0])
 def test_a_pool_that_is_stuck_on_wrong_scores_fails_within_fifteen_frauds(trained, offset):
     model, (X, y) = trained.snapshot(), ordinary(1000, seed=1)
-    model._model._calibration[0] = (0, offset, 1e9, 1e9, 0, 1e4)
+    model._model.ensemble._calibration[0] = (0, offset, 1e9, 1e9, 0, 1e4)
     assert not model.in_fallback_
     end = np.flatnonzero(y)[15]
     assert model.partial_fit(X[:end], y[:end]).in_fallback_
@@ -122,11 +122,11 @@ def test_a_pool_that_is_stuck_on_wrong_scores_fails_within_fifteen_frauds(traine
 
 def test_a_pool_whose_weight_is_stuck_on_broken_trees_fails_and_leaves_them(trained):
     model, (X, y) = trained.snapshot(), ordinary(1000, seed=1)
-    model._model.forest.facts["base"] = -1000
-    model._model._members["regret"][pooling.TREES] = 1e4
+    model._model.ensemble.forest.facts["base"] = -1000
+    model._model.ensemble._members["regret"][pooling.TREES] = 1e4
     assert model.predict_proba(X)[:, 1].max() < 1e-10
     scores = play(model, X, y)
-    assert model._model.failures == 1
+    assert model._model.ensemble.failures == 1
     assert average_precision(y[150:], scores[150:]) > 0.65
 
 
@@ -143,10 +143,10 @@ def test_the_guard_lets_a_healthy_pool_be(kind):
         X[:, 0] = y
         y = y ^ (rows % 100 == 0) if kind == "wrong labels" else y
     play(model := FraudModel(), X, y, late=2)
-    assert model._model.failures == 0
+    assert model._model.ensemble.failures == 0
 
 
 def test_a_pickle_that_has_no_guard_gets_one(trained):
     model, X = trained.snapshot(), ordinary(10)[0]
-    del model._model._guard
+    del model._model.ensemble._guard
     assert (pickle.loads(pickle.dumps(model)).predict_proba(X) == trained.predict_proba(X)).all()

@@ -1,0 +1,123 @@
+"""What the models share, on top of scikit-learn's base classes.
+
+scikit-learn is slow to import, so the service and the commands never import this package.
+"""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d, validate_data
+
+
+class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
+    """An online model, which can answer before it has learned anything.
+
+    As scikit-learn requires, `__init__` only stores its arguments. They are checked and take effect
+    in `_reset`, which `fit` always calls, and other methods reach through `_started` or `_current`.
+    """
+
+    settings_: Any
+
+    @abstractmethod
+    def _reset(self) -> None:
+        """Check the parameters, keep them as `settings_`, and forget all that was learned."""
+
+    def _started(self) -> Self:
+        """For methods that learn: this model, given its state if it has none yet."""
+        if not hasattr(self, "settings_"):
+            self._reset()
+        return self
+
+    def _current(self) -> Self:
+        """For methods that only read: this model, or a blank copy if it has no state yet."""
+        model: Self = self if hasattr(self, "settings_") else clone(self)._started()
+        return model
+
+    def snapshot(self) -> Self:
+        """A copy that later learning does not change."""
+        return copy.deepcopy(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class BinaryClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """An online model of the probability of yes, given a table.
+
+    Attributes:
+        classes_: 0 and 1, unless `fit` saw two other labels or `partial_fit` was first given them.
+    """
+
+    classes_: NDArray[Any] = np.array([0, 1])
+    _yes = 1
+    """Which of `classes_` is yes."""
+
+    @abstractmethod
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """A column for each of `classes_`. Make it with `_both`."""
+
+    @abstractmethod
+    def partial_fit(self, X: Any, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """Learn from more rows, in order. Begin with `y = self._start_learning(X, y, classes)`."""
+
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Forget all that was learned, and learn from these rows in order."""
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None")
+        labels = column_or_1d(y, warn=True)
+        if not len(labels):
+            raise ValueError("fit needs at least one row")
+        known = labels[labels == labels]  # NaN is no label.
+        check_classification_targets(known.tolist())
+        classes = np.unique(known)
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_yes"]:
+            delattr(self, name)
+        return self.partial_fit(X, labels, classes if len(classes) > 1 else None)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The likelier of `classes_`, for each row."""
+        labels: NDArray[Any] = self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return labels
+
+    def _start_learning(self, X: Any, y: ArrayLike, classes: ArrayLike | None) -> ArrayLike:
+        """Start the model if it is new. Returns `y`, with 1 and 0 in place of `classes_`."""
+        if not hasattr(self, "settings_"):
+            names = np.array([0, 1]) if classes is None else np.unique(classes)
+            if len(names) != 2:
+                raise ValueError(
+                    f"Only binary classification is supported, and there are {len(names)} classes"
+                )
+            validate_data(self, X, skip_check_array=True)
+            self._reset()
+            self.classes_, self._yes = names, int(not self._means_yes(names.tolist()[0]))
+        if self.classes_.tolist() == [0, 1]:
+            return y
+        meanings = {name: int(i == self._yes) for i, name in enumerate(self.classes_.tolist())}
+        labels = np.ravel(y).tolist()
+        for label in labels:
+            if label not in meanings and label == label:
+                raise ValueError(f"the label {label!r} is not among the classes {list(meanings)}")
+        return [meanings.get(label, label) for label in labels]
+
+    def _means_yes(self, label: object) -> bool:
+        """Whether a label is yes although it sorts before the other."""
+        return False
+
+    def _both(self, yes: NDArray[np.float64]) -> NDArray[np.float64]:
+        both = np.empty((len(yes), 2))
+        both[:, self._yes], both[:, 1 - self._yes] = yes, 1 - yes
+        return both
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
