@@ -1,15 +1,15 @@
-"""Lets several pipelines share one engine, and so one commit."""
+"""Routes events to pipelines, which share one engine and so one commit."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
-from typing import Protocol
+from typing import Any, Protocol
 
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
 from trueward.streams.runtime import metrics
-from trueward.streams.runtime.state import Answer, Elsewhere, Processor, State
+from trueward.streams.runtime.state import Answer, Elsewhere, Processor, State, Subscription
 
 KINDS = ("transactions", "labels", "reports", "outcomes", "tasks")
 """Those that users send. The rest pass between processes."""
@@ -24,12 +24,21 @@ class Pipeline(Processor, Protocol):
         """The kinds of event that it takes."""
 
 
+class Subscriber(Protocol):
+    def subscriptions(self) -> Iterable[Subscription[Any]]:
+        """The domain events that it wants from other pipelines. It is asked before each batch."""
+
+
 class Router:
-    def __init__(self, *pipelines: Pipeline) -> None:
-        self._pipelines = pipelines
+    """A processor that hands each event to the pipeline that takes its kind, and each domain event
+    (see `domain_events`) to those of the `subscribers` that want it."""
+
+    def __init__(self, *pipelines: Pipeline, subscribers: Sequence[Subscriber] = ()) -> None:
+        self._pipelines, self._subscribers = pipelines, subscribers
         self._takers = {kind: n for n, pipeline in enumerate(pipelines) for kind in pipeline.kinds}
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
+        self._subscribe(state)
         answers = in_groups(events, self._taker, partial(self._hand_over, state))
         kept = events
         if not state.shards.owns_all:
@@ -40,7 +49,11 @@ class Router:
         return answers
 
     def on_timer(self, state: State) -> bool:
+        self._subscribe(state)
         return sum(pipeline.on_timer(state) for pipeline in self._pipelines) > 0
+
+    def _subscribe(self, state: State) -> None:
+        state.subscriptions = [s for each in self._subscribers for s in each.subscriptions()]
 
     def _taker(self, kind: str) -> int:
         return self._takers.get(kind, _NOBODY)

@@ -9,7 +9,7 @@ from trueward.agents.experts.processor import FORECASTS, ExpertsProcessor
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.scoring import DECISIONS_TOPIC
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.agents.privacy.processor import PrivacyProcessor, Watched
+from trueward.agents.privacy.processor import PrivacyProcessor
 from trueward.agents.privacy.running import PRIVATE_TOPIC
 from trueward.agents.router import Router
 from trueward.agents.settings import Pipelines
@@ -30,11 +30,6 @@ def make_router(
 ) -> Router:
     fraud = FraudProcessor(pipelines.fraud, entity_key, store, shards, earlier=earlier_roles)
     experts = ExpertsProcessor(pipelines.experts, store, shards)
-    crowd = CrowdProcessor(pipelines.crowd, experts, store, shards)
-    continual = PrivacyProcessor(pipelines.fraud.entities, crowd.project_store, store, shards)
-    return Router(
-        Watched(fraud, continual.see_fraud),
-        Watched(crowd, continual.see_crowd),
-        continual,
-        WorkerStats(),
-    )
+    crowd = CrowdProcessor(pipelines.crowd, store, shards)
+    privacy = PrivacyProcessor(store, shards)
+    return Router(fraud, crowd, experts, privacy, WorkerStats(), subscribers=(experts, privacy))

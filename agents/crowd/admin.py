@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from pydantic import ValidationError
 
-from trueward.agents.crowd import archive, leases, payments
+from trueward.agents.crowd import archive, credits, leases, payments
 from trueward.agents.crowd.changelog import Configure, Lease, Refit
 from trueward.agents.crowd.maintenance import Maintenance, publish
 from trueward.agents.crowd.project_store import Entry, ProjectStore
@@ -168,6 +168,13 @@ class Export(Request, kw_only=True):
         return [*entry.results.tasks(tasks), *retired], leaderboard.rows(workers)
 
 
+class ExportCredits(Request, kw_only=True):
+    """Every report with its credit, compressed, for a private release to read."""
+
+    def answer(self, context: Context) -> object:
+        return credits.export(context.entry.project)
+
+
 class GetWorker(Request, kw_only=True):
     """A worker's reputation, score and rank."""
 
@@ -282,6 +289,7 @@ AnyRequest = (
     | GetTask
     | ListTasks
     | Export
+    | ExportCredits
     | GetWorker
     | ListWorkers
     | EraseWorker

@@ -9,7 +9,7 @@ from trueward.agents.crowd import archive, metrics, payments
 from trueward.agents.crowd.changelog import MOST_REPORTS_TO_REFIT, Refine, Refit, Watch, unwatched
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.project_store import Entry, ProjectStore
-from trueward.agents.experts.processor import ExpertsProcessor
+from trueward.agents.domain_events import ProjectDeleted, WorkerErased
 from trueward.models.crowd.arrays import UNKNOWN, Indices
 from trueward.models.crowd.reputation import credit_for
 from trueward.streams.columnar import encode_each
@@ -35,11 +35,8 @@ def publish(state: State, entry: Entry, tasks: Indices) -> None:
 
 
 class Maintenance:
-    def __init__(
-        self, project_store: ProjectStore, experts: ExpertsProcessor, store: Store, shards: Shards
-    ) -> None:
+    def __init__(self, project_store: ProjectStore, store: Store, shards: Shards) -> None:
         self._project_store = project_store
-        self._experts = experts
         self._alarms = {shard: Alarms("crowd", shard, store) for shard in shards.owned}
 
     def on_timer(self, state: State) -> bool:
@@ -82,14 +79,14 @@ class Maintenance:
             rows = archive.find_period(state, entry, period) or []
             archive.keep_period(state, entry, period, [r for r in rows if r.worker != worker])
         self._alarms[entry.shard].forget(state, "worker-quality", entry.name, worker)
-        self._experts.erase(entry.name, worker, state)
+        state.emit(WorkerErased(entry.name, worker), entry.name)
         self._rewrite(state, entry)
         return before - project.reports
 
     def delete(self, state: State, entry: Entry) -> None:
         archive.forget(state, entry, math.inf)
         self._alarms[entry.shard].forget(state, "worker-quality", entry.name)
-        self._experts.drop(entry.name, state)
+        state.emit(ProjectDeleted(entry.name), entry.name)
         self._project_store.remove(state, entry)
 
     def _refine(self, state: State, entry: Entry) -> bool:

@@ -1,4 +1,4 @@
-"""Takes reports, outcomes and tasks to their projects, and forecasts on to the experts too."""
+"""The crowd pipeline's processor: it takes reports, outcomes and tasks to their projects."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from trueward.agents.crowd import archive, metrics
+from trueward.agents.crowd import archive, credits, metrics
 from trueward.agents.crowd.admin import REQUEST, AnyRequest, Context, SetProject
 from trueward.agents.crowd.answers import corrections
 from trueward.agents.crowd.changelog import Add
@@ -14,7 +14,12 @@ from trueward.agents.crowd.maintenance import Maintenance, publish
 from trueward.agents.crowd.project_store import Entry, ProjectStore
 from trueward.agents.crowd.settings import CrowdSettings
 from trueward.agents.crowd.validation import Validation
-from trueward.agents.experts.processor import ExpertsProcessor
+from trueward.agents.domain_events import (
+    ForecastsAccepted,
+    ForecastsResolved,
+    ReportsAccepted,
+    ReportsCredited,
+)
 from trueward.agents.reports.batches import read_events
 from trueward.agents.reports.events import OUTCOMES, REPORTS, TASKS, Outcome
 from trueward.agents.router import in_groups
@@ -31,18 +36,15 @@ class CrowdProcessor:
     # Outcomes go after reports, so that no forecast beside one is taken to be late.
     kinds = (TASKS, REPORTS, OUTCOMES, REQUEST)
 
-    def __init__(
-        self, settings: CrowdSettings, experts: ExpertsProcessor, store: Store, shards: Shards
-    ) -> None:
+    def __init__(self, settings: CrowdSettings, store: Store, shards: Shards) -> None:
         self.project_store = ProjectStore(settings, store, shards)
-        self._experts = experts
-        self._maintenance = Maintenance(self.project_store, experts, store, shards)
+        self._maintenance = Maintenance(self.project_store, store, shards)
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         return in_groups(events, self.kinds.index, partial(self._process_kind, state))
 
     def on_timer(self, state: State) -> bool:
-        return self._maintenance.on_timer(state) | self._experts.on_timer(state)
+        return self._maintenance.on_timer(state)
 
     def _process_kind(self, state: State, events: Sequence[Event]) -> list[Answer]:
         kind = events[0].kind
@@ -93,17 +95,9 @@ class CrowdProcessor:
             entry.header.active = state.now
             step = Add(state.now, received=received, **{kind: accepted})
             publish(state, entry, entry.do(state, step))
-            self._tell_experts(state, entry, step)
+            _emit_events(state, entry, step)
             self._maintenance.keep_within_size(state, entry)
         return refusals
-
-    def _tell_experts(self, state: State, entry: Entry, step: Add) -> None:
-        if step.reports and entry.project.kind == "forecasts":
-            self._experts.forecast(entry.name, step.reports, state, step.received)
-        elif step.outcomes and entry.project.kind != "labels":
-            outcomes = list(filter(_could_end_a_round, step.outcomes))
-            taken_back = corrections(entry.project, (outcome.task for outcome in outcomes))
-            self._experts.resolve(entry.name, outcomes, state, taken_back)
 
     def _answer(self, event: Event, state: State) -> Answer:
         request = _decode_request(event.body)
@@ -122,6 +116,23 @@ class CrowdProcessor:
             return msgspec.json.encode(context and request.answer(context))
         except Refusal as refusal:
             return refusal
+
+
+def _emit_events(state: State, entry: Entry, step: Add) -> None:
+    name, project = entry.name, entry.project
+    if step.reports:
+        state.emit(ReportsAccepted(name, step.reports), name)
+        if project.kind == "forecasts":
+            state.emit(ForecastsAccepted(name, step.reports, step.received), name)
+    elif step.outcomes and project.kind != "labels":
+        outcomes = list(filter(_could_end_a_round, step.outcomes))
+        taken_back = corrections(project, (outcome.task for outcome in outcomes))
+        state.emit(ForecastsResolved(name, outcomes, taken_back), name)
+    if project.kind and state.has_subscriber(ReportsCredited, name):
+        # A label may answer a gold task, but a forecast must precede its outcome.
+        events = step.outcomes or (step.reports if project.kind == "labels" else ())
+        earned = dict(credits.credits_on(project, {event.task for event in events}))
+        state.emit(ReportsCredited(name, earned, credits.OF_A_GUESS[project.kind]), name)
 
 
 def _could_end_a_round(outcome: Outcome) -> bool:

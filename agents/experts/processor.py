@@ -1,24 +1,36 @@
-"""Combines forecasts, for a processor that has checked the events and owns their projects."""
+"""The experts pipeline's processor: it combines forecasts, and learns weights from outcomes."""
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from trueward.agents.alarms import monitor
+from trueward.agents.domain_events import (
+    ForecastsAccepted,
+    ForecastsResolved,
+    ProjectDeleted,
+    WorkerErased,
+)
 from trueward.agents.experts.leaderboard import Summary, decode_summary, summaries
 from trueward.agents.experts.project import Project
 from trueward.agents.experts.round_store import Tables
 from trueward.agents.experts.settings import ExpertsSettings
 from trueward.agents.reports.events import Outcome, Report
 from trueward.streams.columnar import encode_each
+from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
-from trueward.streams.runtime.state import MemoryStore, State, Store
+from trueward.streams.runtime.state import Answer, MemoryStore, State, Store, Subscription
 
 FORECASTS = "forecasts"
 
 
 class ExpertsProcessor:
+    """Its input is domain events, for which the crowd pipeline has checked and routed reports."""
+
+    kinds = ()
+
     def __init__(self, settings: ExpertsSettings, store: Store, shards: Shards) -> None:
         self._settings, self._store, self._shards = settings, store, shards
         self._alarms = {s: monitor.Alarms("experts", s, store) for s in sorted(shards.owned)}
@@ -28,11 +40,22 @@ class ExpertsProcessor:
             for name, record in store.get_all(summaries(shard)).items()
         }
         self._loaded: dict[str, Project] = {}
+        self._subscriptions: list[Subscription[Any]] = [
+            Subscription(ForecastsAccepted, self.forecast),
+            Subscription(ForecastsResolved, self.resolve),
+            Subscription(WorkerErased, self.erase),
+            Subscription(ProjectDeleted, self.drop),
+        ]
 
-    def forecast(
-        self, project: str, reports: Sequence[Report], state: State, arrivals: Sequence[float] = ()
-    ) -> list[float]:
+    def subscriptions(self) -> list[Subscription[Any]]:
+        return self._subscriptions
+
+    def process(self, events: Sequence[Event], state: State) -> list[Answer]:
+        return []
+
+    def forecast(self, event: ForecastsAccepted, state: State) -> list[float]:
         """The combined forecast of its task after each report."""
+        project, reports, arrivals = event
         if not reports:
             return []
         played = self.project(project).play(
@@ -50,14 +73,8 @@ class ExpertsProcessor:
         state.outbox.extend(FORECASTS, keys, encode_each(rows))
         return forecasts
 
-    def resolve(
-        self,
-        project: str,
-        outcomes: Sequence[Outcome],
-        state: State,
-        corrections: Sequence[Report] = (),
-    ) -> None:
-        """`corrections` first replace forecasts that came too late, or with None withdraw them."""
+    def resolve(self, event: ForecastsResolved, state: State) -> None:
+        project, outcomes, corrections = event
         if outcomes:
             steps: list[Report | Outcome] = [*corrections, *outcomes]
             values = [*(r.probability for r in corrections), *(o.yes_or_no() for o in outcomes)]
@@ -69,12 +86,13 @@ class ExpertsProcessor:
                 np.array([step.time for step in steps], np.float64),
             )
 
-    def erase(self, project: str, expert: str, state: State) -> None:
+    def erase(self, event: WorkerErased, state: State) -> None:
         """Forget an expert. Their reports stay in the forecasts already made, with no name."""
-        if project in self._summaries:
-            self.project(project).erase(state, [expert])
+        if event.project in self._summaries:
+            self.project(event.project).erase(state, [event.worker])
 
-    def drop(self, project: str, state: State) -> None:
+    def drop(self, event: ProjectDeleted, state: State) -> None:
+        project = event.project
         if self._summaries.pop(project, None) is None:
             return
         self._loaded.pop(project, None)
@@ -109,5 +127,7 @@ def warm_up() -> None:
     store = MemoryStore()
     experts = ExpertsProcessor(ExpertsSettings(), store, store.shards)
     state = State(store, store.shards, 0.0)
-    experts.forecast("warm-up", [Report("task", "expert", 0.0, probability=0.5)], state)
-    experts.resolve("warm-up", [Outcome("task", "1", math.nan)], state)
+    experts.forecast(
+        ForecastsAccepted("warm-up", [Report("task", "expert", 0.0, probability=0.5)]), state
+    )
+    experts.resolve(ForecastsResolved("warm-up", [Outcome("task", "1", math.nan)]), state)

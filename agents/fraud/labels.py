@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 
 import msgspec
 import numpy as np
 from msgspec import msgpack
 from numpy.typing import NDArray
 
+from trueward.agents.domain_events import LabelledAsFraud
 from trueward.agents.fraud import metrics
 from trueward.agents.fraud.features.entities import EntityHistory
 from trueward.agents.fraud.learning.learner import Learner
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import packing, records
+from trueward.agents.fraud.store.entity_order import EntityOrder
 from trueward.agents.fraud.store.records import EARLY_LABEL, NO_LABEL, SCORED, Records
 from trueward.agents.fraud.store.review_queue import REVIEWS, ReviewQueue
 from trueward.agents.fraud.store.transaction_store import RECORDS, TransactionStore, stored_as
@@ -107,6 +110,7 @@ class Labelling:
         transaction_store: TransactionStore,
     ) -> None:
         self.transaction_store = transaction_store
+        self.entity_order = EntityOrder(settings.entities, store, shards)
         self._settings = settings
         self._learner = learner
         self._entities = entities
@@ -177,6 +181,9 @@ class Labelling:
         state.count(metrics.LABELS["joined"], first.sum())
         state.count(metrics.LABELS["corrected"], (changed & ~first).sum())
         state.count(metrics.LABELS["repeated"], (~changed).sum())
+        if state.has_subscriber(LabelledAsFraud):
+            frauds = list(compress(found.packed, changed & (headers["label"] == 1)))
+            state.emit(LabelledAsFraud(self.entity_order.in_stored(frauds)))
         if self._learner.attended:
             is_review = headers["decision"] == records.DECISIONS.index(records.REVIEW)
             reviewed = np.flatnonzero(first & is_review).tolist()

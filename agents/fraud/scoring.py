@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 
+from trueward.agents.domain_events import TransactionsScored
 from trueward.agents.fraud import metrics
 from trueward.agents.fraud.features.entities import EntityHistory
 from trueward.agents.fraud.features.field_names import FieldNames
@@ -171,6 +172,9 @@ class Scoring:
         headers["scored_at"] = min(max(state.now, 0), records.SHORT_NUMBERS - 1)
         made = Records(batch.ids, headers, batch.entities, rows, scored.slopes, [])
         self._transaction_store.add(made, batch.texts, scored.effects, state)
+        self._labelling.entity_order.save(state)
+        if state.has_subscriber(TransactionsScored):
+            state.emit(TransactionsScored(self._labelling.entity_order.in_new(batch.entities)))
         if settings.maturity:
             self._labelling.maturing.add(state, batch.ids)
 

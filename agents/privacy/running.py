@@ -9,9 +9,8 @@ import numpy as np
 from msgspec import msgpack
 from xxhash import xxh3_128_digest
 
-from trueward.agents.crowd.project import Project
-from trueward.agents.privacy.series import COIN_CREDIT, Series
-from trueward.agents.privacy.stored_reports import credits_on
+from trueward.agents.domain_events import ReportsAccepted, ReportsCredited
+from trueward.agents.privacy.series import Series
 from trueward.models.privacy.continual import Blocks
 from trueward.models.privacy.noise import Noise
 from trueward.streams.runtime.state import State, Store, Table
@@ -80,13 +79,14 @@ class Running:
         self.progress.pending[0] += sum(self._admit(Counter(people), state).values())
         self._save(state)
 
-    def count_reports(self, pairs: Sequence[tuple[str, str]], state: State) -> None:
+    def count_reports(self, event: ReportsAccepted, state: State) -> None:
+        pairs = [(report.task, report.worker) for report in event.reports]
         self.count([_digest(worker) for _, worker in self._first_time(pairs, state)], state)
 
-    def score(self, project: Project, tasks: set[str], state: State) -> None:
-        """Credit each listed worker's report on these tasks, once, when it has an outcome."""
+    def score(self, event: ReportsCredited, state: State) -> None:
+        """Add the credit of each listed worker's report, once."""
         places = {worker: place for place, worker in enumerate(self.series.workers)}
-        credits = {pair: c for pair, c in credits_on(project, tasks) if pair[1] in places}
+        credits = {pair: c for pair, c in event.credits.items() if pair[1] in places}
         if not (pairs := self._first_time(sorted(credits), state)):
             return
         room = Counter(_digest(worker) for _, worker in pairs)
@@ -96,8 +96,8 @@ class Running:
             room[_digest(worker)] -= 1
             if room[_digest(worker)] >= 0:
                 pending[places[worker]] += np.rint(credits[task, worker] * _GRID).item() / _GRID
-                if self.series.of == "experts":
-                    pending[places[worker]] -= COIN_CREDIT[project.kind or "labels"]
+                if self.series.of == "experts":  # Skipping a task gains as much as guessing.
+                    pending[places[worker]] -= event.guess
                 else:
                     pending[len(places) + places[worker]] += 1
         self._save(state)

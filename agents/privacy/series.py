@@ -16,8 +16,6 @@ from trueward.streams.durations import Seconds
 
 OF_TRANSACTIONS = ("transactions", "frauds")
 OF_WORKERS = ("experts", "reputations")
-COIN_CREDIT = {"labels": 0.5, "forecasts": 0.75}
-"""What a guess earns. An expert who skips a task gains as much as that."""
 
 
 class Series(Terms):

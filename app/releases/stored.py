@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from trueward.agents.crowd.admin import REQUEST, ExportCredits
+from trueward.agents.crowd.credits import Reports
 from trueward.agents.crowd.snapshots import decompressed
 from trueward.agents.fraud.features.transactions import MASK_PREFIX
 from trueward.agents.fraud.policy import controls
 from trueward.agents.fraud.store import packing, records, transaction_store
-from trueward.agents.privacy.entity_order import hash_in, places_of
-from trueward.agents.privacy.processor import REQUEST
-from trueward.agents.privacy.stored_reports import Reports
+from trueward.agents.fraud.store.entity_order import hash_in, places_of
 from trueward.models.features import cells, history
 from trueward.models.features.rows import category_key, number_key
 from trueward.releases.columns import Columns, Texts, as_cells, require
@@ -122,8 +122,8 @@ class StoredReports:
     def read(self, numbers: Sequence[str], texts: Sequence[str]) -> Columns:
         require(numbers, ("label", "probability", "credit"))
         require(texts, ("task", "worker", "label"))
-        answer = self.site.ask(REQUEST, ("reports", self.project, None))
-        stored: Reports = decompressed(base64.b64decode(answer), Reports)
+        answer = self.site.ask(REQUEST, ExportCredits(project=self.project))
+        stored: Reports = decompressed(base64.b64decode(answer), Reports) if answer else Reports()
         size = len(stored.codes.get("task", b"")) // 4
         named = {"task": Texts(np.full(size, -1), [])}
         named["worker"] = named["label"] = named["task"]

@@ -6,8 +6,9 @@ A processor may read any shard, but writes only those it owns; it reaches the re
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol, cast
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
 from prometheus_client import Counter
 
@@ -78,6 +79,21 @@ Answer = bytes | Refusal | Elsewhere
 """What became of an event. Bytes are the JSON for whoever sent it."""
 
 
+E = TypeVar("E")
+
+
+@dataclass(frozen=True, slots=True)
+class Subscription(Generic[E]):
+    """A handler for the domain events of one type: all of them, or those emitted with `key`."""
+
+    event_type: type[E]
+    handle: Callable[[E, "State"], object]
+    key: str | None = None
+
+    def matches(self, event_type: type, key: str | None) -> bool:
+        return self.event_type is event_type and self.key in (None, key)
+
+
 class State:
     """The store as one batch sees it. Nothing done here happens unless the batch commits."""
 
@@ -90,6 +106,7 @@ class State:
         self.messages: defaultdict[int, list[Event]] = defaultdict(list)
         self.unreadable = Outbox()
         self.after_commit: list[Callable[[], object]] = []
+        self.subscriptions: Sequence[Subscription[Any]] = ()
 
     def get(self, table: Table, keys: Sequence[bytes]) -> list[bytes | None]:
         stored = self.store.get(table, keys) if keys else []
@@ -106,6 +123,16 @@ class State:
         """Raise a metric, once the batch has committed."""
         if amount:
             self.after_commit.append(partial(counter.inc, int(amount)))
+
+    def emit(self, event: object, key: str | None = None) -> None:
+        """Have each subscriber handle a domain event now, as part of this batch."""
+        for subscription in self.subscriptions:
+            if subscription.matches(type(event), key):
+                subscription.handle(event, self)
+
+    def has_subscriber(self, event_type: type, key: str | None = None) -> bool:
+        """Ask before making an event that takes work to make."""
+        return any(subscription.matches(event_type, key) for subscription in self.subscriptions)
 
     def send(self, shard: int, event: Event) -> None:
         """Have the shard's owner process the event, exactly once."""

@@ -5,6 +5,12 @@ import numpy as np
 import pytest
 
 from trueward.agents.alarms.monitor import recent_alarms
+from trueward.agents.domain_events import (
+    ForecastsAccepted,
+    ForecastsResolved,
+    ProjectDeleted,
+    WorkerErased,
+)
 from trueward.agents.experts import admin, settings
 from trueward.agents.experts.processor import FORECASTS, ExpertsProcessor
 from trueward.agents.reports.events import Outcome, Report
@@ -34,10 +40,13 @@ class Service:
 
     def report(self, task, time=0.0, **forecasts):
         reports = [Report(task, name, time, probability=p) for name, p in forecasts.items()]
-        return self.do("forecast", "p", reports)
+        return self.do("forecast", ForecastsAccepted("p", reports))
 
     def resolve(self, task, label, time=math.nan):
-        self.do("resolve", "p", [Outcome(task, None if label is None else str(label), time)])
+        self.do(
+            "resolve",
+            ForecastsResolved("p", [Outcome(task, None if label is None else str(label), time)]),
+        )
 
     def wait(self, seconds):
         self.now += seconds
@@ -76,7 +85,9 @@ def test_a_stored_time_in_the_future_holds_off_no_correction():
     service.report("t", 3e10, ann=0.8)
     state, correction = State(service.store, service.store.shards, 9.0), Report("t", "ann", 5.0)
     correction.probability = 0.2
-    assert service.experts.forecast("p", [correction], state, [9.0]) == pytest.approx([0.2])
+    assert service.experts.forecast(
+        ForecastsAccepted("p", [correction], [9.0]), state
+    ) == pytest.approx([0.2])
 
 
 @pytest.mark.parametrize("labels", [(0, 1), (None, 1), (1, None, 0, 1), (1, None)])
@@ -188,12 +199,12 @@ def test_history_is_bounded_and_an_expert_who_goes_wrong_raises_an_alarm_until_e
     assert [alarm["stream"] for alarm in recent_alarms(service.store, 1)] == ["annabel"]
 
     service.report("open", annabel=0.9, bob=0.6)
-    service.do("erase", "p", "annabel")
+    service.do("erase", WorkerErased("p", "annabel"))
     assert "annabel" not in repr(service.stored())
     service.report("other", cy=0.5)
     service.resolve("open", 1)
     assert service.column("rounds") == {"bob": 501, "cy": 0}
 
-    service.do("drop", "p")
+    service.do("drop", ProjectDeleted("p"))
     assert set(service.stored()) == {"experts-streams"}
     assert service.report("open", bob=0.2) == pytest.approx([0.2])

@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 from tests.pipeline import START, encode
-from trueward.agents.privacy.entity_order import places_of
+from trueward.agents.fraud.store.entity_order import places_of
 from trueward.agents.privacy.processor import KEPT_SECONDS, REQUEST
 from trueward.agents.privacy.running import PRIVATE_TOPIC
 from trueward.agents.privacy.series import Series
@@ -90,7 +90,7 @@ def test_frauds_count_when_they_are_labelled():
 
 def test_a_block_keeps_its_noise_through_a_restart():
     def noisy_blocks():
-        return service.router._pipelines[2]._all["s"].progress.blocks.noisy
+        return service.router._pipelines[3]._all["s"].progress.blocks.noisy
 
     service = Service(of="transactions", **BY_CARD, epsilon=0.01)
     service.step(120)

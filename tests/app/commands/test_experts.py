@@ -5,6 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from tests.services import Service, trueward
+from trueward.agents.domain_events import ForecastsAccepted, ForecastsResolved
 from trueward.agents.experts.processor import ExpertsProcessor
 from trueward.agents.experts.settings import ExpertsSettings
 from trueward.agents.reports.events import Outcome, Report
@@ -24,8 +25,8 @@ def fill(url):
         state, task = owner.begin(), f"t/{n}"
         forecasts = {TURNCOAT: 0.95 if n < 100 else 0.05, "bob": 0.6}
         reports = [Report(task, name, 0.0, probability=p) for name, p in forecasts.items()]
-        owner.processor.forecast(PROJECT, reports, state)
-        owner.processor.resolve(PROJECT, [Outcome(task, "1", 0.0)], state)
+        owner.processor.forecast(ForecastsAccepted(PROJECT, reports), state)
+        owner.processor.resolve(ForecastsResolved(PROJECT, [Outcome(task, "1", 0.0)]), state)
         owner.commit(state, delivered=True)
 
 

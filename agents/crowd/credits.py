@@ -1,4 +1,7 @@
-"""What releases read of a crowd project. The consensus is left out: it mixes workers' data."""
+"""A project's reports with their credit, which says from 0 to 1 how right each proved to be.
+
+Private releases read these. The consensus is left out, because it mixes workers' data.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,6 +14,8 @@ from trueward.agents.crowd.snapshots import compressed
 from trueward.models.crowd.arrays import UNKNOWN, Floats
 from trueward.streams.events import read_yes_or_no
 
+OF_A_GUESS = {"labels": 0.5, "forecasts": 0.75}
+
 
 class Reports(msgspec.Struct):
     """Names, and then columns of numbers that point into them, as bytes."""
@@ -20,9 +25,7 @@ class Reports(msgspec.Struct):
     numbers: dict[str, bytes] = {}
 
 
-def export(project: Project | None) -> bytes:
-    if project is None:
-        return compressed(Reports())
+def export(project: Project) -> bytes:
     reports = project.consensus.view.reports
     names = {"task": project.tasks.names, "worker": project.workers.names}
     codes = {field: reports[field].tobytes() for field in names}
