@@ -39,7 +39,7 @@ class Summary(msgspec.Struct):
     """The last frame. Every other is a list of changes."""
 
     taken: str
-    facts: dict[str, str]
+    metadata: dict[str, str] = msgspec.field(name="facts")
     ledgers: dict[str, Ledger]
 
 
@@ -92,9 +92,9 @@ def _scan(store: RedisStore) -> Iterator[bytes]:
             if entries:
                 yield msgpack.encode([(*table, list(entries), list(entries.values()))])
             yield from _journalled(store)
-    taken, facts = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), store.metadata()
+    taken, metadata = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), store.metadata()
     yield from _journalled(store)
-    yield msgpack.encode(Summary(taken, facts, _read_ledgers(store)))
+    yield msgpack.encode(Summary(taken, metadata, _read_ledgers(store)))
 
 
 def _read_ledgers(store: RedisStore) -> dict[str, Ledger]:
@@ -152,7 +152,7 @@ def verify(path: Path) -> Summary:
         summary = frame if isinstance(frame, Summary) else None
     if summary is None:
         raise OperatorError(f"{path} is damaged: it ends early.")
-    if (format_ := summary.facts["format"]) != str(FORMAT):
+    if (format_ := summary.metadata["format"]) != str(FORMAT):
         raise OperatorError(f"{path} holds data of format {format_}; this release reads {FORMAT}.")
     return summary
 
@@ -162,7 +162,7 @@ def restore(
 ) -> None:
     """Replace the data with a verified file's, but for tables whose names start as `left_out`."""
     store.record(RESTORING_KEY, "")
-    shards = range(max(store.shard_count, int(summary.facts["shards"])))
+    shards = range(max(store.shard_count, int(summary.metadata["shards"])))
     fences = store.claim(shards, "restore", again=False)
     store.clear()
     for frame in _read(path):
@@ -177,7 +177,7 @@ def restore(
     _restore_ledgers(store, summary.ledgers)
     # Offsets cannot show what came over HTTP since, so only the operator knows if anything did.
     gap = {GAP_KEY: f"Redis was restored to {summary.taken}, and lacks anything later"}
-    store.replace_metadata(summary.facts | (gap if KAFKA_KEY in summary.facts else {}))
+    store.replace_metadata(summary.metadata | (gap if KAFKA_KEY in summary.metadata else {}))
 
 
 def _read(path: Path) -> Iterator[list[Change] | Summary]:

@@ -55,9 +55,9 @@ class RedisStore:
         self.url = url
         self.name = name
         self._prefix = f"{{{name}}}:v{FORMAT}:"
-        self._facts = f"{{{name}}}:deployment"
+        self._metadata_key = f"{{{name}}}:deployment"
         self.journal = f"{self._prefix}journal".encode()
-        self.servers = Servers(url, self._facts)
+        self.servers = Servers(url, self._metadata_key)
         self.client: Any = self.servers.client()
         self.reconnections = 0
         self.was_full = False
@@ -65,41 +65,43 @@ class RedisStore:
         if shards:
             self.settle("format", str(FORMAT))
             self.settle("shards", str(shards))
-        facts = self.metadata()
-        if "shards" not in facts:
+        metadata = self.metadata()
+        if "shards" not in metadata:
             raise NoDeployment(f"This Redis holds no deployment named {name!r}.")
-        if facts["format"] != str(FORMAT):
+        if metadata["format"] != str(FORMAT):
             raise OperatorError(
-                f"The stored data has format {facts['format']}, and this release reads format "
+                f"The stored data has format {metadata['format']}, and this release reads format "
                 f"{FORMAT}. Upgrade Trueward."
             )
-        self.shard_count = int(facts["shards"])
+        self.shard_count = int(metadata["shards"])
 
-    def settle(self, fact: str, value: str) -> str:
-        """Fix a fact about the deployment, unless it is fixed already. Returns what stands."""
-        if fact not in self.metadata():
-            self.write_note((b"HSETNX", self._facts.encode(), fact.encode(), value.encode()))
-        return self.metadata()[fact]
+    def settle(self, key: str, value: str) -> str:
+        """Set a key of the deployment's metadata, unless it is set already. Returns what stands."""
+        if key not in self.metadata():
+            self.write_note((b"HSETNX", self._metadata_key.encode(), key.encode(), value.encode()))
+        return self.metadata()[key]
 
-    def record(self, fact: str, value: str) -> None:
-        """Note a fact about the deployment that may change."""
-        self.write_note((b"HSET", self._facts.encode(), fact.encode(), value.encode()))
+    def record(self, key: str, value: str) -> None:
+        """Set a key of the deployment's metadata, whose value may change."""
+        self.write_note((b"HSET", self._metadata_key.encode(), key.encode(), value.encode()))
 
     def write_note(self, *commands: Command) -> list[Any]:
         """Make small writes, all at once, that a full Redis must not hold up."""
         with connection_of(self.client) as connection:
             return self._execute(connection, commands, [], past_limit=True) or []
 
-    def forget(self, *facts: str) -> None:
-        self.client.hdel(self._facts, *facts)
+    def forget(self, *keys: str) -> None:
+        self.client.hdel(self._metadata_key, *keys)
 
-    def replace_metadata(self, facts: Mapping[str, str]) -> None:
-        self.client.pipeline().delete(self._facts).hset(self._facts, mapping=facts).execute()
-        self.shard_count = int(facts["shards"])
+    def replace_metadata(self, metadata: Mapping[str, str]) -> None:
+        self.client.pipeline().delete(self._metadata_key).hset(
+            self._metadata_key, mapping=metadata
+        ).execute()
+        self.shard_count = int(metadata["shards"])
 
     def metadata(self) -> dict[str, str]:
-        stored = self.client.hgetall(self._facts)
-        return {fact.decode(): value.decode() for fact, value in stored.items()}
+        stored = self.client.hgetall(self._metadata_key)
+        return {key.decode(): value.decode() for key, value in stored.items()}
 
     def reconnect(self) -> None:
         """After a failure, the primary may be another server, with other replicas."""

@@ -22,7 +22,7 @@ from trueward.streams.runtime.poison import PoisonGuard
 from trueward.streams.runtime.state import Answer, State
 from trueward.streams.runtime.waiting import Submission, Waiting, answer, fail
 
-TEND_SECONDS = 0.5
+TIMER_SECONDS = 0.5
 RETRY_SECONDS = 0.5
 LINGER_SECONDS = 0.002
 DELIVERY_SECONDS = 30
@@ -45,7 +45,7 @@ class Engine:
     publishes the stored outbox once more.
 
     The batch that fills Redis is committed all the same. From then until there is room, only the
-    kinds of event in `taken_when_full` are taken, and tending goes on, which expires what is due.
+    kinds of event in `taken_when_full` are taken, and timers go on, which expire what is due.
     """
 
     def __init__(
@@ -145,10 +145,10 @@ class Engine:
                 if not self._waiting and started < timer_at:
                     await self._sleep(timer_at - started)
                     continue
-                batch, on_timer = self._waiting.next_batch(), started >= timer_at
+                batch, timer_due = self._waiting.next_batch(), started >= timer_at
                 try:
                     # A thread would only fight for the GIL here; the commit mostly waits for disk.
-                    state, answers, more_due = _process(owner, batch, on_timer)
+                    state, answers, more_due = _process(owner, batch, timer_due)
                     await self.deliver([state.unreadable])
                     await delivery
                     for topic in [t for t in state.outbox.topics if not self._publisher.carries(t)]:
@@ -164,9 +164,9 @@ class Engine:
                 delivery = asyncio.create_task(self.deliver([state.outbox]))
                 if batch:
                     metrics.BATCH_SECONDS.observe(time.monotonic() - started)
-                if tended := on_timer and not more_due:
-                    timer_at = started + TEND_SECONDS
-                if tended or self.store.was_full:
+                if timers_done := timer_due and not more_due:
+                    timer_at = started + TIMER_SECONDS
+                if timers_done or self.store.was_full:
                     await self._check_room()
                 if not self.is_full and self.owner is owner:
                     self.last_progress, self.trouble = time.monotonic(), ""
@@ -237,7 +237,7 @@ class Engine:
 
 
 def _process(
-    owner: Owner, batch: list[Submission], on_timer: bool
+    owner: Owner, batch: list[Submission], timer_due: bool
 ) -> tuple[State, list[Answer], bool]:
     events: list[Event] = []
     offsets: dict[tuple[str, int], int] = {}
@@ -246,7 +246,7 @@ def _process(
         offsets.update(submission.offsets)
     state = owner.begin()
     answers = owner.process(events, offsets, state)
-    return state, answers, on_timer and owner.processor.on_timer(state)
+    return state, answers, timer_due and owner.processor.on_timer(state)
 
 
 def _give_up() -> None:

@@ -33,7 +33,7 @@ _decode_envelope = msgpack.Decoder(Envelope).decode
 @dataclass(frozen=True)
 class Assignment:
     shards: frozenset[int]
-    switched: Offsets | None = None
+    group_offsets: Offsets | None = None
     """What Kafka held as committed before the claim. Redis can never rightly be behind it."""
 
 
@@ -55,13 +55,13 @@ class Owner:
         store.require_whole()
         self.store = store
         self.shards = Shards(store.shard_count, assignment.shards)
-        self._on_kafka = assignment.switched is not None
+        self._on_kafka = assignment.group_offsets is not None
         self._check_commits(earlier or {})
         self.fences = store.claim(sorted(assignment.shards), holder, again=again)
-        facts = store.metadata()
-        if GAP_KEY in facts:
-            raise Gap(facts[GAP_KEY])
-        self._voids = voids(facts)
+        metadata = store.metadata()
+        if GAP_KEY in metadata:
+            raise Gap(metadata[GAP_KEY])
+        self._voids = voids(metadata)
         self.progress: dict[int, Progress] = {}
         self.undelivered: dict[int, Outbox] = {}
         for shard in assignment.shards:
@@ -69,7 +69,7 @@ class Owner:
             self.progress[shard] = Progress.load(stored.get(PROGRESS))
             if _OUTBOX in stored:
                 self.undelivered[shard] = Outbox.unpack(stored[_OUTBOX])
-        self._check_offsets(assignment.switched or {})
+        self._check_offsets(assignment.group_offsets or {})
         self.processor = make_processor(store, self.shards)
         self._advanced: set[int] = set()
 
@@ -156,9 +156,9 @@ class Owner:
             if stored[shard].commits < fence.commits:
                 raise self._gap(f"Redis has lost writes to shard {shard} that it had acknowledged")
 
-    def _check_offsets(self, switched: Offsets) -> None:
+    def _check_offsets(self, group_offsets: Offsets) -> None:
         stored = self.offsets
-        for (topic, partition), offset in switched.items():
+        for (topic, partition), offset in group_offsets.items():
             ours = stored.get((topic, partition), 0)
             if ours < offset and not self.accepts_gap(partition):
                 raise self._gap(

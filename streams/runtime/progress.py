@@ -53,8 +53,10 @@ def runtime(shard: int) -> Table:
     return Table("runtime", shard)
 
 
-def voids(facts: Mapping[str, str]) -> list[Void]:
-    return [msgspec.json.decode(v, type=Void) for f, v in facts.items() if f.startswith(_VOID_KEY)]
+def voids(metadata: Mapping[str, str]) -> list[Void]:
+    return [
+        msgspec.json.decode(v, type=Void) for f, v in metadata.items() if f.startswith(_VOID_KEY)
+    ]
 
 
 def accept_gap(store: RedisStore) -> None:
@@ -64,8 +66,8 @@ def accept_gap(store: RedisStore) -> None:
     """
     shards = range(store.shard_count)
     fences = store.claim(shards, "accept-gap", again=False)
-    facts = store.metadata()
-    replaced = [f for f, value in facts.items() if f.startswith(TOPIC_KEY) and value == REPLACED]
+    metadata = store.metadata()
+    replaced = [f for f, value in metadata.items() if f.startswith(TOPIC_KEY) and value == REPLACED]
     every = [Progress.load(*store.get(runtime(shard), [PROGRESS])) for shard in shards]
     sent, now = [progress.sent for progress in every], time.time()
     end = max(progress.next_sequence(now) for progress in every)

@@ -34,8 +34,8 @@ def store(redis_server):
     return RedisStore(redis_server.url, "test", shards=4)
 
 
-def claim(store, shards, holder="a", earlier=None, switched=None):
-    assignment = Assignment(frozenset(shards), switched)
+def claim(store, shards, holder="a", earlier=None, group_offsets=None):
+    assignment = Assignment(frozenset(shards), group_offsets)
     return Owner(
         store,
         partial(FraudProcessor, SETTINGS, b"key"),
@@ -134,11 +134,11 @@ def test_redis_going_back_under_an_owner_is_a_gap(store):
 def test_redis_behind_kafka_is_a_gap_until_it_is_accepted_once(store):
     run(claim(store, {0}), [], {("in", 0): 5})
     with pytest.raises(Gap, match="accept-gap"):
-        claim(store, {0}, switched={("in", 0): 6})
+        claim(store, {0}, group_offsets={("in", 0): 6})
     accept_gap(store)
-    run(claim(store, {0}, switched={("in", 0): 6}), [], {("in", 0): 5})
+    run(claim(store, {0}, group_offsets={("in", 0): 6}), [], {("in", 0): 5})
     with pytest.raises(Gap):
-        claim(store, {0}, switched={("in", 0): 6})
+        claim(store, {0}, group_offsets={("in", 0): 6})
 
 
 @pytest.mark.parametrize(
@@ -166,9 +166,9 @@ def test_a_redis_that_is_still_loading_is_not_taken_for_one_that_may_lose_data(t
 
 def test_a_gap_that_one_worker_finds_stops_the_others(store):
     with pytest.raises(Gap):
-        claim(store, {0}, switched={("in", 0): 6})
+        claim(store, {0}, group_offsets={("in", 0): 6})
     with pytest.raises(Gap, match="behind the 6"):
-        claim(store, {1}, "b", switched={})
+        claim(store, {1}, "b", group_offsets={})
 
 
 def test_messages_from_lost_commits_are_void_once_the_gap_is_accepted(store):
