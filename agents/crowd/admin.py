@@ -1,8 +1,8 @@
-"""Questions and orders for a project, which its owner answers from memory."""
+"""The requests that read or administer a project. Its owner answers them from memory."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
 import numpy as np
@@ -22,8 +22,6 @@ from trueward.streams.runtime.state import State
 REQUEST = "crowd-request"
 MOST_ROWS = 10_000
 
-_REFIT_BEFORE_READING = 5_000  # Up to this many reports it takes milliseconds.
-
 Count = Annotated[int, msgspec.Meta(ge=1, le=1000)]
 
 
@@ -34,15 +32,11 @@ class Context:
     project_store: ProjectStore
     maintenance: Maintenance
 
-    def up_to_date(self) -> Entry:
-        project = self.entry.project
-        if project.passes_left and project.size <= _REFIT_BEFORE_READING:
-            publish(self.state, self.entry, self.entry.do(self.state, Refit()))
-        return self.entry
-
 
 class Request(msgspec.Struct, tag=True, kw_only=True, forbid_unknown_fields=True):
     project: str = DEFAULT_PROJECT
+    writes: ClassVar[bool] = False
+    """Whether it may change the project. One that does not must write and publish nothing."""
 
     @classmethod
     def read(cls, fields: Mapping[str, Any]) -> Self:
@@ -71,8 +65,8 @@ class GetProject(Request, kw_only=True):
     """A project's kind, classes, counts and settings."""
 
     def answer(self, context: Context) -> object:
-        entry = context.up_to_date()
-        project = entry.project
+        entry, results = context.entry, context.entry.latest()
+        project = results.project
         states = np.bincount(project.consensus.view.tasks["state"], minlength=len(STATES))
         return {
             "project": entry.name,
@@ -84,7 +78,7 @@ class GetProject(Request, kw_only=True):
             "refining": project.passes_left > 0,
             "prior_fits": project.prior_fits,
             "majority_overturned": project.is_overturned,
-            "prior_contradicts_majority": entry.results.contradiction.at(context.state.now),
+            "prior_contradicts_majority": results.contradiction.at(context.state.now),
             "closed_periods": list(entry.header.periods),
             "settings": project.settings.model_dump() | {"rule": rule_of(project)},
         }
@@ -92,6 +86,8 @@ class GetProject(Request, kw_only=True):
 
 class SetProject(Request, kw_only=True):
     """Change a project's settings. Null puts one back to its default."""
+
+    writes: ClassVar[bool] = True
 
     settings: dict[str, Any]
 
@@ -118,6 +114,8 @@ class SetProject(Request, kw_only=True):
 class DeleteProject(Request, kw_only=True):
     """Delete all that is stored of a project."""
 
+    writes: ClassVar[bool] = True
+
     def answer(self, context: Context) -> object:
         context.maintenance.delete(context.state, context.entry)
         return {"project": self.project, "status": "deleted"}
@@ -129,10 +127,10 @@ class GetTask(Request, kw_only=True):
     task: str
 
     def answer(self, context: Context) -> object:
-        entry = context.up_to_date()
-        if (number := entry.project.tasks.numbers.get(self.task)) is None:
-            return archive.find_task(context.state, entry, self.task)
-        return entry.results.task(number)
+        results = context.entry.latest()
+        if (number := results.project.tasks.numbers.get(self.task)) is None:
+            return archive.find_task(context.state, context.entry, self.task)
+        return results.task(number)
 
 
 class ListTasks(Paged, kw_only=True):
@@ -141,15 +139,15 @@ class ListTasks(Paged, kw_only=True):
     state: Literal["needs-reports", "tied", "settled", "resolved", "void"] | None = None
 
     def answer(self, context: Context) -> object:
-        entry = context.up_to_date()
-        tasks = entry.project.consensus.view.tasks
+        results = context.entry.latest()
+        tasks = results.project.consensus.view.tasks
         numbers = np.arange(len(tasks))
         if self.state:
             numbers = numbers[tasks["state"] == STATES.index(self.state)]
         if self.state == STATES[NEEDS_REPORTS]:
             sureness = tasks["confidence"][numbers] * (tasks["reports"][numbers] > 0)
             numbers = numbers[np.argsort(sureness, kind="stable")]
-        return {"total": len(numbers), "rows": entry.results.tasks(numbers[self.page])}
+        return {"total": len(numbers), "rows": results.tasks(numbers[self.page])}
 
 
 class Export(Request, kw_only=True):
@@ -158,14 +156,14 @@ class Export(Request, kw_only=True):
     part: Annotated[int, msgspec.Meta(ge=0, lt=archive.BUCKETS)]
 
     def answer(self, context: Context) -> object:
-        entry = context.up_to_date()
-        leaderboard = entry.results.leaderboard.at(context.state.now)
+        results = context.entry.latest()
+        leaderboard = results.leaderboard.at(context.state.now)
         tasks, workers = (
             np.flatnonzero(np.array(list(map(archive.bucket_of, names))) == self.part)
-            for names in (entry.project.tasks.names, leaderboard.names)
+            for names in (results.project.tasks.names, leaderboard.names)
         )
-        retired = archive.tasks_in(context.state, entry, self.part).values()
-        return [*entry.results.tasks(tasks), *retired], leaderboard.rows(workers)
+        retired = archive.tasks_in(context.state, context.entry, self.part).values()
+        return [*results.tasks(tasks), *retired], leaderboard.rows(workers)
 
 
 class ExportCredits(Request, kw_only=True):
@@ -181,8 +179,8 @@ class GetWorker(Request, kw_only=True):
     worker: str
 
     def answer(self, context: Context) -> object:
-        entry = context.up_to_date()
-        leaderboard = entry.results.leaderboard.at(context.state.now)
+        results = context.entry.latest()
+        leaderboard = results.leaderboard.at(context.state.now)
         if (number := leaderboard.numbers.get(self.worker)) is None:
             return None
         [row], rank = leaderboard.rows(np.array([number])), (leaderboard.ranking == number).argmax()
@@ -196,7 +194,7 @@ class ListWorkers(Paged, kw_only=True):
     flag: Literal["spammer", "contrary"] | None = None
 
     def answer(self, context: Context) -> object:
-        leaderboard = context.up_to_date().results.leaderboard.at(context.state.now)
+        leaderboard = context.entry.latest().leaderboard.at(context.state.now)
         ranks = np.arange(len(leaderboard.ranking))
         if self.flag:
             ranks = ranks[
@@ -212,6 +210,8 @@ class ListWorkers(Paged, kw_only=True):
 class EraseWorker(Request, kw_only=True):
     """Erase a worker's reports, scores and payments."""
 
+    writes: ClassVar[bool] = True
+
     worker: str
 
     def answer(self, context: Context) -> object:
@@ -222,6 +222,8 @@ class EraseWorker(Request, kw_only=True):
 
 class Assign(Request, kw_only=True):
     """Lease tasks to a worker, or a task to workers."""
+
+    writes: ClassVar[bool] = True
 
     worker: str | None = None
     task: str | None = None
@@ -259,7 +261,7 @@ class GetPayments(Paged, kw_only=True):
         if self.period:
             rows = archive.find_period(context.state, context.entry, self.period)
         else:
-            rows = payments.open_period(context.up_to_date().project)
+            rows = payments.open_period(context.entry.latest().project)
         rate = context.entry.header.rates.get(self.period or "")
         return None if rows is None else {"total": len(rows), "rows": rows[self.page], "rate": rate}
 
@@ -267,13 +269,17 @@ class GetPayments(Paged, kw_only=True):
 class ClosePeriod(Paged, kw_only=True):
     """Close the open pay period under a name, with a rate. Doing so again changes no payment."""
 
+    writes: ClassVar[bool] = True
+
     period: str
     rate: Annotated[float, msgspec.Meta(ge=0, le=1e15)] | None = None
 
     def answer(self, context: Context) -> object:
-        state, entry = context.state, context.up_to_date()
+        state, entry = context.state, context.entry
         payments.agreed_rate(entry.header.rates.get(self.period), self.rate)
         if self.period not in entry.header.periods:
+            if entry.project.passes_left:  # Whatever its size, since this pay is frozen for good.
+                publish(state, entry, entry.do(state, Refit()))
             archive.keep_period(state, entry, self.period, payments.close_period(entry.project))
             entry.save(state)
         if self.rate is not None:

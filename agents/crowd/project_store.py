@@ -1,5 +1,8 @@
 """Projects in the store. Each is a snapshot, and a journal of the steps since."""
 
+from copy import copy
+from zlib import crc32
+
 import msgspec
 from msgspec import msgpack
 
@@ -16,6 +19,7 @@ from trueward.streams.runtime.state import State, Store, Table
 # Costs are in reports. A snapshot is due once the journal would take longer to load.
 _COST_OF_A_STEP = 50
 _COST_OF_A_SNAPSHOT = 10_000
+_MOST_REPORTS_TO_REFIT_FOR_A_READ = 5_000  # Up to this many it takes milliseconds.
 
 _decode_step = msgpack.Decoder(AnyStep).decode
 
@@ -31,6 +35,10 @@ class Header(msgspec.Struct):
     periods: dict[str, float] = {}
     rates: dict[str, float] = {}
     """What a point was worth, for each period that was closed with a rate."""
+    refining: bool = False
+    """Whether the fit is unfinished, so that the next owner goes on with it."""
+    settings: int = 0
+    """A checksum of the deployment's settings for the project, when it was last written."""
 
 
 class Entry:
@@ -42,33 +50,58 @@ class Entry:
         self.results = Results(name, project)
         self.retired: Indices | None = None
         """Hashes of the retired tasks, sorted, once they have been needed."""
-        self.used_at = self.refined_at = self.watched_at = 0.0
+        self.used_at = self.refined_at = self.watched_at = self.read_at = 0.0
+        self.unsaved: Configure | None = None
+        """New settings from the deployment, which the first change will store."""
+        self._refitted: Results | None = None
+
+    def latest(self) -> Results:
+        """The results for a reader. A small project whose fit is unfinished is fitted in a copy."""
+        if not self.project.passes_left or self.project.size > _MOST_REPORTS_TO_REFIT_FOR_A_READ:
+            return self.results
+        if not self._refitted:
+            project = copy(self.project)
+            project.refit()  # It replaces what it changes, so the original is left as it was.
+            self._refitted = Results(self.name, project)
+        return self._refitted
 
     def key(self, part: str) -> bytes:
         return _key(self.name, part)
 
     def do(self, state: State, step: Step) -> Indices:
-        changed = step.apply(self.project)
+        changed, self._refitted = step.apply(self.project), None
         self.header.cost += _COST_OF_A_STEP + step.cost(self.project)
         if self.header.cost > _COST_OF_A_SNAPSHOT + 2 * self.project.size:
             self.save(state)
         else:
-            state.put(self.table, [(self.key(str(self.header.steps)), msgpack.encode(step))])
-            self.header.steps += 1
-            self.save_header(state)
+            self._append(state, step)
         return changed
 
     def save(self, state: State) -> None:
         state.delete(self.table, self.journal_keys())
         state.put(self.table, [(self.key("snapshot"), snapshots.pack(self.project))])
         self.header.steps = self.header.cost = 0
+        self._refitted = None
         self.save_header(state)
 
+    def save_settings(self, state: State, checksum: int) -> None:
+        """Store the settings that were applied on loading, if they were new."""
+        self.header.settings = checksum
+        if self.unsaved:
+            self._append(state, self.unsaved)
+            self.unsaved = None
+
     def save_header(self, state: State) -> None:
+        self.header.refining = self.project.passes_left > 0
         state.put(_headers(self.shard), [(self.name.encode(), msgpack.encode(self.header))])
 
     def journal_keys(self) -> list[bytes]:
         return [self.key(str(number)) for number in range(self.header.steps)]
+
+    def _append(self, state: State, step: Step) -> None:
+        state.put(self.table, [(self.key(str(self.header.steps)), msgpack.encode(step))])
+        self.header.steps += 1
+        self.save_header(state)
 
 
 class ProjectStore:
@@ -78,20 +111,44 @@ class ProjectStore:
         self.settings = settings
         self.headers = {shard: headers_in(store, shard) for shard in sorted(shards.owned)}
         self.loaded: dict[str, Entry] = {}
+        """The projects that have lately been changed, which maintenance works on."""
+        self._read: dict[str, Entry] = {}
+        """Those that have only been read. Maintenance leaves them alone."""
+        for headers in self.headers.values():
+            for name, header in headers.items():
+                if header.refining or header.settings != self._checksum(name):
+                    header.visit_at = 0
 
     def find(self, state: State, name: str) -> Entry | None:
-        shard = state.shards.of(name.encode())
-        if name not in self.loaded and name in self.headers[shard]:
-            self.loaded[name] = self._load(state, name, shard)
-        if entry := self.loaded.get(name):
-            entry.used_at = state.now
+        """A project, in order to change it."""
+        if name not in self.loaded:
+            if not (found := self._read.pop(name, None) or self._load(state, name)):
+                return None
+            self.loaded[name] = found
+            found.save_settings(state, self._checksum(name))
+        self.loaded[name].used_at = state.now
+        return self.loaded[name]
+
+    def read(self, state: State, name: str) -> Entry | None:
+        """A project, in order to read it. This writes nothing, and starts no maintenance."""
+        if entry := self.loaded.get(name) or self._read.get(name) or self._load(state, name):
+            entry.read_at = state.now
+            if name not in self.loaded:
+                self._read[name] = entry
         return entry
+
+    def unload(self, unused_since: float) -> None:
+        """Free the memory of the projects that have been neither changed nor read since a time."""
+        for name, entry in list(self.loaded.items()):
+            if entry.used_at < unused_since and not entry.project.passes_left:
+                self._read[name] = self.loaded.pop(name)
+        self._read = {name: e for name, e in self._read.items() if e.read_at >= unused_since}
 
     def create(self, state: State, name: str, project: Project) -> Entry:
         shard, limit = state.shards.of(name.encode()), self.settings.max_projects
         if len(self.headers[shard]) >= limit:
             raise Refusal("project", f"is new, and its shard has the limit of {limit} projects")
-        header = self.headers[shard][name] = Header(state.now)
+        header = self.headers[shard][name] = Header(state.now, settings=self._checksum(name))
         entry = self.loaded[name] = Entry(name, shard, header, project)
         entry.used_at = state.now
         entry.save(state)
@@ -105,13 +162,18 @@ class ProjectStore:
         state.delete(_headers(entry.shard), [entry.name.encode()])
         del self.headers[entry.shard][entry.name], self.loaded[entry.name]
 
-    def _load(self, state: State, name: str, shard: int) -> Entry:
-        header = self.headers[shard][name]
+    def _checksum(self, name: str) -> int:
+        return crc32(self.settings.for_project(name, {}).model_dump_json().encode())
+
+    def _load(self, state: State, name: str) -> Entry | None:
+        shard = state.shards.of(name.encode())
+        if not (header := self.headers[shard].get(name)):
+            return None
         project = read_project(state, name, shard, header)
         entry = Entry(name, shard, header, project)
         if (settings := self.settings.for_project(name, project.overrides)) != project.settings:
-            header.visit_at = 0
-            entry.do(state, Configure(settings.model_dump(), project.overrides))
+            entry.unsaved = Configure(settings.model_dump(), project.overrides)
+            entry.unsaved.apply(project)
         return entry
 
 

@@ -112,7 +112,7 @@ class _Cached(Generic[T]):
 
 class Results:
     def __init__(self, name: str, project: Project) -> None:
-        self._name, self._project = name, project
+        self._name, self.project = name, project
         self.leaderboard = _Cached(project, lambda: Leaderboard(name, project))
         self.contradiction = _Cached(project, lambda: prior_contradicts_majority(project))
 
@@ -121,7 +121,7 @@ class Results:
         self.contradiction.forget()
 
     def tasks(self, numbers: Indices) -> list[TaskRow]:
-        project = self._project
+        project = self.project
         tasks = project.consensus.arrays.tasks[numbers]
         is_blank = (tasks["reports"] == 0) & (tasks["outcome"] <= UNKNOWN)
         names = np.array([*project.classes.names, None, None], object)
@@ -140,8 +140,8 @@ class Results:
 
     def task(self, number: int) -> dict[str, Any]:
         """A task's row, with the chance of each class."""
-        [row], names = self.tasks(np.array([number])), self._project.classes.names
-        chances = _rounded(self._project.consensus.chances(np.array([number]))[0]).tolist()
+        [row], names = self.tasks(np.array([number])), self.project.classes.names
+        chances = _rounded(self.project.consensus.chances(np.array([number]))[0]).tolist()
         if len(names) == 1:  # The model always allows for a second class.
             names = [*names, f"(not {names[0]})"]
         known = dict(zip(names, chances, strict=True)) if row.label is not None else {}
