@@ -48,8 +48,7 @@ class Maintenance:
         ):
             if self._refine(state, entry) or self._watch(state, entry):
                 return True
-            if state.now > entry.used_at + _UNLOAD_SECONDS:
-                del self._project_store.loaded[entry.name]
+        self._project_store.unload(state.now - _UNLOAD_SECONDS)
         for headers in self._project_store.headers.values():
             for name, header in headers.items():
                 if state.now >= header.visit_at and (due := self._project_store.find(state, name)):

@@ -104,7 +104,8 @@ class CrowdProcessor:
         if (shard := state.shards.of(request.project.encode())) not in state.shards.owned:
             return state.forward(shard, event)
         try:
-            entry = self.project_store.find(state, request.project)
+            find = self.project_store.find if request.writes else self.project_store.read
+            entry = find(state, request.project)
             if not entry and isinstance(request, SetProject):
                 request.configuration(
                     self.project_store, {}
