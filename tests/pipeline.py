@@ -39,8 +39,8 @@ def traffic(count, seed=0, prefix="t", fraud_share=0.2):
 
 
 class Pipeline:
-    def __init__(self, in_step=True, **settings):
-        self.in_step = in_step
+    def __init__(self, refit_inline=True, **settings):
+        self.refit_inline = refit_inline
         self.settings = FraudSettings(**settings)
         self.store = MemoryStore()
         self.now = START
@@ -53,7 +53,7 @@ class Pipeline:
             self.settings = FraudSettings(**settings)
         place = self.store, self.store.shards
         self.processor = FraudProcessor(
-            self.settings, b"key", *place, in_step=self.in_step, earlier=self.earlier
+            self.settings, b"key", *place, refit_inline=self.refit_inline, earlier=self.earlier
         )
 
     def send(self, kind, *events, sent_at=None):

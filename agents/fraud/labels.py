@@ -171,7 +171,7 @@ class Labelling:
         return early
 
     def join(self, found: Records, values: NDArray[np.int8], received: Times, state: State) -> None:
-        """Label distinct records, in their heads."""
+        """Label distinct records, in their headers."""
         headers = found.headers
         previous, labelled_before = headers["label"].copy(), headers["labelled_at"].copy()
         stands = _replaces(received, headers["labelled_at"], state.now)
@@ -184,7 +184,7 @@ class Labelling:
         if state.has_subscriber(LabelledAsFraud):
             frauds = list(compress(found.packed, changed & (headers["label"] == 1)))
             state.emit(LabelledAsFraud(self.entity_order.in_stored(frauds)))
-        if self._learner.attended:
+        if not self._learner.is_replay:
             is_review = headers["decision"] == records.DECISIONS.index(records.REVIEW)
             reviewed = np.flatnonzero(first & is_review).tolist()
             tickets = headers["ticket"][reviewed].tolist()
@@ -194,10 +194,10 @@ class Labelling:
             changes = np.repeat(changes, found.entities.shape[1], axis=0)
             self._entities.merge(found.entities.ravel(), changes, state)
         truth = np.where(headers["maturing"], NO_LABEL, headers["label"])
-        self._teach(found, truth, labelled_before, state)
+        self._submit_examples(found, truth, labelled_before, state)
 
     def mature(self, state: State) -> bool:
-        """Teach the transactions that have come of age. True if there were any."""
+        """Learn from the transactions that have matured. True if there were any."""
         window = self._settings.maturity
         scored_by = state.now - (window or 0)
         if due := self.maturing.take(state, scored_by):
@@ -210,7 +210,9 @@ class Labelling:
             went_through = headers["decision"] != records.DECISIONS.index(records.DECLINE)
             honest = (headers["label"] == NO_LABEL) & went_through & (window is not None)
             state.count(metrics.LABELS["matured"], honest.sum())
-            self._teach(found, np.where(honest, 0, headers["label"]), headers["labelled_at"], state)
+            self._submit_examples(
+                found, np.where(honest, 0, headers["label"]), headers["labelled_at"], state
+            )
             self.transaction_store.save(found, state)
         return bool(due)
 
@@ -227,20 +229,20 @@ class Labelling:
         state.count(metrics.LABELS["expired"], len(ids))
         return bool(due)
 
-    def _teach(
+    def _submit_examples(
         self, found: Records, truth: NDArray[np.int8], labelled_before: Times, state: State
     ) -> None:
-        """Teach each truth that the model has not been told, and note that in the records."""
+        """Send the learner each label that is new to it, and note that in the records."""
         headers = found.headers
         news = np.flatnonzero((truth != NO_LABEL) & (truth != headers["learned"]))
         examples = found.take(news)
         examples.headers["label"] = headers["learned"][news] = truth[news]
         headers["learned_in"][news] = (self._learner.live.version + 1) % records.SHORT_NUMBERS
-        if self._learner.attended and len(news):
+        if not self._learner.is_replay and len(news):
             matured_at = headers["scored_at"] + (self._settings.maturity or 0)
             self._count(examples, np.maximum(labelled_before, matured_at)[news], state)
             packing.note_counted(found, news, state.now)
-        self._learner.teach(examples, state)
+        self._learner.submit(examples, state)
 
     def _count(self, examples: Records, guessed: NDArray[np.float64], state: State) -> None:
         """Count each label now, and take back what it corrects from when that was counted.

@@ -41,16 +41,16 @@ class FraudProcessor:
         store: Store,
         shards: Shards,
         *,
-        in_step: bool = False,
+        refit_inline: bool = False,
         transaction_store: TransactionStore | None = None,
         earlier: Sequence[FraudSettings] = (),
     ) -> None:
-        """With `in_step`, no work is left to another thread, so a run can be repeated exactly.
+        """With `refit_inline`, no work is left to another thread, so a run can be repeated exactly.
 
         `earlier` has the roles that fields had when some of the stored transactions were scored.
         """
         self.settings = settings
-        self.learner = Learner(settings, store, shards, in_step=in_step)
+        self.learner = Learner(settings, store, shards, refit_inline=refit_inline)
         self.entities = EntityHistory(settings.entities, store, shards)
         transaction_store = transaction_store or PackedStore(store, shards)
         self.labelling = Labelling(
@@ -66,8 +66,10 @@ class FraudProcessor:
         return in_groups(events, self.kinds.index, partial(self._process_kind, state))
 
     def on_timer(self, state: State) -> bool:
-        if LEARNER_SHARD not in state.shards.owned and self.scoring.controls.follow(state.store):
-            self.scoring.adopt_controls(state.store)
+        if LEARNER_SHARD not in state.shards.owned and self.scoring.policy_store.follow(
+            state.store
+        ):
+            self.scoring.adopt_policy(state.store)
         self._operations.respell_once(state)
         self.learner.on_timer(state)
         expired = state.now - self.settings.retention
@@ -88,11 +90,11 @@ class FraudProcessor:
             return [self._operations.process(event, state) for event in events]
         if kind == seeding.SEED_MODEL:
             parts = self.settings, self.learner, self.scoring.names
-            return [seeding.plant_model(event, *parts, state) for event in events]
+            return [seeding.load_model(event, *parts, state) for event in events]
         if kind == seeding.SEED_SAMPLE:
-            return [seeding.plant_sample(event, self.learner, state) for event in events]
+            return [seeding.load_sample(event, self.learner, state) for event in events]
         if kind == seeding.SEED_ENTITIES:
-            return [seeding.plant_entities(event, self.entities, state) for event in events]
+            return [seeding.load_entities(event, self.entities, state) for event in events]
         if kind == EXAMPLE:
             self.learner.receive(events, state)
         else:

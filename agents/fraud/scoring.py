@@ -12,8 +12,8 @@ from trueward.agents.fraud.features.field_names import FieldNames
 from trueward.agents.fraud.features.transactions import TransactionReader, Transactions
 from trueward.agents.fraud.labels import Label, Labelling
 from trueward.agents.fraud.learning.learner import Learner
-from trueward.agents.fraud.policy.controls import Controls
-from trueward.agents.fraud.policy.deciding import Deciding
+from trueward.agents.fraud.policy.decider import Deciders
+from trueward.agents.fraud.policy.policy_store import PolicyStore
 from trueward.agents.fraud.policy.rules import Vocabulary
 from trueward.agents.fraud.policy.schema import ByCapacity
 from trueward.agents.fraud.settings import FraudSettings
@@ -40,6 +40,8 @@ _REVIEW = records.DECISIONS.index(records.REVIEW)
 
 
 class Scoring:
+    """Reads transactions, adds their features, scores and decides them, and stores the records."""
+
     def __init__(
         self,
         settings: FraudSettings,
@@ -54,19 +56,21 @@ class Scoring:
         self._earlier = EarlierRoles(earlier, entity_key, labelling.transaction_store)
         self.reader = TransactionReader(settings, entity_key)
         self.names = FieldNames(store, shards)
-        self.controls = Controls(Vocabulary(settings, self.reader), settings.retention, store)
+        self.policy_store = PolicyStore(
+            Vocabulary(settings, self.reader), settings.retention, store
+        )
         self.learner = learner
         self._settings = settings
         self._entities = entities
         self._labelling = labelling
         self._transaction_store = labelling.transaction_store
         self._let_through = ReviewQueue(LET_THROUGH, store, shards)
-        self.adopt_controls(store)
+        self.adopt_policy(store)
 
-    def adopt_controls(self, store: Store, state: State | None = None) -> None:
-        self.learner.adopt(self.controls.in_force, store, state)
-        self._deciding = Deciding(self._settings, self.controls)
-        self.reader.watch(self._deciding.fields)
+    def adopt_policy(self, store: Store, state: State | None = None) -> None:
+        self.learner.adopt(self.policy_store.in_force, store, state)
+        self._deciders = Deciders(self._settings, self.policy_store)
+        self.reader.keep_raw(self._deciders.fields)
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         batch, refusals = self.reader.read(events)
@@ -109,7 +113,7 @@ class Scoring:
         return [answers[i] for i in range(len(events))]
 
     def decide(self, batch: Transactions, state: State) -> tuple[Headers, list[int]]:
-        """The head of each id's record, and the positions of bodies that conflict with theirs."""
+        """The header of each id's record, and the positions of bodies that conflict with theirs."""
         known, size = self._transaction_store.look_up(batch.ids, state), len(batch.ids)
         early = [Label.unpack(known.pop(id_)) for id_, r in list(known.items()) if r[0] != SCORED]
         fresh = batch
@@ -161,11 +165,13 @@ class Scoring:
             history = self._entities.observe(batch.entities, times, amounts, state)
             rows = cells.side_by_side(rows, history)
         self.names.note(batch.names.union(self._entities.feature_names), rows, state)
-        headers, scored = self._judge(batch, rows, state)
-        if self.learner.attended:
+        headers, scored = self._score_and_decide(batch, rows, state)
+        if not self.learner.is_replay:
             self._enter_queues(batch.ids, headers, state)
             self.learner.drift_monitor.note_transactions(batch)
-        if self.learner.attended or isinstance(self.controls.policy.thresholds, ByCapacity):
+        if not self.learner.is_replay or isinstance(
+            self.policy_store.policy.thresholds, ByCapacity
+        ):
             self.learner.activity.note_decisions(headers, state)
 
         headers["kind"], headers["entity_count"] = SCORED, batch.entities.shape[1]
@@ -184,8 +190,10 @@ class Scoring:
         state.count(metrics.OVERRIDES, int(np.count_nonzero(headers["override"])))
         return headers
 
-    def _judge(self, batch: Transactions, rows: Rows, state: State) -> tuple[Headers, Scored]:
-        serving, deciding = self.learner.serving, self._deciding
+    def _score_and_decide(
+        self, batch: Transactions, rows: Rows, state: State
+    ) -> tuple[Headers, Scored]:
+        serving, deciders = self.learner.serving, self._deciders
         scored, members = serving.model.score(rows, batch.fingerprints)
         headers = np.zeros(rows.size, records.HEADER)
         headers["maturing"] = self._settings.maturity is not None
@@ -199,20 +207,20 @@ class Scoring:
         headers["fingerprint"] = batch.fingerprints
         status = serving.status
         headers["status"] = records.STATUSES.index(status)
-        headers["decision"], headers["override"] = deciding.live.decide(
+        headers["decision"], headers["override"] = deciders.live.decide(
             batch, rows, scores, status, state
         )
         if shadow := self.learner.shadow:
             theirs, headers["shadow_members"] = shadow.model.score(rows, batch.fingerprints)
             headers["shadow"] = self.learner.shadow_mark
             headers["shadow_score"] = scores = theirs.probabilities.round(_SCORE_DECIMALS)
-            headers["shadow_decision"], _ = deciding.shadow.decide(
+            headers["shadow_decision"], _ = deciders.shadow.decide(
                 batch, rows, scores, shadow.status, state
             )
         return headers, scored
 
     def _enter_queues(self, ids: list[bytes], headers: Headers, state: State) -> None:
-        let_through = self._deciding.let_through(ids, headers)
+        let_through = self._deciders.let_through(ids, headers)
         state.count(metrics.LET_THROUGH, len(let_through))
         reviews = np.flatnonzero(headers["decision"] == _REVIEW).tolist()
         for review_queue, chosen in (

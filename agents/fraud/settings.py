@@ -1,4 +1,4 @@
-"""What a fraud team can choose."""
+"""The settings of the fraud pipeline."""
 
 import math
 from typing import Annotated, Literal, Self

@@ -17,15 +17,43 @@ from trueward.streams.errors import Refusal
 
 
 class FraudModel(BinaryClassifier):
-    """An online fraud classifier that anticipates being gamed, with scikit-learn's methods.
+    """An online fraud classifier that anticipates being gamed.
+
+    This is the service's model, without entity history. It pools the log-odds `m[i]` of a linear
+    learner, boosted trees and any scores of your own:
+
+        P(fraud) = sigmoid(gain * sum(w[i] * m[i]) + offset)
+
+    A fraudster who faces the slopes `b` is taken to send `x - M @ b` in place of the true features
+    `x`. The response matrix `M` is estimated from confirmed frauds. The linear learner and the
+    weights `w` then learn from each fraud as it would have been sent to today's model.
 
     `X` is a data frame, a list of dicts, or a matrix whose columns are named "x0", "x1" and so on.
-    It may hold what a transaction may: numbers on any scale, text, booleans and gaps. The options
-    are the service's settings of the same names.
+    It may hold numbers on any scale, text, booleans and gaps. Columns are matched by name, and may
+    come and go. `y` is 1 for fraud and 0 for honest.
 
-    >>> model = FraudModel().partial_fit([{"amount": 20}, {"amount": 900}] * 50, [0, 1] * 50)
-    >>> model.predict([{"amount": 25}, {"amount": 850}]).tolist()
-    [0, 1]
+    Args:
+        learner: "mixture" for the ensemble, or one linear learner: "response-aware", "plain" or
+            "mixture-feedback".
+        loss: The linear learner's, "logistic" or "hinge".
+        optimiser: What sets the linear learner's steps, "bayesian" or "erfi".
+        scores: Columns that hold other models' probabilities, each of which becomes a member.
+        categorical: Columns that are categories even where they look like numbers.
+        ignore: Columns to leave out, as "id", "time" and "label" always are.
+        fixed: Columns that fraudsters cannot move.
+        costs: Column to `c`, where moving it by `d` costs a fraudster `c * d**2 / 2` in log-odds.
+
+    Examples:
+        >>> model = FraudModel().fit([{"amount": 20}, {"amount": 900}] * 50, [0, 1] * 50)
+        >>> model.predict([{"amount": 25}, {"amount": 850}]).tolist()
+        [0, 1]
+        >>> model.partial_fit([{"amount": 870, "country": "NZ"}], [1])
+        FraudModel()
+
+    References:
+        Dong, Roth, Schutzman, Waggoner and Wu (2018). Strategic Classification from Revealed
+            Preferences. The model of fraudsters and mixture feedback are theirs. The response-aware
+            learner and the ensemble are this project's own, and have no proof.
     """
 
     def __init__(

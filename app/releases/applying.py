@@ -7,8 +7,8 @@ import msgspec
 from trueward.agents.fraud.admin.operations import LATEST, operation
 from trueward.agents.fraud.learning.stored_model import SHADOW, LoadedModel, tables_of
 from trueward.agents.fraud.learning.versions import ModelFile
-from trueward.agents.fraud.policy import controls
-from trueward.agents.fraud.policy.deciding import thresholds_of
+from trueward.agents.fraud.policy import policy_store
+from trueward.agents.fraud.policy.decider import thresholds_of
 from trueward.agents.fraud.policy.schema import ByCapacity, ByScore
 from trueward.agents.fraud.settings import ModelSettings
 from trueward.releases import sources
@@ -38,7 +38,7 @@ def apply(site: Site, question: Question, outcome: Outcome) -> Facts:
 
 
 def _decline_above(site: Site, cut: float) -> Facts:
-    now = thresholds_of(controls.read_in_force(site.store).policy, site.settings.fraud)
+    now = thresholds_of(policy_store.read_in_force(site.store).policy, site.settings.fraud)
     if isinstance(now, ByCapacity):
         changed = now.model_dump() | {"decline_above": cut}
     else:
@@ -49,7 +49,7 @@ def _decline_above(site: Site, cut: float) -> Facts:
 
 
 def _promote_shadow(site: Site) -> Facts:
-    if (shadow := controls.read_in_force(site.store).policy.shadow) is None:
+    if (shadow := policy_store.read_in_force(site.store).policy.shadow) is None:
         raise Refusal("apply", "the shadow won, but the service has none")
     live, learning = site.settings.fraud, set(ModelSettings.model_fields)
     own = live.model_copy(update={name: getattr(shadow, name) for name in learning})

@@ -11,7 +11,7 @@ from trueward.agents.crowd.admin import REQUEST, ExportCredits
 from trueward.agents.crowd.credits import Reports
 from trueward.agents.crowd.snapshots import decompressed
 from trueward.agents.fraud.features.transactions import MASK_PREFIX
-from trueward.agents.fraud.policy import controls
+from trueward.agents.fraud.policy import policy_store
 from trueward.agents.fraud.store import packing, records, transaction_store
 from trueward.agents.fraud.store.entity_order import hash_in, places_of
 from trueward.models.features import cells, history
@@ -46,7 +46,7 @@ class StoredTransactions:
     def read(self, numbers: Sequence[str], texts: Sequence[str]) -> Columns:
         store = self.site.store
         places = {name: places_of(name, store, range(store.shard_count)) for name in texts}
-        shadow = records.shadow_mark(controls.read_in_force(store).shadow_number)
+        shadow = records.shadow_mark(policy_store.read_in_force(store).shadow_number)
         as_numbers: dict[str, list[Any]] = {name: [np.zeros(0)] for name in numbers}
         as_texts: dict[str, list[Any]] = {name: [] for name in texts}
         size = 0

@@ -13,7 +13,7 @@ from trueward.agents.fraud.admin.operations import operation
 from trueward.agents.fraud.admin.overview import overview
 from trueward.agents.fraud.labels import read_label
 from trueward.agents.fraud.learning import versions
-from trueward.agents.fraud.policy import controls
+from trueward.agents.fraud.policy import policy_store
 from trueward.agents.fraud.processor import LABELS
 from trueward.agents.fraud.store import packing, records, transaction_store
 from trueward.api.routes import Backend
@@ -53,7 +53,7 @@ class FraudAdmin:
         return await self._read(inspection.describe_thresholds, time.time())
 
     async def lists(self) -> Any:
-        return await self.backend.read(controls.read_lists)
+        return await self.backend.read(policy_store.read_lists)
 
     async def review_queue(self, name: str, after: str, limit: int) -> Any:
         return await self._read(inspection.queue_page, name, after, limit)

@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from trueward.models.ensemble.forest import (
     DEPTH,
-    FACTS,
+    METADATA,
     MOST_COLUMNS,
     MOST_TREES,
     NODE,
@@ -19,7 +19,7 @@ from trueward.models.ensemble.forest import (
     category_ids,
 )
 from trueward.models.ensemble.pooling import log_odds_of
-from trueward.models.ensemble.sample import Frozen, Weighted
+from trueward.models.ensemble.sample import Snapshot, Weighted
 from trueward.models.strategic.scaling import SMALLEST_UNIT
 
 Floats = NDArray[np.float64]
@@ -55,15 +55,15 @@ COPY_RIDGE = 10.0
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def fit_forest(frozen: Frozen, score_keys: Sequence[int]) -> Forest:
+def fit_forest(snapshot: Snapshot, score_keys: Sequence[int]) -> Forest:
     """The sample must hold both labels."""
-    sample = frozen.weighted()
+    sample = snapshot.weighted()
     keys, matrix = _as_matrix(sample)
     rate = float(np.average(sample.labels, weights=sample.weights))
     categories, rates = _rate_categories(keys, matrix, sample, rate)
-    facts = np.array([(logit(rate), rate, *np.bincount(sample.labels))], FACTS)
+    metadata = np.array([(logit(rate), rate, *np.bincount(sample.labels))], METADATA)
     if not len(keys):
-        return Forest.empty()._replace(facts=facts)
+        return Forest.empty()._replace(metadata=metadata)
     data = lightgbm.Dataset(
         matrix, sample.labels, weight=sample.weights, init_score=_period_offsets(sample, rate)
     )
@@ -71,7 +71,7 @@ def fit_forest(frozen: Frozen, score_keys: Sequence[int]) -> Forest:
     roots = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
     nodes = np.zeros((len(roots), NODES), NODE)
     for tree, root in zip(nodes, roots, strict=True):
-        facts["base"] += _value(root)
+        metadata["base"] += _value(root)
         _flatten(root, tree, 1)
 
     frauds = matrix[sample.labels == 1][-COPIED_FRAUDS:]
@@ -81,7 +81,7 @@ def fit_forest(frozen: Frozen, score_keys: Sequence[int]) -> Forest:
     movable = (keys & 1 == 0) & ~np.isin(keys, scored)
     slopes = np.zeros((len(margins), len(keys)))
     slopes[:, movable] = [_linear_copy(frauds[:, movable], margin) for margin in margins]
-    return Forest(facts, keys, categories, rates, nodes, np.array(scored, np.uint32), slopes)
+    return Forest(metadata, keys, categories, rates, nodes, np.array(scored, np.uint32), slopes)
 
 
 def _as_matrix(sample: Weighted) -> tuple[NDArray[np.uint32], Matrix]:
@@ -158,7 +158,7 @@ def _flatten(node: dict[str, Any], tree: NDArray[np.void], at: int) -> None:
     children = left, right = node["left_child"], node["right_child"]
     if node["missing_type"] == "NaN":
         gap_goes_right = not node["default_left"]
-    else:  # No gap was ever seen, so one follows the crowd.
+    else:  # No gap was ever seen, so one goes with the larger child.
         gap_goes_right = _count(right) > _count(left)
     exact = min(max(node["threshold"], -_LARGEST), _LARGEST)
     threshold = np.float32(exact)
@@ -175,7 +175,7 @@ def _count(node: dict[str, Any]) -> int:
 
 
 def _linear_copy(frauds: Matrix, margins: Floats) -> Floats:
-    """The slopes that fraudsters would find by a regression on their own recent scores."""
+    """The slopes that fraudsters would find by a ridge regression on their own recent scores."""
     known = ~np.isnan(margins)
     values, margins = frauds[known].astype(np.float64), margins[known]
     if not values.size:

@@ -18,13 +18,13 @@ MOST_SCORES = 8
 
 NODE = np.dtype([("input", "<u4"), ("threshold", "<f4"), ("step", "<f4")])
 """Column c is input 2c if a gap goes left, and 2c + 1 if right. Reaching a node adds its step."""
-FACTS = np.dtype([(name, "<f8") for name in ("base", "usual_rate", "honest", "fraud")])
+METADATA = np.dtype([(name, "<f8") for name in ("base", "usual_rate", "honest", "fraud")])
 
 _BLOCK_ROWS = 32
 
 
 class Forest(NamedTuple):
-    facts: NDArray[np.void]
+    metadata: NDArray[np.void]
     """The margin before any step, the rate of an unknown category, and the sample's counts."""
     keys: NDArray[np.uint32]
     """Of the columns, rising."""
@@ -39,13 +39,13 @@ class Forest(NamedTuple):
     @classmethod
     def of_bytes(cls, parts: list[bytes]) -> Self:
         """Raises ValueError unless the parts are safe to score with."""
-        types: list[Any] = [FACTS, "<u4", "<u8", "<f4", NODE, "<u4", "<f8"]
-        facts, keys, categories, rates, nodes, score_keys, slopes = (
+        types: list[Any] = [METADATA, "<u4", "<u8", "<f4", NODE, "<u4", "<f8"]
+        metadata, keys, categories, rates, nodes, score_keys, slopes = (
             np.frombuffer(part, dtype).copy() for part, dtype in zip(parts, types, strict=True)
         )
-        numbers = facts.view("<f8"), rates, nodes["threshold"], nodes["step"], slopes
+        numbers = metadata.view("<f8"), rates, nodes["threshold"], nodes["step"], slopes
         if (
-            len(facts) != 1
+            len(metadata) != 1
             or len(nodes) > MOST_TREES * NODES
             or len(keys) > MOST_COLUMNS
             or len(score_keys) > MOST_SCORES
@@ -55,24 +55,28 @@ class Forest(NamedTuple):
         ):
             raise ValueError("the trees are damaged")
         slopes = slopes.reshape(1 + len(score_keys), len(keys))
-        return cls(facts, keys, categories, rates, nodes.reshape(-1, NODES), score_keys, slopes)
+        return cls(metadata, keys, categories, rates, nodes.reshape(-1, NODES), score_keys, slopes)
 
     @classmethod
     def empty(cls) -> Self:
-        return cls.of_bytes([bytes(FACTS.itemsize), *[b""] * 6])
+        return cls.of_bytes([bytes(METADATA.itemsize), *[b""] * 6])
 
     def as_bytes(self) -> list[bytes]:
         return [array.tobytes() for array in self]
 
-    def score(self, rows: Rows) -> "Walked":
+    def score(self, rows: Rows) -> "TreeScores":
         cells, width = len(rows.keys), 2 * len(self.keys)
-        walked = Walked(np.empty(rows.size), np.zeros(cells, np.float32), np.empty(cells, np.int32))
+        trees = TreeScores(
+            np.empty(rows.size), np.zeros(cells, np.float32), np.empty(cells, np.int32)
+        )
         inputs, effects = np.empty((2, min(rows.size, _BLOCK_ROWS), width), np.float32)
-        _walk(self, rows, inputs, effects, walked)
-        return walked
+        _walk(self, rows, inputs, effects, trees)
+        return trees
 
 
-class Walked(NamedTuple):
+class TreeScores(NamedTuple):
+    """The trees' log-odds for each row, and each cell's effect and column."""
+
     margins: NDArray[np.float64]
     effects: NDArray[np.float32]
     """For each cell, the sum of the steps that were taken on its value."""
@@ -98,7 +102,7 @@ def place_of(ordered: NDArray[Any], value: Any) -> int:
 
 
 @helper
-def _spread_out(
+def _densify(
     forest: Forest, rows: Rows, row: int, columns: NDArray[np.int32], inputs: NDArray[np.float32]
 ) -> None:
     for column in range(len(forest.keys)):
@@ -114,7 +118,7 @@ def _spread_out(
                 place = place_of(
                     forest.categories, np.uint64(key) << np.uint64(32) | np.uint64(value)
                 )
-                value = forest.rates[place] if place >= 0 else forest.facts[0]["usual_rate"]
+                value = forest.rates[place] if place >= 0 else forest.metadata[0]["usual_rate"]
             inputs[2 * column] = inputs[2 * column + 1] = value
 
 
@@ -124,14 +128,14 @@ def _walk(
     rows: Rows,
     inputs: NDArray[np.float32],
     effects: NDArray[np.float32],
-    walked: Walked,
+    trees: TreeScores,
 ) -> None:
     """A block of rows goes through one tree at a time, with no branch to mispredict."""
-    size = len(walked.margins)
+    size = len(trees.margins)
     for first in range(0, size, _BLOCK_ROWS):
         count = min(size - first, _BLOCK_ROWS)
         for i in range(count):
-            _spread_out(forest, rows, first + i, walked.columns, inputs[i])
+            _densify(forest, rows, first + i, trees.columns, inputs[i])
             effects[i] = 0
         for tree in range(len(forest.nodes)):
             nodes = forest.nodes[tree]
@@ -142,11 +146,11 @@ def _walk(
                     at += at + np.uint64(values[asked] > nodes[at]["threshold"])
                     taken[asked] += nodes[at]["step"]
         for i in range(count):
-            margin = forest.facts[0]["base"]
+            margin = forest.metadata[0]["base"]
             for effect in effects[i]:
                 margin += effect
-            walked.margins[first + i] = margin
+            trees.margins[first + i] = margin
             for cell in range(rows.starts[first + i], rows.starts[first + i + 1]):
-                column = walked.columns[cell]
+                column = trees.columns[cell]
                 if column != NO_COLUMN:
-                    walked.effects[cell] = effects[i, 2 * column] + effects[i, 2 * column + 1]
+                    trees.effects[cell] = effects[i, 2 * column] + effects[i, 2 * column + 1]

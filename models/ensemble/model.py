@@ -1,4 +1,4 @@
-"""The mixture as its users see it."""
+"""The ensemble, which ties the modules of this package together."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -28,26 +28,41 @@ REFIT_SHARE = 0.2
 """The trees are refitted once either label has gained this share of new rows."""
 
 
-class Mixed(NamedTuple):
+class EnsembleScores(NamedTuple):
     scored: Scored
     members: NDArray[np.float16]
     """Each row's log-odds by `OWN_MEMBERS`, or NaN. `learn` needs them back."""
 
 
 class Ensemble:
-    """Pools a linear model with trees and with the probabilities in the fields named as `scores`.
+    """Pools a linear model, boosted trees and any other members into one probability of fraud.
 
-    With any other `learner` than "mixture", it is that linear model `alone`. The other options are
-    those of `LinearModel`.
+    With `m[i]` the log-odds of member `i`, and weights `w` that sum to 1 over those that answer,
+
+        probability = sigmoid(gain * sum(w[i] * m[i]) + offset)
+
+    The weights come from each member's regret (see `pooling`), and the gain and offset from an
+    online logistic regression. If the pool fails, the linear member scores alone (see `guard`).
+
+    Args:
+        learner: "mixture" for the ensemble. With any other, this is only that linear model.
+        scores: Fields that hold other models' probabilities, each of which becomes a member.
+        options: Those of `LinearModel`.
 
     Attributes:
         arrays: With `forest`, all that scoring needs. They are zero in a new model.
+
+    Examples:
+        The trees have no weight until they have been fitted. `FraudModel` shows learning.
+
+        >>> Ensemble(scores=["vendor"]).weights
+        {'linear': 0.5, 'trees': 0.0, 'vendor': 0.5}
     """
 
     def __init__(self, learner: AnyLearner = "mixture", scores: Sequence[str] = (), **options: Any):
         if len(scores) > MOST_SCORES:
             raise ValueError(f"there may be at most {MOST_SCORES} scores, not {len(scores)}")
-        self.alone = learner != "mixture"
+        self.linear_only = learner != "mixture"
         self.linear = LinearModel(
             learner="response-aware" if learner == "mixture" else learner, **options
         )
@@ -71,18 +86,20 @@ class Ensemble:
     @property
     def weights(self) -> dict[str, float]:
         """Each member's share of a row that has every score."""
-        if self.alone or self.in_fallback:
+        if self.linear_only or self.in_fallback:
             return dict.fromkeys(self._names, 0.0) | {OWN_MEMBERS[LINEAR]: 1.0}
         margins, shares = np.zeros((2, 1, len(self._names)))
         if not len(self.forest.nodes):
             margins[0, TREES] = np.nan
-        pooling.share_out(self._current_members(), margins, shares)
+        pooling.fill_weights(self._current_members(), margins, shares)
         return dict(zip(self._names, shares[0].tolist(), strict=True))
 
     @property
     def in_fallback(self) -> bool:
         """Whether the pool has failed, so that the linear member scores by itself for now."""
-        return not self.alone and guard.in_fallback(self._guard, self._calibration, self._members)
+        return not self.linear_only and guard.in_fallback(
+            self._guard, self._calibration, self._members
+        )
 
     @property
     def failures(self) -> int:
@@ -91,24 +108,24 @@ class Ensemble:
 
     def restart_failed_pool(self) -> None:
         """Learning does this too. A pool that was loaded in a failed state need not wait for it."""
-        if not self.alone:
+        if not self.linear_only:
             guard.restart_if_failed(self._guard, self._calibration, self._members)
 
-    def score(self, rows: Rows, seeds: NDArray[np.uint64]) -> Mixed:
+    def score(self, rows: Rows, seeds: NDArray[np.uint64]) -> EnsembleScores:
         """Score rows, changing nothing."""
         scored = self.linear.score(rows, seeds)
         own = np.full((rows.size, FIRST_SCORE), np.nan)
-        if not self.alone:
+        if not self.linear_only:
             own[:, LINEAR] = logit(scored.probabilities)
-            walked = self.forest.score(rows)
+            trees = self.forest.score(rows)
             if len(self.forest.nodes):
-                own[:, TREES] = walked.margins
-        if not self.alone and not self.in_fallback:
+                own[:, TREES] = trees.margins
+        if not self.linear_only and not self.in_fallback:
             members, margins = self._current_members(), self._with_scores(own, rows)
             shares, slopes = np.empty_like(margins), self._copied_slopes()
-            pooling.share_out(members, margins, shares)
-            pooling.pool(self._calibration, members, margins, shares, rows, walked, slopes, scored)
-        return Mixed(scored, own.astype(np.float16))
+            pooling.fill_weights(members, margins, shares)
+            pooling.pool(self._calibration, members, margins, shares, rows, trees, slopes, scored)
+        return EnsembleScores(scored, own.astype(np.float16))
 
     def learn(
         self,
@@ -119,7 +136,7 @@ class Ensemble:
     ) -> None:
         """Learn in order. The trees stay as they are."""
         self.linear.learn(examples)
-        if self.alone:
+        if self.linear_only:
             return
         margins = self._with_scores(members.astype(np.float64), examples.rows)
         scores = np.nan_to_num(expit(np.fmax(margins[:, LINEAR], margins[:, TREES])))
@@ -129,7 +146,7 @@ class Ensemble:
         self.restart_failed_pool()
         responses, room = self._responses(examples), np.empty((2, len(self._names)))
         pool = self._guard, self._calibration, self._members
-        pooling.weigh(*pool, margins, examples.labels, responses, room)
+        pooling.update_weights(*pool, margins, examples.labels, responses, room)
 
     def fit(self, examples: Examples, members: NDArray[np.float16]) -> None:
         """Learn, and refit the trees here and now if that is due.
@@ -143,14 +160,14 @@ class Ensemble:
             part = examples if end - start == size else _part(examples, np.arange(start, end))
             self.learn(part, self.score(part.rows, part.seeds).members if start else members[:end])
             if self.refit_is_due:
-                self.plant(self.start_refit()())
+                self.set_forest(self.start_refit()())
             start = end
 
     @property
     def refit_is_due(self) -> bool:
-        added, facts = self.sample.totals[0]["added"], self.forest.facts[0]
-        fitted = np.array([facts["honest"], facts["fraud"]])
-        if self.alone or added.sum() < FEWEST_NEW or (added <= REFIT_SHARE * fitted).all():
+        added, metadata = self.sample.totals[0]["added"], self.forest.metadata[0]
+        fitted = np.array([metadata["honest"], metadata["fraud"]])
+        if self.linear_only or added.sum() < FEWEST_NEW or (added <= REFIT_SHARE * fitted).all():
             return False
         counts = self.sample.counts
         # Trees that came without their sample stay until this one is nearly as good.
@@ -159,12 +176,12 @@ class Ensemble:
         )
 
     def start_refit(self) -> Callable[[], Forest]:
-        """The work of fitting, which shares nothing with the model. Give its result to `plant`."""
+        """A job that fits trees, sharing nothing with the model. `set_forest` takes its result."""
         from trueward.models.ensemble.fitting import fit_forest  # LightGBM is slow to import.
 
-        return partial(fit_forest, self.sample.frozen(), self._keys[FIRST_SCORE:])
+        return partial(fit_forest, self.sample.snapshot(), self._keys[FIRST_SCORE:])
 
-    def plant(self, forest: Forest) -> None:
+    def set_forest(self, forest: Forest) -> None:
         self.forest = forest
         self.sample.totals["added"] = 0
 
@@ -200,10 +217,10 @@ class Ensemble:
         if not examples.labels.any():
             return Responses(np.zeros((count, count)), faced)
         slopes = self._copied_slopes()
-        slopes[LINEAR], steepest, ease = self.linear.slopes_and_ease(keys)
+        slopes[LINEAR], steepest, matrix = self.linear.slopes_and_response_matrix(keys)
         # Over a field that has hardly varied, a slope is huge and holds for no real move.
         slopes = slopes.clip(-steepest, steepest)
-        moves = slopes @ ease
+        moves = slopes @ matrix
         rows, labels = examples.rows, examples.labels
         pooling.add_faced(rows, examples.slopes, labels, keys, steepest, moves, faced)
         return Responses(moves @ slopes.T, faced)

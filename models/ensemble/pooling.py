@@ -1,8 +1,17 @@
 """Pools the members' log-odds, and learns their weights from anticipated loss.
 
 Each member's regret is how fast the pool's loss would have fallen had weight moved to it, so the
-potential competes with the best blend and not only the best member. On a fraud, that includes
-the response which the move would draw: a member that nobody games yet only looks good.
+pool competes with the best blend and not only the best member:
+
+    regret[i] += (label - probability) * (m[i] - sum(w * m)) / REGRET_RANGE
+
+On a fraud, the log-odds `m` allow for the response that the move would draw, since a member that
+nobody games yet only looks good. Weights follow from regrets by the backward-heat potential.
+Regrets are clipped, floored and slowly forgotten, so the paper's bound is not claimed.
+
+References:
+    Harvey, Liaw and Portella (2024). Continuous Prediction with Experts' Advice. The potential is
+        theirs; anticipated loss is this project's own.
 """
 
 import math
@@ -13,7 +22,7 @@ from numpy.typing import NDArray
 from scipy.special import logit
 
 from trueward.models.compiled import helper, kernel
-from trueward.models.ensemble.forest import NO_COLUMN, Walked, place_of
+from trueward.models.ensemble.forest import NO_COLUMN, TreeScores, place_of
 from trueward.models.ensemble.guard import LARGEST_RESPONSE, compare, restart_if_failed
 from trueward.models.experts.potential import log_heat_weight
 from trueward.models.features.rows import Rows
@@ -39,7 +48,7 @@ SUREST_SCORE = 1e-6
 
 
 class Responses(NamedTuple):
-    """Products `a @ ease @ b` of the members' slopes, with each other's and those a fraud faced."""
+    """Products `a @ M @ b` of the members' slopes, with each other's and those a fraud faced."""
 
     between: Floats
     faced: Floats
@@ -53,7 +62,7 @@ def log_odds_of(scores: NDArray[Any]) -> Floats:
 
 
 @helper
-def _share_out(members: NDArray[np.void], margins: Floats, shares: Floats) -> None:
+def _fill_weights(members: NDArray[np.void], margins: Floats, shares: Floats) -> None:
     """Weights over the members that have a margin."""
     top, total = -math.inf, 0.0
     for i in range(len(shares)):
@@ -69,15 +78,15 @@ def _share_out(members: NDArray[np.void], margins: Floats, shares: Floats) -> No
 
 
 @kernel
-def share_out(members: NDArray[np.void], margins: Floats, shares: Floats) -> None:
-    """Fill in each row's weights. Neighbours mostly have the same members awake."""
+def fill_weights(members: NDArray[np.void], margins: Floats, shares: Floats) -> None:
+    """Fill in each row's weights. Neighbours mostly have margins from the same members."""
     for row in range(len(margins)):
         alike = row > 0
         for i in range(margins.shape[1]):
             alike &= math.isnan(margins[row, i]) == math.isnan(margins[row - 1, i])
             shares[row, i] = shares[row - 1, i]
         if not alike:
-            _share_out(members, margins[row], shares[row])
+            _fill_weights(members, margins[row], shares[row])
 
 
 @kernel
@@ -87,7 +96,7 @@ def pool(
     margins: Floats,
     shares: Floats,
     rows: Rows,
-    walked: Walked,
+    trees: TreeScores,
     slopes: Floats,
     scored: Scored,
 ) -> None:
@@ -99,8 +108,8 @@ def pool(
             margin += share[i] * margins[row, i] if share[i] > 0 else 0.0
         scored.probabilities[row] = sigmoid(gain * margin + calibration[0]["offset"])
         for cell in range(rows.starts[row], rows.starts[row + 1]):
-            slope, column = share[LINEAR] * scored.slopes[cell], walked.columns[cell]
-            effect = share[LINEAR] * scored.effects[cell] + share[TREES] * walked.effects[cell]
+            slope, column = share[LINEAR] * scored.slopes[cell], trees.columns[cell]
+            effect = share[LINEAR] * scored.effects[cell] + share[TREES] * trees.effects[cell]
             for i in range(TREES, count):
                 if column != NO_COLUMN:
                     slope += share[i] * slopes[i, column]
@@ -131,7 +140,7 @@ def add_faced(
 
 
 @kernel
-def weigh(
+def update_weights(
     guard: NDArray[np.void],
     calibration: NDArray[np.void],
     members: NDArray[np.void],
@@ -148,7 +157,7 @@ def weigh(
             awake += not math.isnan(margins[row, i])
         if awake < 2:
             continue
-        _share_out(members, margins[row], shares)
+        _fill_weights(members, margins[row], shares)
         fraud, gain, margin, leverage = labels[row] == 1, 1 + totals["gain"], 0.0, 0.0
         observed = 0.0
         for i in range(count):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from trueward.models.compiled import kernel
 from trueward.models.features.rows import Rows, starts_of
 from trueward.models.strategic import Examples
-from trueward.models.strategic.fields import scramble
+from trueward.models.strategic.fields import mix_bits
 
 SIZE = 2**14
 MEMORY_LABELS = 250_000.0
@@ -53,7 +53,7 @@ class Weighted(NamedTuple):
     weights: NDArray[np.float64]
 
 
-class Frozen(NamedTuple):
+class Snapshot(NamedTuple):
     """A copy of the sample that is quick to take, and that another thread can work on."""
 
     entries: NDArray[Any]
@@ -133,8 +133,8 @@ class Sample:
         starts = (2 * _CELL_BYTES * self.entries["cells"].astype(np.int64)).tolist()
         return np.flatnonzero([tag in b[n:] for b, n in zip(self._bodies, starts, strict=True)])
 
-    def frozen(self) -> Frozen:
-        return Frozen(self.entries.copy(), self._bodies.copy(), float(self.totals[0]["bar"]))
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.entries.copy(), self._bodies.copy(), float(self.totals[0]["bar"]))
 
     def changes(self) -> list[tuple[int, bytes | None]]:
         """The slots that have changed since the last call, as `load` takes them."""
@@ -178,7 +178,7 @@ def _prioritise(
         totals["frauds"] += labels[i]
         rate = (totals["frauds"] + 1) / (totals["labels"] + 1)
         totals["clock"] += min(1 / MEMORY_LABELS, rate / MEMORY_FRAUDS)
-        bits = scramble(scramble(np.uint64(totals["labels"])) + seeds[i])
+        bits = mix_bits(mix_bits(np.uint64(totals["labels"])) + seeds[i])
         uniform = (float(bits >> np.uint64(11)) + 1) / 2**53
         entry = offered[i]
         entry["importance"] = importance = 1.0 if labels[i] else min(rate + scores[i], 1.0)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from trueward.models.compiled import allocating_kernel
 from trueward.models.features.rows import CATEGORY_CODES, LARGEST_NUMBER, Rows, starts_of
 from trueward.models.features.runs import gather, scatter
-from trueward.models.strategic.fields import scramble
+from trueward.models.strategic.fields import mix_bits
 
 _LAST_PLACE = 0xFFFF
 
@@ -117,7 +117,7 @@ def _compact(
             key, number = keys[cell], numbers[cell]
             if not np.isnan(number):
                 bits = np.float64(number + 0.0).view(np.uint64)  # -0.0 becomes 0.0.
-                digests[row] += scramble(scramble(np.uint64(key)) ^ bits)
+                digests[row] += mix_bits(mix_bits(np.uint64(key)) ^ bits)
                 clipped = min(max(number, -LARGEST_NUMBER), LARGEST_NUMBER)
                 new_keys[kept] = key
                 values[kept] = np.int64(number) % CATEGORY_CODES if key & 1 else clipped

@@ -1,7 +1,19 @@
-"""What an entity (a card, a device, a merchant) has done lately, in a fixed number of floats.
+"""Decayed sums of what an entity (a card, a device, a merchant) has done lately.
 
-A window is an exponential decay: an event counts `exp(-age / window)`. Such sums can be merged in
-any order, so histories gathered by different workers add up to the one a single worker would have.
+A window is an exponential decay, so that a history takes a fixed number of floats:
+
+    count = sum(exp(-age / window))            amount = sum(amount * exp(-age / window))
+
+Such sums can be merged in any order, so histories gathered by different workers add up to the one a
+single worker would have.
+
+Examples:
+    A card's second purchase finds the first, an hour old, counted as 1 / e.
+
+    >>> purchases = of_transactions(np.array([0.0, 3600.0]), np.array([20.0, 50.0]))
+    >>> features = observe(empty(1), np.zeros(2, np.intp), purchases, np.zeros(2))
+    >>> print(FEATURES[0], in_own_units(FEATURES[0], features[:, 0]).round(3))
+    count_1h [0.    0.368]
 """
 
 import math

@@ -1,4 +1,7 @@
-"""Rules under which no party gains by lying. Each gives the chance of every candidate."""
+"""Strategy-proof rules. Each gives a lottery: the chance of every candidate.
+
+The package's docstring defines the terms and cites the papers.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -22,20 +25,46 @@ def support(errors: Errors) -> tuple[int, int]:
 
 
 def weighted_majority(errors: Errors) -> Lottery:
-    """At most 3 times the fewest errors."""
+    """Choose between two candidates: each party puts all its points behind the one that it prefers.
+
+    With `P` points behind the first and `N` behind the second, the first wins if `P >= N`. The
+    ratio is 3, and no deterministic strategy-proof rule does better.
+
+    Examples:
+        The first candidate has 5 points behind it and the second 4, though it makes more errors.
+
+        >>> print(*weighted_majority(np.array([[2, 3], [4, 0]])))
+        1 0
+    """
     first, second = support(errors)
     return [Fraction(first >= second), Fraction(first < second)]
 
 
 def squared_weights(errors: Errors) -> Lottery:
-    """At most twice the fewest errors, on average."""
+    """As `weighted_majority`, but the first wins with the chance `P**2 / (P**2 + N**2)`.
+
+    The ratio is 2 on average, and no strategy-proof rule does better.
+
+    Examples:
+        >>> print(*squared_weights(np.array([[2, 3], [4, 0]])))
+        25/41 16/41
+    """
     first, second = support(errors)
     chance = Fraction(second**2, first**2 + second**2 or 1)
     return [1 - chance, chance]
 
 
 def dictator_chances(weights: Sequence[Fraction]) -> tuple[list[Fraction], Fraction]:
-    """Each party's chance to choose, and the ratio that this guarantees on shared points."""
+    """Each party's chance to be the `random_dictator`, and the ratio that this guarantees.
+
+    With weights `w` that sum to 1, chances are in proportion to `q = w / (2 - 2 * w)`. The ratio is
+    `1 + 1 / sum(q)`, which for `n` equal parties is `3 - 2 / n`.
+
+    Examples:
+        >>> chances, ratio = dictator_chances([Fraction(1)] * 3)
+        >>> print(*chances, ratio)
+        1/3 1/3 1/3 7/3
+    """
     total = sum(weights)
     if total in weights:
         return [Fraction(weight == total) for weight in weights], Fraction(1)
@@ -47,6 +76,12 @@ def dictator_chances(weights: Sequence[Fraction]) -> tuple[list[Fraction], Fract
 
 
 def random_dictator(errors: Errors, chances: Sequence[Fraction]) -> Lottery:
+    """One party is drawn, and gets its favourite. The ratio holds if all label the same points.
+
+    Examples:
+        >>> print(*random_dictator(np.array([[0, 2], [3, 1], [1, 0]]), [Fraction(1, 3)] * 3))
+        1/3 2/3
+    """
     lottery = [Fraction()] * errors.shape[1]
     for favourite, chance in zip(errors.argmin(1).tolist(), chances, strict=True):
         lottery[favourite] += chance
@@ -65,7 +100,17 @@ def in_turn(errors: Errors, order: Iterable[int]) -> tuple[int, int]:
 
 
 def iterative_dictator(errors: Errors) -> Lottery:
-    """`in_turn` over all orders. Its time can be exponential in the number of parties."""
+    """The iterative random dictator: `in_turn`, with the parties in a uniformly random order.
+
+    For thresholds on a line the ratio is O(k**2), where `k` is the most points that one party has,
+    whatever the number of parties. The time can be exponential in the number of parties.
+
+    Examples:
+        The first party likes two candidates equally, and so leaves the choice to the second.
+
+        >>> print(*iterative_dictator(np.array([[0, 0, 1], [2, 1, 0]])))
+        0 1/2 1/2
+    """
 
     @cache
     def winners(left: tuple[int, ...]) -> dict[int, Fraction]:
@@ -86,7 +131,7 @@ def iterative_dictator(errors: Errors) -> Lottery:
 def sampled_dictator(
     errors: Errors, orders: int, most_turns: int, random: np.random.Generator
 ) -> tuple[Lottery, int]:
-    """An estimate of the same, and the number of orders behind it."""
+    """An estimate of `iterative_dictator`, and the number of orders behind it."""
     winners: list[int] = []
     while len(winners) < orders and most_turns > 0:
         winner, turns = in_turn(errors, random.permutation(len(errors)))

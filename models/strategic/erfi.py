@@ -1,4 +1,12 @@
-"""Steps for the intercept and the numbers' weights by the parameter-free erfi optimiser."""
+"""Steps for the intercept and the numbers' weights by the parameter-free erfi optimiser.
+
+The weights are a learned length times a learned direction; `models.experts.optimiser` has both.
+Use it as `LinearModel(optimiser="erfi")`.
+
+References:
+    Zhang, Yang, Cutkosky and Paschalidis (2024). Improving Adaptive Online Learning Using Refined
+        Discretization.
+"""
 
 from trueward.models.compiled import helper
 from trueward.models.experts.optimiser import descend, length

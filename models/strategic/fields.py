@@ -11,7 +11,7 @@ MOST_CREDIT = 10_000
 
 
 @helper
-def scramble(bits: np.uint64) -> np.uint64:
+def mix_bits(bits: np.uint64) -> np.uint64:
     """The SplitMix64 finaliser."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -26,7 +26,7 @@ def is_category(key: np.uint32) -> bool:
 @helper
 def bucket_of(key: np.uint32, code: np.float32) -> np.uint64:
     pair = np.uint64(key) << np.uint64(32) | np.uint64(code)
-    return scramble(pair) % np.uint64(CATEGORY_BUCKETS)
+    return mix_bits(pair) % np.uint64(CATEGORY_BUCKETS)
 
 
 @helper
@@ -115,5 +115,5 @@ def _forget(state: State, slot: int) -> None:
     for other in range(BLOCK):
         row = slot - column + other
         state.covariance[slot, other] = state.covariance[row, column] = 0
-        for matrix in (state.slope_by_slope, state.value_by_slope, state.ease):
+        for matrix in (state.slope_by_slope, state.value_by_slope, state.response_matrix):
             matrix[slot, other] = matrix[row, column] = 0

@@ -18,7 +18,7 @@ STEEPEST_SLOPE = 10.0
 def learn_until_estimate(
     state: State, method: Method, examples: Examples, first_row: int, example: Example
 ) -> tuple[int, bool]:
-    """Learn in order. Returns the next row, and whether the ease must be estimated before it."""
+    """Learn in order. Returns the next row, and whether the response matrix is due first."""
     totals, rows = state.totals[0], examples.rows
     totals["slots_used"] = max(totals["slots_used"], INTERCEPT + 1)
     pace = mixture_feedback.PACE if method.perturbs else 1.0
@@ -32,7 +32,7 @@ def learn_until_estimate(
 
         _count(totals, fraud, corrects)
         admit_fields(state, keys, example.new_keys)
-        _spread_out(state, example, keys, values, examples.slopes[cells], not corrects, pace)
+        _densify(state, example, keys, values, examples.slopes[cells], not corrects, pace)
         if method.anticipates and fraud:
             response.record_response(state, example)
             response.anticipate(state, example, losses.calibration(totals, method.hinge)[0])
@@ -54,7 +54,7 @@ def _count(totals: Record, fraud: bool, corrects: bool) -> None:
 
 
 @helper
-def _spread_out(
+def _densify(
     state: State,
     example: Example,
     keys: NDArray[np.uint32],
@@ -68,7 +68,7 @@ def _spread_out(
         example.widths[block] = 0
     _open_block(state, example, INTERCEPT // BLOCK)
     example.values[INTERCEPT] = example.gradient[INTERCEPT] = 1.0
-    posterior.loosen(state, INTERCEPT, 1.0)
+    posterior.add_drift(state, INTERCEPT, 1.0)
     for cell in range(len(keys)):
         slot = slot_of(state, keys[cell])
         if slot == INTERCEPT:
@@ -78,7 +78,7 @@ def _spread_out(
         scale, value = state.scales[slot], np.float64(values[cell])
         if is_new:
             observe(scale, value)
-        posterior.loosen(state, slot, pace)
+        posterior.add_drift(state, slot, pace)
         example.values[slot] = example.gradient[slot] = standardise(scale, value)
         if scale["per_unit"] > 0:
             slope = slopes[cell] / scale["per_unit"]
@@ -113,7 +113,7 @@ def _update(
     if method.perturbs:
         margin += mixture_feedback.perturbation_effect(state, example, seed, keys)
     variance = categories_variance + (
-        erfi.VARIANCE if method.erfi else posterior.aim(state, example)
+        erfi.VARIANCE if method.erfi else posterior.set_direction(state, example)
     )
 
     pull, curvature = losses.evidence(totals, method.hinge, fraud, margin, variance)
@@ -131,7 +131,7 @@ def _update(
     if method.erfi:
         erfi.move(state, example, sign * pull)
     else:
-        posterior.tighten(state, example, curvature)
+        posterior.shrink_covariance(state, example, curvature)
         posterior.move(state, example, sign * pull)
     if method.perturbs and fraud and not corrects:
         loss = losses.fraud_loss(totals, method.hinge, scored_margin)

@@ -1,7 +1,17 @@
-"""Mixture feedback, after Dong, Roth, Schutzman, Waggoner and Wu (2018).
+"""Mixture feedback: gradients from honest examples, and only the loss from frauds.
 
-Each transaction meets the numeric weights plus a random point on a sphere. A fraud's loss there,
-times that point, estimates the gradient without any model of the fraudster.
+Each transaction meets the `d` numeric weights plus `delta * u`, where `u` is a random point on the
+unit sphere and `delta` is `SPHERE_RADIUS`. For a fraud,
+
+    (d / delta) * loss * u
+
+estimates the gradient without any model of the fraudster. After each step the weights are projected
+into a ball. Here a baseline is taken off the loss and `posterior` sets the steps, so the paper's
+bound on regret does not carry over. Use it as `LinearModel(learner="mixture-feedback")`.
+
+References:
+    Dong, Roth, Schutzman, Waggoner and Wu (2018). Strategic Classification from Revealed
+        Preferences.
 """
 
 import math
@@ -10,8 +20,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.models.compiled import helper
-from trueward.models.strategic.fields import is_category, scramble, slot_of
-from trueward.models.strategic.posterior import aim, dot, move
+from trueward.models.strategic.fields import is_category, mix_bits, slot_of
+from trueward.models.strategic.posterior import dot, move, set_direction
 from trueward.models.strategic.state import INTERCEPT, Example, State
 
 SPHERE_RADIUS = 0.3
@@ -25,7 +35,7 @@ PACE = 1 / 100
 @helper
 def gaussian(seed: np.uint64, key: np.uint32) -> float:
     """A standard normal that depends only on the transaction and the field (Box-Muller)."""
-    bits = scramble(scramble(seed) + np.uint64(key))
+    bits = mix_bits(mix_bits(seed) + np.uint64(key))
     radial = (float(bits >> np.uint64(32)) + 0.5) / 2**32
     angular = float(bits & np.uint64(0xFFFFFFFF)) / 2**32
     return math.sqrt(-2 * math.log(radial)) * math.cos(2 * math.pi * angular)
@@ -79,7 +89,7 @@ def step_from_loss(
         slot = slot_of(state, key)
         example.gradient[slot] = factor * gaussian(seed, key) - pull * example.values[slot]
     example.gradient[INTERCEPT] = 0.0
-    aim(state, example)
+    set_direction(state, example)
     length = math.sqrt(dot(example, example.direction, example.direction))
     move(state, example, LONGEST_STEP / max(length, LONGEST_STEP))
 

@@ -1,4 +1,4 @@
-"""The linear model as its users see it."""
+"""The online linear classifier, which ties the modules of this package together."""
 
 import math
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from trueward.models.strategic.batches import Examples, FeatureSummary, Scored
 from trueward.models.strategic.fields import find_slots
 from trueward.models.strategic.learning import STEEPEST_SLOPE, learn_until_estimate
 from trueward.models.strategic.losses import PRIOR_GAIN
-from trueward.models.strategic.response_matrix import given_ease, refresh_ease
+from trueward.models.strategic.response_matrix import given_ease, refresh_response_matrix
 from trueward.models.strategic.scoring import score_rows
 from trueward.models.strategic.state import BLOCK, INTERCEPT, SLOTS, Example, Floats, Method, State
 
@@ -26,16 +26,37 @@ LOSSES: tuple[Loss, ...] = get_args(Loss)
 class LinearModel:
     """An online linear classifier of fraud, with no schema and no learning rate.
 
+    The log-odds of fraud are `intercept + b @ x`, plus a weight for each category. A fraudster who
+    faces the slopes `b` is taken to send `x - M @ b`, where `M` is the response matrix. The plain
+    learner ignores that move. The response-aware learner estimates `M` (see `response`), and
+    mixture feedback needs no `M` (see `mixture_feedback`).
+
     Args:
         learner: How to learn from fraud, which may have responded to the weights.
         loss: What to minimise. Either gives calibrated probabilities.
-        optimiser: What sets the steps of the numbers' weights.
+        optimiser: What sets the steps of the numbers' weights: see `posterior` and `erfi`.
         costs: For the response-aware learner, field name to `c`, where moving the field by `d` of
             its own units costs a fraudster `c * d**2 / 2` in log-odds. `math.inf` marks a field
             as fixed. The cost of any other field is estimated.
 
     Attributes:
         arrays: The whole state, all zero in a new model. Write into them to restore a saved one.
+
+    Examples:
+        A label is learned together with the slopes and margin that its row was scored with.
+
+        >>> rows = Rows.of_numbers(["amount"], np.array([[20.0], [900.0]] * 50))
+        >>> model, seeds = LinearModel(), np.arange(100, dtype=np.uint64)
+        >>> scored, labels = model.score(rows, seeds), np.int8([0, 1] * 50)
+        >>> no_labels = np.full(100, -1, np.int8)
+        >>> model.learn(Examples(rows, scored.slopes, scored.margins, seeds, labels, no_labels))
+        >>> model.score(rows, seeds).probabilities[:2].round(1).tolist()
+        [0.1, 0.8]
+
+    References:
+        Dong, Roth, Schutzman, Waggoner and Wu (2018). Strategic Classification from Revealed
+            Preferences. The model of fraudsters and mixture feedback are theirs. The response-aware
+            learner is this project's own, and has no proof.
     """
 
     def __init__(
@@ -94,7 +115,7 @@ class LinearModel:
                 self._state, self._method, examples, row, self._example
             )
             if estimate_is_due:
-                refresh_ease(self._state, self._costs)
+                refresh_response_matrix(self._state, self._costs)
 
     @property
     def labels_learned(self) -> tuple[int, int]:
@@ -107,8 +128,8 @@ class LinearModel:
         used = int(self._state.totals[0]["slots_used"])
         return [self._summarise(slot) for slot in range(INTERCEPT + 1, used)]
 
-    def slopes_and_ease(self, keys: NDArray[np.uint32]) -> tuple[Floats, Floats, Floats]:
-        """The slopes, the steepest that can be believed, and the ease, in some fields' own units.
+    def slopes_and_response_matrix(self, keys: NDArray[np.uint32]) -> tuple[Floats, Floats, Floats]:
+        """The slopes, the steepest credible ones and the response matrix, in fields' own units.
 
         A field that the model lacks has zeros.
         """
@@ -116,9 +137,10 @@ class LinearModel:
         find_slots(state, keys, slots)
         per_unit = state.scales["per_unit"][slots] * (slots != INTERCEPT)
         unit = np.divide(1, per_unit, out=np.zeros(len(keys)), where=per_unit > 0)
-        ease = state.ease[slots][:, slots % BLOCK] * np.equal.outer(slots // BLOCK, slots // BLOCK)
-        ease = ease * np.outer(unit, unit) * self._method.anticipates
-        return self._gain * state.weights[slots] * per_unit, STEEPEST_SLOPE * per_unit, ease
+        same_block = np.equal.outer(slots // BLOCK, slots // BLOCK)
+        matrix = state.response_matrix[slots][:, slots % BLOCK] * same_block
+        matrix = matrix * np.outer(unit, unit) * self._method.anticipates
+        return self._gain * state.weights[slots] * per_unit, STEEPEST_SLOPE * per_unit, matrix
 
     def check(self) -> None:
         """Raise ValueError unless the arrays, which came from elsewhere, are safe to use."""
@@ -150,7 +172,7 @@ class LinearModel:
         if key in self._costs:
             ease = given_ease(self._costs[key], scale["per_unit"])
         else:
-            ease = state.ease[slot, slot % BLOCK]
+            ease = state.response_matrix[slot, slot % BLOCK]
         return FeatureSummary(
             key=key,
             mean=float(scale["mean"]),

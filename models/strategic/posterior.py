@@ -1,7 +1,12 @@
 """A Gaussian belief about the weights, updated one example at a time.
 
 Its covariance plays the part of a learning rate. It is full within a block of numeric fields, so
-correlated fields are learned as fast as independent ones, and diagonal over categories.
+correlated fields are learned as fast as independent ones, and diagonal over categories. With
+`g` the gradient of the margin, and `pull` and `curvature` from `losses`, an example does this:
+
+    direction = covariance @ g
+    weights += pull * direction            (with the sign of the label)
+    covariance -= curvature * outer(direction, direction)
 """
 
 import numpy as np
@@ -33,7 +38,7 @@ def dot(example: Example, left: Floats, right: Floats) -> float:
 
 
 @helper
-def loosen(state: State, slot: int, pace: float) -> None:
+def add_drift(state: State, slot: int, pace: float) -> None:
     """Give a new weight its prior variance, and an old one `pace` times its drift."""
     prior = INTERCEPT_VARIANCE if slot == INTERCEPT else NUMBER_VARIANCE
     variance = state.covariance[slot, slot % BLOCK]
@@ -45,7 +50,7 @@ def loosen(state: State, slot: int, pace: float) -> None:
 
 
 @helper
-def aim(state: State, example: Example) -> float:
+def set_direction(state: State, example: Example) -> float:
     """Set the direction to covariance times gradient. Returns the numbers' variance of margin."""
     for block in range(BLOCKS):
         first, width = block * BLOCK, example.widths[block]
@@ -67,7 +72,7 @@ def move(state: State, example: Example, step: float) -> None:
 
 
 @helper
-def tighten(state: State, example: Example, curvature: float) -> None:
+def shrink_covariance(state: State, example: Example, curvature: float) -> None:
     for block in range(BLOCKS):
         first, width = block * BLOCK, example.widths[block]
         direction = example.direction[first:]

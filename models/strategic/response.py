@@ -1,6 +1,12 @@
-"""The response-aware learner: record how fraud answers the weights, and allow for that answer.
+"""The response-aware learner: it records how fraud answers the weights, and allows for that answer.
 
-Facing slopes `b`, a fraudster with features `x` sends `x - ease @ b`.
+Facing slopes `b`, a fraudster with features `x` sends `x - M @ b`, where `M` is the response
+matrix. A fraud that was sent as `z` when the slopes were `b_then` is learned as
+
+    z_now = z - M @ (b - b_then)        with the gradient of its margin        z_now - M @ b
+
+The plain learner uses `z` for both, and so goes on trusting fields that are cheap to fake. This
+method is the project's own, and has no proof. `LinearModel` has an example.
 """
 
 import math
@@ -30,7 +36,7 @@ MOST_BETWEEN_ESTIMATES = 256.0
 def probe(state: State) -> float:
     """The fraction by which the numeric weights are now stretched, to draw out a response.
 
-    The learner needs `ease @ b`, which is exactly how fraud moves when `b` is stretched, whatever
+    The learner needs `M @ b`, which is exactly how fraud moves when `b` is stretched, whatever
     the costs. A stretch also leaves the order of transactions nearly as it was.
     """
     totals, squares = state.totals[0], 1e-12
@@ -49,7 +55,7 @@ def follow_pivot(totals: Record, numbers_effect: float, curvature: float) -> Non
 
 @helper
 def record_response(state: State, example: Example) -> None:
-    """Add a fraud to the sums from which the ease is estimated."""
+    """Add a fraud to the sums from which the response matrix is estimated."""
     state.totals[0]["responses"] += 1
     value_changes, slope_changes = example.gradient, example.direction
     for block in range(BLOCKS):
@@ -110,10 +116,10 @@ def anticipate(state: State, example: Example, gain: float) -> None:
         weights, present = state.weights[first:], example.present[first:]
         slopes = example.slopes[first:]
         for slot in range(first, first + width):
-            ease, move_now, move_then = state.ease[slot], 0.0, 0.0
+            row, move_now, move_then = state.response_matrix[slot], 0.0, 0.0
             for column in range(width):
-                move_now -= ease[column] * gain * weights[column] * present[column]
-                move_then -= ease[column] * slopes[column]
+                move_now -= row[column] * gain * weights[column] * present[column]
+                move_then -= row[column] * slopes[column]
             if example.present[slot]:
                 example.values[slot] = clip(example.values[slot] + move_now - move_then, MOST_UNITS)
             move_now = example.present[slot] * clip(move_now, 2 * MOST_UNITS)

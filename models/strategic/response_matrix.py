@@ -1,8 +1,9 @@
-"""Estimates the ease of gaming from the slopes that frauds faced and the values that they sent.
+"""Estimates the response matrix `M`: how far fraudsters move each field for a unit of each slope.
 
-A fraud's values are `constant - ease @ slopes + noise`, and an ease is symmetric with no negative
-eigenvalue. Allowing for a response that is not there costs accuracy, so each part of the estimate
-is weighted by the probability that it exists at all.
+Users see its diagonal as each field's "ease of gaming". A fraud's values are
+`constant - M @ slopes + noise`, and `M` is symmetric with no negative eigenvalue, so it is found by
+a regression of values on slopes. Allowing for a response that is not there costs accuracy, so each
+part of the estimate is weighted by the probability that it exists at all.
 """
 
 import math
@@ -20,11 +21,11 @@ RESPONSE_MEMORY = 30_000.0
 GREATEST_EASE = 100.0
 LEAST_NOISE = 0.05
 IMPOSSIBLE_ERRORS = 2.5
-FLIGHT = 0.25
+LEAST_MOVE = 0.25
 """As an ease."""
 UNMOVED_FRAUDS = 100.0
 """How much a supposition counts for: enough to show a large move, and little enough to undo."""
-# The prior: that anyone games at all, that a field is gamed if so, and the variances of the ease.
+# The prior: that anyone games at all, that a field is gamed if so, and the variances in M.
 GAMING_LOG_ODDS = -5.0
 GAMED_SHARE = 0.3
 OWN_VARIANCE = 4.0
@@ -36,8 +37,8 @@ def given_ease(cost: float, per_unit: float) -> float:
     return min(float(per_unit) ** 2 / cost, GREATEST_EASE)
 
 
-def refresh_ease(state: State, costs: Mapping[int, float]) -> None:
-    """Estimate each block's ease again, and let the evidence age."""
+def refresh_response_matrix(state: State, costs: Mapping[int, float]) -> None:
+    """Estimate each block's response matrix again, and let the evidence age."""
     totals = state.totals[0]
     kept = math.exp((totals["responses_at_estimate"] - totals["responses"]) / RESPONSE_MEMORY)
     totals["responses_at_estimate"] = totals["responses"]
@@ -48,26 +49,28 @@ def refresh_ease(state: State, costs: Mapping[int, float]) -> None:
         slope_by_slope = state.slope_by_slope[slots, :width]
         value_by_slope = state.value_by_slope[slots, :width]
         noise = np.sqrt(np.maximum(state.responses["noise"][slots], LEAST_NOISE))
-        if _has_fled(state.responses[slots]) and _is_impossible(
+        if _has_moved_away(state.responses[slots]) and _is_impossible(
             slope_by_slope, value_by_slope, noise
         ):
             slope_by_slope[:] = value_by_slope[:] = 0
             _suppose_unmoved_so_far(state.responses[slots])
-        ease = estimate_ease(slope_by_slope.astype(float), value_by_slope.astype(float), noise)
+        matrix = estimate_response_matrix(
+            slope_by_slope.astype(float), value_by_slope.astype(float), noise
+        )
         for column, key in enumerate(state.fields["key"][slots].tolist()):
             if key in costs:
-                ease[column] = ease[:, column] = 0
+                matrix[column] = matrix[:, column] = 0
                 per_unit = state.scales["per_unit"][first + column]
-                ease[column, column] = given_ease(costs[key], per_unit)
-        state.ease[slots, :width] = ease.clip(-GREATEST_EASE, GREATEST_EASE)
+                matrix[column, column] = given_ease(costs[key], per_unit)
+        state.response_matrix[slots, :width] = matrix.clip(-GREATEST_EASE, GREATEST_EASE)
         slope_by_slope *= kept
         value_by_slope *= kept
 
 
-def _has_fled(responses: NDArray[Any]) -> bool:
+def _has_moved_away(responses: NDArray[Any]) -> bool:
     """Whether fraud has lately moved against the weights, by more than it would drift."""
     slopes, fall = responses["usual_slope"], responses["lasting_value"] - responses["usual_value"]
-    return bool(fall @ slopes > FLIGHT * slopes @ slopes)
+    return bool(fall @ slopes > LEAST_MOVE * slopes @ slopes)
 
 
 def _is_impossible(
@@ -87,23 +90,38 @@ def _suppose_unmoved_so_far(responses: NDArray[Any]) -> None:
     responses["usual_value"], responses["usual_slope"] = responses["lasting_value"], 0
 
 
-def estimate_ease(slope_by_slope: Floats, value_by_slope: Floats, noise: Floats) -> Floats:
-    """From sums of products over frauds, and the standard deviation of each value's noise."""
-    # Values divided by their noise and slopes multiplied by it keep the ease symmetric.
+def estimate_response_matrix(
+    slope_by_slope: Floats, value_by_slope: Floats, noise: Floats
+) -> Floats:
+    """The response matrix, from sums of products over frauds.
+
+    Args:
+        slope_by_slope: The sum of `outer(slopes, slopes)`, each taken from its moving average.
+        value_by_slope: Likewise, of `outer(values, slopes)`.
+        noise: The standard deviation of each value's noise.
+
+    Examples:
+        Frauds lower the first field by 2 for each unit of its slope, and leave the second alone.
+
+        >>> sums = np.diag([1000.0, 1000.0]), np.diag([-2000.0, 0.0])
+        >>> estimate_response_matrix(*sums, np.ones(2)).diagonal().round(1).tolist()
+        [2.0, 0.0]
+    """
+    # Values divided by their noise and slopes multiplied by it keep the matrix symmetric.
     units = np.outer(noise, noise)
     spread = slope_by_slope * units
     response = -value_by_slope * np.outer(1 / noise, noise)
 
-    own, gaming_probability = _own_ease(spread.diagonal(), response.diagonal())
+    own, gaming_probability = _diagonal(spread.diagonal(), response.diagonal())
     if gaming_probability < expit(GAMING_LOG_ODDS):
         return np.zeros_like(spread)
-    shared = _shared_ease(spread, response - own[:, None] * spread)
-    eases, axes = np.linalg.eigh(np.diag(own) + shared)
-    ease: Floats = (axes * np.maximum(eases, 0)) @ axes.T
-    return gaming_probability * ease * units
+    shared = _remainder(spread, response - own[:, None] * spread)
+    eigenvalues, axes = np.linalg.eigh(np.diag(own) + shared)
+    matrix: Floats = (axes * np.maximum(eigenvalues, 0)) @ axes.T
+    return gaming_probability * matrix * units
 
 
-def _own_ease(spread: Floats, response: Floats) -> tuple[Floats, float]:
+def _diagonal(spread: Floats, response: Floats) -> tuple[Floats, float]:
     """Each field's response to its own slope, and the probability that anyone responds."""
     error = 1 / np.sqrt(spread + 1 / OWN_VARIANCE)
     z_scores = response * error
@@ -114,7 +132,7 @@ def _own_ease(spread: Floats, response: Floats) -> tuple[Floats, float]:
     return gamed * np.maximum(z_scores, 0) * error, float(expit(GAMING_LOG_ODDS + overall))
 
 
-def _shared_ease(spread: Floats, unexplained: Floats) -> Floats:
+def _remainder(spread: Floats, unexplained: Floats) -> Floats:
     """A symmetric ridge regression for the rest. On the axes of `spread` its entries separate."""
     sizes, axes = np.linalg.eigh(spread)
     sizes = np.maximum(sizes, 0)

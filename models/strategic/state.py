@@ -57,6 +57,7 @@ RESPONSE = _record_of_floats(
 )
 FIELD = np.dtype([("key", np.uint32), ("next", np.uint32), ("credit", np.uint32)], align=True)
 CATEGORY = np.dtype([("weight", np.float32), ("precision", np.float32)], align=True)
+_STORED_AS = {"response_matrix": "ease"}
 
 
 class State(NamedTuple):
@@ -72,7 +73,7 @@ class State(NamedTuple):
     responses: NDArray[np.void]
     slope_by_slope: NDArray[np.float32]
     value_by_slope: NDArray[np.float32]
-    ease: NDArray[np.float32]
+    response_matrix: NDArray[np.float32]
     erfi: Floats
     erfi_direction: Floats
 
@@ -89,7 +90,7 @@ class State(NamedTuple):
             responses=np.zeros(SLOTS, RESPONSE),
             slope_by_slope=np.zeros((SLOTS, BLOCK), np.float32),
             value_by_slope=np.zeros((SLOTS, BLOCK), np.float32),
-            ease=np.zeros((SLOTS, BLOCK), np.float32),
+            response_matrix=np.zeros((SLOTS, BLOCK), np.float32),
             erfi=np.zeros(STATE_SIZE),
             erfi_direction=np.zeros(SLOTS),
         )
@@ -97,7 +98,7 @@ class State(NamedTuple):
     def plain_arrays(self) -> dict[str, NDArray[Any]]:
         """Views of the same memory, with records shown as the plain numbers they are made of."""
         return {
-            name: array.view(array.dtype[0]) if array.dtype.names else array
+            _STORED_AS.get(name, name): array.view(array.dtype[0]) if array.dtype.names else array
             for name, array in self._asdict().items()
         }
 

@@ -13,7 +13,7 @@ from trueward.agents.fraud.features.field_names import names_by_key
 from trueward.agents.fraud.features.transactions import MASK_PREFIX
 from trueward.agents.fraud.learning import versions
 from trueward.agents.fraud.learning.stored_model import LIVE, VERSION, LoadedModel, tables_of
-from trueward.agents.fraud.policy import controls, deciding
+from trueward.agents.fraud.policy import decider, policy_store
 from trueward.agents.fraud.policy.schema import ByCapacity
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import packing, records, review_queue, transaction_store
@@ -31,7 +31,7 @@ _MODEL = tables_of(LIVE)[0]
 
 def describe_model(settings: FraudSettings, store: Store, shard_count: int) -> Facts:
     """The one that is scoring."""
-    pinned = controls.read_in_force(store).policy.pinned
+    pinned = policy_store.read_in_force(store).policy.pinned
     pages = store.get_all(_MODEL) if pinned is None else versions.read_pages(store, pinned)
     serving, names = LoadedModel(settings, pages), names_by_key(store, range(shard_count))
     honest, fraud = serving.model.linear.labels_learned
@@ -54,23 +54,23 @@ def describe_model(settings: FraudSettings, store: Store, shard_count: int) -> F
 def describe_versions(store: Store) -> Facts:
     return {
         "latest": int(store.get(_MODEL, [VERSION])[0] or 0),
-        "pinned": controls.read_in_force(store).policy.pinned,
+        "pinned": policy_store.read_in_force(store).policy.pinned,
         "saved": msgspec.to_builtins(versions.read_notes(store)),
     }
 
 
 def describe_policy(store: Store) -> Facts:
-    return controls.read_in_force(store).policy.model_dump(mode="json")
+    return policy_store.read_in_force(store).policy.model_dump(mode="json")
 
 
 def describe_thresholds(
     settings: FraudSettings, store: Store, shard_count: int, now: float
 ) -> Facts:
     """Those in force, with the score that a capacity now comes to."""
-    thresholds = deciding.thresholds_of(controls.read_in_force(store).policy, settings)
+    thresholds = decider.thresholds_of(policy_store.read_in_force(store).policy, settings)
     facts = thresholds.model_dump()
     if isinstance(thresholds, ByCapacity):
-        facts["review_above"] = deciding.review_above(thresholds, store, shard_count, now)
+        facts["review_above"] = decider.review_above(thresholds, store, shard_count, now)
     return facts
 
 
@@ -97,7 +97,9 @@ def _explain_all(
     stored = transaction_store.stored_as(records.SCORED, asked, store)
     ids, headers, _, rows, _, packed = packing.unpack(*stored, store)
     names = names_by_key(store, range(shard_count)) if ids else {}
-    overrides = {n: controls.override_name(store, n) for n in {*headers["override"].tolist()} if n}
+    overrides = {
+        n: policy_store.override_name(store, n) for n in {*headers["override"].tolist()} if n
+    }
     explained = {}
     for row, decision in enumerate(records.decisions_of(ids, headers)):
         cells = slice(rows.starts[row], rows.starts[row + 1])

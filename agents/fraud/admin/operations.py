@@ -9,7 +9,7 @@ from pydantic import Field
 from trueward.agents.fraud.features.entities import EntityHistory
 from trueward.agents.fraud.learning import versions
 from trueward.agents.fraud.learning.stored_model import LEARNER_SHARD
-from trueward.agents.fraud.policy.controls import MAX_LIST_ENTRIES
+from trueward.agents.fraud.policy.policy_store import MAX_LIST_ENTRIES
 from trueward.agents.fraud.policy.rules import LISTS
 from trueward.agents.fraud.policy.schema import Data, Name, Policy, Value, validated
 from trueward.agents.fraud.scoring import Scoring
@@ -46,7 +46,7 @@ class Operations:
         self._scoring = scoring
         self._entities = entities
         self._respelled = False
-        self._controls, self._learner = scoring.controls, scoring.learner
+        self._policy_store, self._learner = scoring.policy_store, scoring.learner
         self._by_name: dict[str, Callable[[Any, State], object]] = {
             "set-policy": self._set_policy,
             "enlist": self._enlist,
@@ -62,8 +62,8 @@ class Operations:
         """The settings may name entities that they did not when a rule or list entry was stored."""
         if not self._respelled and LEARNER_SHARD in state.shards.owned:
             self._respelled = True
-            if self._controls.respell(state):
-                self._scoring.adopt_controls(state.store, state)
+            if self._policy_store.respell(state):
+                self._scoring.adopt_policy(state.store, state)
 
     def process(self, event: Event, state: State) -> Answer:
         self.respell_once(state)
@@ -71,21 +71,21 @@ class Operations:
             name, shard, argument = msgspec.json.decode(event.body, type=tuple[str, int, Any])
             if shard not in state.shards.owned:
                 return Elsewhere(shard)
-            revision = self._controls.in_force.revision
+            revision = self._policy_store.in_force.revision
             answer = self._by_name[name](argument, state)
         except (msgspec.MsgspecError, RecursionError) as error:
             return Refusal(None, str(error))
         except Refusal as refusal:
             return refusal
-        if self._controls.in_force.revision != revision:
-            self._scoring.adopt_controls(state.store, state)
+        if self._policy_store.in_force.revision != revision:
+            self._scoring.adopt_policy(state.store, state)
         return msgspec.json.encode(answer)
 
     def _set_policy(self, changes: Any, state: State) -> object:
         """Replace the parts that are named. A null one goes back to its default."""
         if not isinstance(changes, dict):
             raise Refusal(None, "the policy is a JSON object")
-        before, live = self._controls.policy, self._learner.live
+        before, live = self._policy_store.policy, self._learner.live
         if changes.get("pinned") == LATEST:
             changes["pinned"] = live.version
         if isinstance(changes.get("shadow"), dict):
@@ -101,16 +101,16 @@ class Operations:
         elif policy.pinned is not None:
             versions.read_pages(state, policy.pinned)
         new_shadow = policy.shadow != before.shadow
-        self._controls.set_policy(policy, state, new_shadow=new_shadow)
+        self._policy_store.set_policy(policy, state, new_shadow=new_shadow)
         if new_shadow:
             self._learner.replace_shadow(
-                policy.shadow, self._controls.in_force.shadow_number, state
+                policy.shadow, self._policy_store.in_force.shadow_number, state
             )
         return policy.model_dump(mode="json")
 
     def _fit_to_store(self, policy: Policy, changed: Container[str]) -> Policy:
         """Rules that stay are not checked again, since the settings may have changed under them."""
-        fit, shadow = self._controls.words.fit_to_store, policy.shadow
+        fit, shadow = self._policy_store.vocabulary.fit_to_store, policy.shadow
         if shadow and shadow.learner == "mixture-feedback":
             raise Refusal("shadow.learner", "mixture-feedback learns only by being deployed")
         if shadow and shadow.rules and "shadow" in changed:
@@ -119,14 +119,14 @@ class Operations:
         return policy.model_copy(update={"rules": rules, "shadow": shadow})
 
     def _enlist(self, argument: object, state: State) -> object:
-        return {"added": self._controls.enlist(*self._entries(argument), state)}
+        return {"added": self._policy_store.enlist(*self._entries(argument), state)}
 
     def _delist(self, argument: object, state: State) -> object:
-        return {"removed": self._controls.delist(*self._entries(argument), state)}
+        return {"removed": self._policy_store.delist(*self._entries(argument), state)}
 
     def _entries(self, argument: object) -> tuple[str, str, list[Any]]:
         entries = validated(_Entries, argument)
-        return entries.name, self._controls.words.field(entries.field), entries.values
+        return entries.name, self._policy_store.vocabulary.field(entries.field), entries.values
 
     def _roll_back(self, argument: object, state: State) -> object:
         """Rows sampled since go too, or the next refit would bring their lesson back."""
@@ -148,14 +148,14 @@ class Operations:
 
     def _erase_entity(self, argument: object, state: State) -> object:
         """The part that the learner's shard holds. The answer names the rest by its hash."""
-        entity, words = validated(Entity, argument), self._controls.words
+        entity, words = validated(Entity, argument), self._policy_store.vocabulary
         if (field := words.field(entity.field)) not in words.entities:
             raise Refusal("field", f"must be one of the entities, {list(words.entities)}")
         hashed = self._scoring.reader.hash(field, words.stored(field, entity.value))
         return {
             "hash": hashed.hex(),
             "list_entries": sum(
-                self._controls.delist(n, field, [entity.value], state) for n in LISTS
+                self._policy_store.delist(n, field, [entity.value], state) for n in LISTS
             ),
             "sampled_rows": self._learner.forget_entity(hashed, state),
         }

@@ -45,7 +45,7 @@ class Transactions:
     """Equal for equal bodies, whatever their spacing, order of fields and ignored fields."""
     names: set[str]
     texts: list[bytes]
-    watched: dict[str, list[Any]]
+    raw: dict[str, list[Any]]
     """The fields that rules and lists look at, exactly as they were sent."""
 
     def take(self, positions: Sequence[int]) -> "Transactions":
@@ -61,11 +61,13 @@ class Transactions:
             self.fingerprints[chosen],
             self.names,
             self.texts and [self.texts[i] for i in positions],
-            {name: [column[i] for i in positions] for name, column in self.watched.items()},
+            {name: [column[i] for i in positions] for name, column in self.raw.items()},
         )
 
 
 class TransactionReader:
+    """Parses events into `Transactions`, hashing entities and dropping ignored fields."""
+
     def __init__(self, settings: FraudSettings, entity_key: bytes) -> None:
         self._categorical = settings.categorical
         self._dropped = ("label", *settings.ignore)
@@ -74,12 +76,12 @@ class TransactionReader:
             for field in settings.entities
         }
         self._of_settings = (*settings.entities, *sorted(settings.categorical | settings.ignore))
-        self.watch(frozenset())
+        self.keep_raw(frozenset())
 
-    def watch(self, fields: frozenset[str]) -> None:
+    def keep_raw(self, fields: frozenset[str]) -> None:
         """Keep these as they were sent, for rules and lists."""
         self._named = (*self._of_settings, *sorted(fields))
-        self._watched = {name: name for name in fields} | _variants(tuple(fields), self._named)
+        self._raw = {name: name for name in fields} | _variants(tuple(fields), self._named)
 
     def read(self, events: Sequence[Event]) -> tuple[Transactions, dict[int, Refusal]]:
         """A transaction for every event, and by position, those that are only placeholders."""
@@ -88,7 +90,7 @@ class TransactionReader:
                 if batch := self._read_alike(events):
                     return batch, {}
         ids, times, entities = [], [], []
-        watched: dict[str, Any] = {name: [] for name in self._watched}
+        raw: dict[str, Any] = {name: [] for name in self._raw}
         encoder, refusals = RowEncoder(self._categorical), {}
         for i, event in enumerate(events):
             try:
@@ -105,13 +107,13 @@ class TransactionReader:
                 refusals[i] = refusal
                 id_, time, hashes = b"", 0.0, bytes(8 * len(self._hashers))
                 encoder.add(fields := {})
-            for name, values in watched.items():
-                values.append(fields.get(self._watched[name]))
+            for name, values in raw.items():
+                values.append(fields.get(self._raw[name]))
             ids.append(id_)
             times.append(time)
             entities.append(hashes)
         table = np.frombuffer(b"".join(entities), np.uint64).reshape(len(ids), len(self._hashers))
-        return _assemble(ids, np.array(times), encoder.finish(), table, watched), refusals
+        return _assemble(ids, np.array(times), encoder.finish(), table, raw), refusals
 
     def read_columns(self, columns: Mapping[str, Column]) -> Transactions:
         """Transactions from a table. A refusal does not say which row is at fault."""
@@ -125,9 +127,9 @@ class TransactionReader:
         left_out = {*NEVER_FEATURES, *self._dropped, *self._hashers}
         features = {name: column for name, column in columns.items() if name not in left_out}
         gaps: Column = [None] * len(ids)
-        watched = {name: as_list(features.get(key, gaps)) for name, key in self._watched.items()}
+        raw = {name: as_list(features.get(key, gaps)) for name, key in self._raw.items()}
         encoded = encode_columns(features, len(ids), self._categorical)
-        return _assemble(ids, times, encoded, hashes, watched)
+        return _assemble(ids, times, encoded, hashes, raw)
 
     def masked(self, event: Event) -> Event:
         """The same transaction, fit to store: entities hashed, and ignored fields gone."""
@@ -151,7 +153,7 @@ class TransactionReader:
         """The usual case: sound events with no field that the first lacks."""
         names = tuple(read_fields(events[0].body))
         exact = self._categorical.union(
-            ("id", "time"), self._hashers, self._watched, _variants(names, self._named)
+            ("id", "time"), self._hashers, self._raw, _variants(names, self._named)
         )
         columns = read_table([event.body for event in events], names, exact)
         return self.read_columns(columns) if columns and "id" in columns else None
@@ -202,10 +204,10 @@ def _assemble(
     times: NDArray[np.float64],
     encoded: Encoded,
     entities: NDArray[np.uint64],
-    watched: dict[str, Any],
+    raw: dict[str, Any],
 ) -> Transactions:
     time_bits = np.where(np.isnan(times), -np.inf, times).view(np.uint64)
     fingerprints = encoded.digests + time_bits * _ODD + entities.sum(axis=1)
     return Transactions(
-        ids, times, encoded.rows, entities, fingerprints, encoded.names, encoded.texts, watched
+        ids, times, encoded.rows, entities, fingerprints, encoded.names, encoded.texts, raw
     )

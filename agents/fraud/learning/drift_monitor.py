@@ -1,4 +1,4 @@
-"""Watches the model's loss and the features' drift, and keeps the gauges of quality current."""
+"""Monitors the model's loss and the features' drift, and keeps the gauges of quality current."""
 
 import math
 from functools import partial
@@ -27,7 +27,7 @@ _GAUGE_SECONDS = 10
 class DriftMonitor:
     """Drift is in the share of a field's values that lie above its first median.
 
-    A category counts by its hash, and a gap as lying below. Each turn of tending takes a few
+    A category counts by its hash, and a gap as lying below. Each timer call takes a few
     hundred rows, so the cost does not grow with the traffic.
     """
 
@@ -72,12 +72,12 @@ class DriftMonitor:
             _set_gauges(state)
 
     def _feed_drift(self, rows: Rows, state: State) -> None:
-        watched = sorted(self._medians)
-        if watched:
-            medians = np.array([self._medians[name] for name in watched])
-            sides = np.sign(np.column_stack([_values(rows, name) for name in watched]) - medians)
-            self._alarms.feed(state, "feature-drift", watched, np.nan_to_num((sides + 1) / 2))
-        for name in sorted(self._names - self._medians.keys())[: MOST_FIELDS - len(watched)]:
+        monitored = sorted(self._medians)
+        if monitored:
+            medians = np.array([self._medians[name] for name in monitored])
+            sides = np.sign(np.column_stack([_values(rows, name) for name in monitored]) - medians)
+            self._alarms.feed(state, "feature-drift", monitored, np.nan_to_num((sides + 1) / 2))
+        for name in sorted(self._names - self._medians.keys())[: MOST_FIELDS - len(monitored)]:
             values = _values(rows, name)
             if len(present := np.sort(values[~np.isnan(values)])):
                 self._medians[name] = median = float(present[len(present) // 2])

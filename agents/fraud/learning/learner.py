@@ -1,4 +1,4 @@
-"""The models' one writer, and the copies that other workers score with."""
+"""Trains the live and shadow models on one worker, and keeps the other workers' copies current."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from trueward.agents.fraud.learning.stored_model import (
     Pages,
     StoredModel,
 )
-from trueward.agents.fraud.policy.controls import InForce
+from trueward.agents.fraud.policy.policy_store import InForce
 from trueward.agents.fraud.policy.schema import Shadow
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import packing, records
@@ -36,18 +36,18 @@ _NO_VERSION = -1
 class Learner:
     """The owner of `LEARNER_SHARD` learns, and commits each version with its examples.
 
-    Trees are refitted in another thread, unless `in_step`: then as soon as it is due, so that the
-    same events always give the same model. While it is not `attended`, as in a replay, nothing is
-    kept up for operators, and the model is stored only by `store_models`.
+    Trees are refitted in another thread, unless `refit_inline`: then as soon as it is due, so that
+    the same events always give the same model. If `is_replay`, no queues or statistics are kept for
+    operators, and the model is stored only by `store_models`.
     """
 
     def __init__(
-        self, settings: FraudSettings, store: Store, shards: Shards, *, in_step: bool
+        self, settings: FraudSettings, store: Store, shards: Shards, *, refit_inline: bool
     ) -> None:
         self._settings = settings
         self._writer = LEARNER_SHARD in shards.owned
-        self._in_step = in_step
-        self.attended = True
+        self._refit_inline = refit_inline
+        self.is_replay = False
         self._shadow_number = 0
         self._pinned: LoadedModel | None = None
         self.live = StoredModel(LIVE, settings, store, writer=self._writer)
@@ -112,7 +112,7 @@ class Learner:
         self.live.skip(discarded, state)
         self.save_version(cause, state)
 
-    def teach(self, examples: records.Records, state: State) -> None:
+    def submit(self, examples: records.Records, state: State) -> None:
         """Learn from records whose `label` is to replace what was `learned`."""
         if not self._writer:
             for example in packing.repack(examples):
@@ -122,7 +122,7 @@ class Learner:
 
     def receive(self, examples: Sequence[Event], state: State) -> None:
         nameless = [b""] * len(examples)
-        self.teach(packing.unpack(nameless, [e.body for e in examples], state), state)
+        self.submit(packing.unpack(nameless, [e.body for e in examples], state), state)
 
     def store_models(self, state: State) -> None:
         for stored in self._models():
@@ -132,8 +132,8 @@ class Learner:
         for stored in self._models():
             if not self._writer:
                 stored.follow(state.store)
-            elif not self._in_step:
-                stored.refit_aside(state)
+            elif not self._refit_inline:
+                stored.refit_in_background(state)
         if self._writer:
             self._restart_failed_pool(state)
             self.versions.save_if_due(self.live, self._pinned_version, state)
@@ -160,8 +160,8 @@ class Learner:
     def _models(self) -> list[StoredModel]:
         return [self.live, self.shadow] if self.shadow else [self.live]
 
-    def _learn(self, taught: records.Records, state: State) -> None:
-        _, headers, entities, rows, slopes, _ = taught
+    def _learn(self, labelled: records.Records, state: State) -> None:
+        _, headers, entities, rows, slopes, _ = labelled
         examples = Examples(
             rows=rows,
             slopes=slopes,
@@ -172,22 +172,22 @@ class Learner:
         )
         earlier = headers["shadow"] != self.shadow_mark  # Scored by no shadow, or by another.
         headers["shadow"][earlier], headers["shadow_members"][earlier] = 0, np.nan
-        opinions = self._live_members(headers, examples), headers["shadow_members"]
+        log_odds = self._live_members(headers, examples), headers["shadow_members"]
         latest, failures = self.live.version + 1, self.live.model.failures
         learned_in = (
             latest - (latest - headers["learned_in"].astype(np.int64)) % records.SHORT_NUMBERS
         )
-        for stored, members in zip(self._models(), opinions, strict=False):
+        for stored, members in zip(self._models(), log_odds, strict=False):
             # A label that went with a discarded version cannot be taken back from the weights.
             lost = stored.has_skipped(learned_in)
             stored.model.sample.take_back(examples.seeds[lost], examples.previous[lost])
             theirs = examples._replace(previous=np.where(lost, records.NO_LABEL, examples.previous))
             stored.model.learn(theirs, members, state.now, lambda row: entities[row].tobytes())
-            if self.attended:
+            if not self.is_replay:
                 stored.publish(state)
-            if self._in_step:
+            if self._refit_inline:
                 stored.refit_now(state)
-        if not self.attended:
+        if self.is_replay:
             return
         self.activity.note_weights(list(self.serving.model.weights.values()), state)
         self.drift_monitor.note_examples(headers, state)

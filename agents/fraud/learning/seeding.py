@@ -49,7 +49,7 @@ def entity_seeds(replayed: MemoryStore, shard_count: int) -> Iterator[Event]:
         yield from entities.as_messages(SEED_ENTITIES, hashes, histories["history"])
 
 
-def plant_model(
+def load_model(
     event: Event, settings: FraudSettings, learner: Learner, names: FieldNames, state: State
 ) -> Answer:
     if LEARNER_SHARD not in state.shards.owned:
@@ -69,14 +69,14 @@ def plant_model(
     return DONE
 
 
-def plant_sample(event: Event, learner: Learner, state: State) -> Answer:
+def load_sample(event: Event, learner: Learner, state: State) -> Answer:
     if LEARNER_SHARD not in state.shards.owned:
         return Elsewhere(LEARNER_SHARD)
     learner.live.add_to_sample(msgpack.decode(event.body, type=dict[bytes, bytes]), state)
     return DONE
 
 
-def plant_entities(event: Event, history: entities.EntityHistory, state: State) -> Answer:
+def load_entities(event: Event, history: entities.EntityHistory, state: State) -> Answer:
     shard = state.shards.of(event.body[:8])
     if shard not in state.shards.owned:
         return Elsewhere(shard)

@@ -1,4 +1,4 @@
-"""A mixture as it is kept in the store, and the refitting of its trees."""
+"""An ensemble as it is kept in the store, and the refitting of its trees."""
 
 import logging
 import math
@@ -144,7 +144,7 @@ class StoredModel(LoadedModel):
 
     def copy(self, other: "StoredModel", state: State) -> None:
         self.replace(other.pages(), math.inf, state)
-        if not self.model.alone:
+        if not self.model.linear_only:
             self.model.sample.load(other.model.sample.rows(), saved=False)
             self.model.sample.totals[:] = other.model.sample.totals
             self.save_sample(state)
@@ -167,14 +167,14 @@ class StoredModel(LoadedModel):
     def save_sample(self, state: State) -> None:
         sample = self.model.sample
         changes = [(b"%d" % slot, row) for slot, row in sample.changes()]
-        if changes or not self.model.alone:
+        if changes or not self.model.linear_only:
             state.put(self._sample_table, [*changes, (SAMPLE_TOTALS, sample.totals.tobytes())])
 
     def refit_now(self, state: State) -> None:
         if self.model.refit_is_due:
-            self._plant(self.model.start_refit()(), state)
+            self._take_forest(self.model.start_refit()(), state)
 
-    def refit_aside(self, state: State) -> None:
+    def refit_in_background(self, state: State) -> None:
         """Start a refit in another thread, or take up its result. A lost one is just redone."""
         if self._job is None:
             if state.now >= self._rest_until and self.model.refit_is_due:
@@ -188,10 +188,10 @@ class StoredModel(LoadedModel):
             else:
                 forest, seconds = job.result()
                 self._rest_until = state.now + REST_PER_REFIT * seconds
-                self._plant(forest, state)
+                self._take_forest(forest, state)
 
-    def _plant(self, forest: Forest, state: State) -> None:
-        self.model.plant(forest)
+    def _take_forest(self, forest: Forest, state: State) -> None:
+        self.model.set_forest(forest)
         self._trees = zlib.compress(msgpack.encode(forest.as_bytes()), 1)
         state.put(self._table, [(_TREES, self._trees)])
         state.count(metrics.REFITS["done"])

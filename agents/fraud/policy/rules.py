@@ -116,12 +116,14 @@ class Vocabulary:
         return condition.model_copy(update={"field": field, "value": value})
 
 
-class Facts:
+class FieldValues:
     """A batch's fields, each read when a rule first asks for it."""
 
-    def __init__(self, words: Vocabulary, batch: Transactions, rows: Rows, scores: Floats) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, batch: Transactions, rows: Rows, scores: Floats
+    ) -> None:
         self.size = rows.size
-        self._words, self._batch, self._rows, self._scores = words, batch, rows, scores
+        self._vocabulary, self._batch, self._rows, self._scores = vocabulary, batch, rows, scores
         self._known_numbers: dict[str, Floats] = {}
         self._known_tokens: dict[str, list[Token]] = {}
 
@@ -138,26 +140,26 @@ class Facts:
     def _numbers(self, field: str) -> Floats:
         if field == SCORE_FIELD:
             return self._scores
-        if feature := self._words.history.get(field):
+        if feature := self._vocabulary.history.get(field):
             return history.in_own_units(feature, cells.column(self._rows, number_key(field)))
-        values = self._batch.watched[field]
+        values = self._batch.raw[field]
         with suppress(ValueError, OverflowError):
             return np.array(values, np.float64)
         return np.array([read_number(field, value) for value in values], np.float64)
 
     def _tokens(self, field: str) -> list[Token]:
-        words = self._words
-        if field in words.entities:
-            hashes = self._batch.entities[:, words.entities.index(field)].tolist()
+        vocabulary = self._vocabulary
+        if field in vocabulary.entities:
+            hashes = self._batch.entities[:, vocabulary.entities.index(field)].tolist()
             return [each or None for each in hashes]
-        if words.is_computed(field):
+        if vocabulary.is_computed(field):
             return [None if math.isnan(number) else "" for number in self.numbers(field).tolist()]
-        return [words.token(field, value) for value in self._batch.watched[field]]
+        return [vocabulary.token(field, value) for value in self._batch.raw[field]]
 
 
 class Overrides:
-    def __init__(self, words: Vocabulary, lists: Lists, rules: Sequence[Rule]) -> None:
-        self._words = words
+    def __init__(self, vocabulary: Vocabulary, lists: Lists, rules: Sequence[Rule]) -> None:
+        self._vocabulary = vocabulary
         self._lists = [
             (list_, field, tokens)
             for list_ in LISTS
@@ -175,41 +177,43 @@ class Overrides:
         named = {field for _, field, _ in self._lists}
         named.update(c.field for rule, _ in self._rules for c in rule.when)
         return {
-            f for f in named if f not in self._words.entities and not self._words.is_computed(f)
+            f
+            for f in named
+            if f not in self._vocabulary.entities and not self._vocabulary.is_computed(f)
         }
 
-    def apply(self, facts: Facts, decisions: NDArray[np.uint8]) -> NDArray[np.uint32]:
+    def apply(self, fields: FieldValues, decisions: NDArray[np.uint8]) -> NDArray[np.uint32]:
         """Change decisions in place. Returns the number of the first override that each met."""
-        numbers = np.zeros(facts.size, np.uint32)
-        for name, decision, met in self._matches(facts):
+        numbers = np.zeros(fields.size, np.uint32)
+        for name, decision, met in self._matches(fields):
             if (met := met & (numbers == 0)).any():
                 numbers[met], decisions[met] = override_number(name), DECISIONS.index(decision)
         return numbers
 
-    def _matches(self, facts: Facts) -> Iterable[tuple[str, str, Flags]]:
+    def _matches(self, fields: FieldValues) -> Iterable[tuple[str, str, Flags]]:
         for list_, field, tokens in self._lists:
-            yield list_name(list_, field), LISTS[list_], facts.among(field, tokens)
+            yield list_name(list_, field), LISTS[list_], fields.among(field, tokens)
         for rule, conditions in self._rules:
-            met = [_holds(condition, wanted, facts) for condition, wanted in conditions]
+            met = [_holds(condition, wanted, fields) for condition, wanted in conditions]
             yield rule.name, rule.then, np.logical_and.reduce(met)
 
     def _wanted(self, condition: Condition) -> set[Token] | None:
         """The tokens to look for, unless the comparison is of numbers."""
-        if condition.is_numeric and condition.field not in self._words.entities:
+        if condition.is_numeric and condition.field not in self._vocabulary.entities:
             return None
         if condition.op in ORDERINGS:  # The rule is from before its field was an entity.
             return set()
-        return {self._words.token(condition.field, value) for value in condition.values}
+        return {self._vocabulary.token(condition.field, value) for value in condition.values}
 
 
-def _holds(condition: Condition, wanted: set[Token] | None, facts: Facts) -> Flags:
+def _holds(condition: Condition, wanted: set[Token] | None, fields: FieldValues) -> Flags:
     """A gap meets no condition but `missing`."""
     field, op = condition.field, condition.op
     met: Flags
     if wanted is not None:
-        met = facts.among(field, wanted)
+        met = fields.among(field, wanted)
     elif op in ORDERINGS:
-        met = _COMPARE[op](facts.numbers(field), condition.values[0])
+        met = _COMPARE[op](fields.numbers(field), condition.values[0])
     else:
-        met = np.isin(facts.numbers(field), condition.values)
-    return ~(met | facts.among(field, {None})) if op in ("!=", "not in", "present") else met
+        met = np.isin(fields.numbers(field), condition.values)
+    return ~(met | fields.among(field, {None})) if op in ("!=", "not in", "present") else met

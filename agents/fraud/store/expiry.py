@@ -1,4 +1,4 @@
-"""What a shorter `retention` would end."""
+"""Counts the transactions that a shorter `retention` would delete."""
 
 from collections import Counter
 

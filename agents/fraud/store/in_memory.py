@@ -24,10 +24,10 @@ class InMemoryStore:
     def __init__(self, entity_count: int) -> None:
         self._numbers: dict[bytes, int] = {}
         self._batches: deque[tuple[float, Sequence[bytes], int]] = deque()
-        self._ids, self._headers = _Tape(object), _Tape(_HEADER_BYTES)
-        spans = _Tape(np.int64, 2)  # A record's first cell, and how many it has.
-        self._per_record = self._ids, self._headers, _Tape(np.uint64, entity_count), spans
-        self._per_cell = _Tape(np.uint32), _Tape(np.float32), _Tape(np.float32)
+        self._ids, self._headers = _Buffer(object), _Buffer(_HEADER_BYTES)
+        spans = _Buffer(np.int64, 2)  # A record's first cell, and how many it has.
+        self._per_record = self._ids, self._headers, _Buffer(np.uint64, entity_count), spans
+        self._per_cell = _Buffer(np.uint32), _Buffer(np.float32), _Buffer(np.float32)
 
     def numbers_of(self, ids: Sequence[bytes]) -> Numbers:
         return np.fromiter(map(self._numbers.__getitem__, ids), np.int64, len(ids))
@@ -36,8 +36,8 @@ class InMemoryStore:
         return numbers >= self._ids.first
 
     def take(self, numbers: Numbers) -> Records:
-        ids, headers, entities, spans = (tape.take(numbers) for tape in self._per_record)
-        keys, values, slopes = (tape.runs(*spans.T) for tape in self._per_cell)
+        ids, headers, entities, spans = (buffer.take(numbers) for buffer in self._per_record)
+        keys, values, slopes = (buffer.runs(*spans.T) for buffer in self._per_cell)
         rows = Rows(starts_of(spans[:, 1]), keys, values)
         return Records(ids.tolist(), headers.view(HEADER), entities, rows, slopes, [])
 
@@ -61,8 +61,8 @@ class InMemoryStore:
             headers.view(_HEADER_BYTES),
         ]
         columns += [entities, spans, keys, values, slopes]
-        for tape, items in zip(self._per_record + self._per_cell, columns, strict=True):
-            tape.extend(items)
+        for buffer, items in zip(self._per_record + self._per_cell, columns, strict=True):
+            buffer.extend(items)
 
     def find(self, ids: list[bytes], state: State) -> Records:
         return self.take(self.numbers_of(ids))
@@ -75,13 +75,13 @@ class InMemoryStore:
         while self._batches and self._batches[0][0] <= scored_by:
             _, ids, cell_count = self._batches.popleft()
             deque(map(self._numbers.pop, ids), maxlen=0)
-            for tapes, dropped in ((self._per_record, len(ids)), (self._per_cell, cell_count)):
-                for tape in tapes:
-                    tape.first += dropped
+            for buffers, dropped in ((self._per_record, len(ids)), (self._per_cell, cell_count)):
+                for buffer in buffers:
+                    buffer.first += dropped
         return len(self._batches) < held
 
 
-class _Tape:
+class _Buffer:
     """Items numbered from `first` up to `end`. Raising `first` lets the oldest go."""
 
     def __init__(self, dtype: DTypeLike, *width: int) -> None:

@@ -1,8 +1,8 @@
 """Records as the bytes that are stored under their ids.
 
-Those are a `HEAD`, its entities' hashes, its cells' values, its categories' texts and, once it has
-been learned from, the second at which its label was counted, in digits. The cells' keys and slopes
-are its *layout*, which is stored once for all in a batch that share it.
+Those are a `HEADER`, its entities' hashes, its cells' values, its categories' texts and, once it
+has been learned from, the second at which its label was counted, in digits. The cells' keys and
+slopes are its *layout*, which is stored once for all in a batch that share it.
 """
 
 from collections.abc import Sequence
@@ -68,7 +68,7 @@ def unpack(ids: Sequence[bytes], packed: Sequence[bytes], source: State | Store)
 
 
 def repack(records: Records) -> list[bytes]:
-    """The bytes of unpacked records, with their heads as they now are."""
+    """The bytes of unpacked records, with their headers as they now are."""
     data, starts = _joined(records.packed)
     scatter(data, starts[:-1], np.full(len(records.headers), _HEADER_BYTES), records.headers)
     return _split(data, starts)

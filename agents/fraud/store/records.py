@@ -1,4 +1,4 @@
-"""What is remembered of each transaction.
+"""The record that is kept of each transaction: a fixed-width header, and the model's inputs.
 
 A record keeps what the model saw and the slopes that it applied, so a label that comes weeks later
 needs no old copy of the model.
@@ -31,8 +31,8 @@ HEADER = np.dtype(
         ("status", "u1"),
         ("maturing", "?"),
         ("label", "i1"),  # As last reported.
-        ("learned", "i1"),  # As last taught to the model.
-        ("learned_in", "<u4"),  # The live version that it was taught to make, shortened.
+        ("learned", "i1"),  # As last learned by the model.
+        ("learned_in", "<u4"),  # The first live version that had learned it, shortened.
         ("labelled_at", "<f8"),
         ("scored_at", "<u4"),  # In whole seconds, by the clock that it matures and expires on.
         ("time", "<f8"),
@@ -77,7 +77,7 @@ class Records(NamedTuple):
     """As they were stored. Empty if they were not."""
 
     def take(self, chosen: NDArray[np.intp]) -> "Records":
-        """Those at some rising positions, with heads of their own."""
+        """Those at some rising positions, with headers of their own."""
         headers = self.headers.take(chosen)
         if len(chosen) == len(self.headers):
             return self._replace(headers=headers)

@@ -24,36 +24,36 @@ _time = struct.Struct("<d")
 
 class ReviewQueue:
     def __init__(self, name: str, store: Store, shards: Shards) -> None:
-        self._lines = {shard: _Line(name, shard, store) for shard in shards.owned}
+        self._queues = {shard: _ShardQueue(name, shard, store) for shard in shards.owned}
 
     def add(self, ids: Sequence[bytes], state: State) -> list[int]:
         """Returns the tickets, shortened to fit a record."""
         now, tickets, runs = _time.pack(state.now), [], set()
         for id_ in ids:
-            line = self._lines[state.shards.of(id_)]
-            ticket, line.end = line.end, line.end + 1
-            line.runs[ticket // _RUN] = line.runs.get(ticket // _RUN, 0) | 1 << ticket % _RUN
-            state.writes[line.entries][b"%d" % ticket] = now + id_
+            queue = self._queues[state.shards.of(id_)]
+            ticket, queue.end = queue.end, queue.end + 1
+            queue.runs[ticket // _RUN] = queue.runs.get(ticket // _RUN, 0) | 1 << ticket % _RUN
+            state.writes[queue.entries][b"%d" % ticket] = now + id_
             tickets.append(ticket % _SHORT_TICKETS)
-            runs.add((line, ticket // _RUN))
-        for line, run in runs:
-            line.save(run, state)
+            runs.add((queue, ticket // _RUN))
+        for queue, run in runs:
+            queue.save(run, state)
         return tickets
 
     def remove(self, ids: Sequence[bytes], tickets: Sequence[int], state: State) -> None:
-        by_line: dict[_Line, list[int]] = {}
+        by_queue: dict[_ShardQueue, list[int]] = {}
         for id_, short in zip(ids, tickets, strict=True):
-            line = self._lines[state.shards.of(id_)]
-            by_line.setdefault(line, []).append(line.end - (line.end - short) % _SHORT_TICKETS)
-        for line, theirs in by_line.items():
-            line.remove(theirs, state)
+            queue = self._queues[state.shards.of(id_)]
+            by_queue.setdefault(queue, []).append(queue.end - (queue.end - short) % _SHORT_TICKETS)
+        for queue, theirs in by_queue.items():
+            queue.remove(theirs, state)
 
     def expire(self, state: State, added_by: float) -> bool:
         """Remove some of those added no later than a time. True if there were any."""
-        return sum(line.expire(state, added_by) for line in self._lines.values()) > 0
+        return sum(queue.expire(state, added_by) for queue in self._queues.values()) > 0
 
 
-class _Line:
+class _ShardQueue:
     def __init__(self, name: str, shard: int, store: Store) -> None:
         self.entries, self._index = Table(name, shard), Table(f"{name}-index", shard)
         stored = dict(store.get_all(self._index))
@@ -101,7 +101,7 @@ class _Line:
 
 
 def size(store: Store, shard_count: int, name: str) -> int:
-    return _size([_Line(name, shard, store) for shard in range(shard_count)])
+    return _size([_ShardQueue(name, shard, store) for shard in range(shard_count)])
 
 
 def page(
@@ -111,18 +111,21 @@ def page(
     parts = after.split(".") if after else ["0"] * shard_count
     if len(parts) != shard_count or not all(p.isdecimal() and len(p) < 20 for p in parts):
         raise Refusal("after", "must be the `next` of an earlier page")
-    firsts, lines = list(map(int, parts)), [_Line(name, s, store) for s in range(shard_count)]
-    headers = [
-        [(added, ticket, shard, id_) for added, ticket, id_ in line.read(store, first, limit)]
-        for shard, (line, first) in enumerate(zip(lines, firsts, strict=True))
+    firsts, queues = (
+        list(map(int, parts)),
+        [_ShardQueue(name, s, store) for s in range(shard_count)],
+    )
+    oldest = [
+        [(added, ticket, shard, id_) for added, ticket, id_ in queue.read(store, first, limit)]
+        for shard, (queue, first) in enumerate(zip(queues, firsts, strict=True))
     ]
-    chosen = list(islice(heapq.merge(*headers), limit))
+    chosen = list(islice(heapq.merge(*oldest), limit))
     for _, ticket, shard, _ in chosen:
         firsts[shard] = ticket + 1
-    left = (next(line.tickets(first), None) for line, first in zip(lines, firsts, strict=True))
+    left = (next(queue.tickets(first), None) for queue, first in zip(queues, firsts, strict=True))
     cursor = ".".join(map(str, firsts)) if any(ticket is not None for ticket in left) else None
-    return [(added, id_) for added, _, _, id_ in chosen], cursor, _size(lines)
+    return [(added, id_) for added, _, _, id_ in chosen], cursor, _size(queues)
 
 
-def _size(lines: list[_Line]) -> int:
-    return sum(bits.bit_count() for line in lines for bits in line.runs.values())
+def _size(queues: list[_ShardQueue]) -> int:
+    return sum(bits.bit_count() for queue in queues for bits in queue.runs.values())

@@ -22,7 +22,7 @@ _ERASED = b"erased"
 
 class TransactionStore(Protocol):
     def look_up(self, ids: Sequence[bytes], state: State) -> dict[bytes, bytes]:
-        """For each id that is known, bytes that start with its head, or its early label."""
+        """For each id that is known, bytes that start with its header, or its early label."""
 
     def add(
         self, records: Records, texts: list[bytes], effects: NDArray[np.float32], state: State
@@ -33,13 +33,15 @@ class TransactionStore(Protocol):
         """Those that have been scored."""
 
     def save(self, records: Records, state: State) -> None:
-        """Keep the changes to the heads of records that were found."""
+        """Keep the changes to the headers of records that were found."""
 
     def forget(self, state: State, scored_by: float) -> bool:
         """Delete some of the records made no later than a time. True if there were any."""
 
 
 class PackedStore:
+    """The service's transaction store, which packs each record into bytes under its id."""
+
     def __init__(self, store: Store, shards: Shards) -> None:
         self._retained = TimerQueue(RETAINED, store, shards)
         self._retained_layouts = TimerQueue("retained-layouts", store, shards)
@@ -78,7 +80,7 @@ class PackedStore:
 
 
 def erase(ids: list[bytes], state: State) -> tuple[list[bytes], Headers]:
-    """Returns the ids and heads of the records that there were."""
+    """Returns the ids and headers of the records that there were."""
     ids, stored = stored_as(SCORED, ids, state)
     state.delete(RECORDS, ids)
     for shard in set(map(state.shards.of, ids)):

@@ -84,10 +84,10 @@ class Replay:
             entity_key,
             self.store,
             self.store.shards,
-            in_step=True,
+            refit_inline=True,
             transaction_store=self.transaction_store,
         )
-        self._processor.learner.attended = False
+        self._processor.learner.is_replay = True
         self._delay = delay
         self._maturity = settings.maturity
         self._last_believable = time.time() + CLOCK_SKEW_SECONDS if settings.entities else math.inf
@@ -217,7 +217,7 @@ class Replay:
                 "history. A time with no zone is read as UTC."
             )
         clock = np.fmax(np.fmax.accumulate(times), self._latest)
-        by_capacity = isinstance(self._processor.scoring.controls.policy.thresholds, ByCapacity)
+        by_capacity = isinstance(self._processor.scoring.policy_store.policy.thresholds, ByCapacity)
         if self._delay.seconds or self._maturity or by_capacity:
             for row in np.flatnonzero(np.isnan(times)).tolist():
                 raise BadRow(

@@ -8,8 +8,8 @@ import jinja2
 from matplotlib.axes import Axes
 
 from trueward.agents.fraud.features.field_names import names_by_key
-from trueward.agents.fraud.policy.controls import read_in_force
-from trueward.agents.fraud.policy.deciding import thresholds_of
+from trueward.agents.fraud.policy.decider import thresholds_of
+from trueward.agents.fraud.policy.policy_store import read_in_force
 from trueward.agents.fraud.policy.schema import ByCost
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.commands.terminal import plain

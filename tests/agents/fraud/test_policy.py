@@ -107,7 +107,7 @@ def test_a_bad_policy_is_named_and_changes_nothing(policy, field):
     pipeline = Pipeline(entities=["card"], ignore=["secret"])
     assert pipeline.operate("set-policy", policy).field == field
     assert not pipeline.stored()
-    assert pipeline.processor.scoring.controls.in_force.revision == 0
+    assert pipeline.processor.scoring.policy_store.in_force.revision == 0
 
 
 @pytest.mark.parametrize("field", ["card", "Card"])

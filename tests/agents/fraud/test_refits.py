@@ -30,7 +30,7 @@ def test_a_restart_changes_neither_the_trees_nor_the_next_refit():
 def test_scoring_and_learning_go_on_while_a_refit_runs(monkeypatch):
     release, fit = threading.Event(), fitting.fit_forest
     monkeypatch.setattr(fitting, "fit_forest", lambda *a: release.wait(30) and fit(*a))
-    pipeline = Pipeline(in_step=False).train(300)
+    pipeline = Pipeline(refit_inline=False).train(300)
     pipeline.wait(1)
     pipeline.train(100, prefix="meanwhile").wait(1)
     assert pipeline.model()["members"]["trees"] == 0
@@ -40,7 +40,7 @@ def test_scoring_and_learning_go_on_while_a_refit_runs(monkeypatch):
 
 
 def test_a_failed_refit_is_logged_and_tried_again_later(monkeypatch, caplog):
-    pipeline = Pipeline(in_step=False).train(300)
+    pipeline = Pipeline(refit_inline=False).train(300)
     with monkeypatch.context() as patch:
         patch.setattr(fitting, "fit_forest", lambda *a: 1 / 0)
         pipeline.wait(1)

@@ -256,7 +256,7 @@ from trueward.agents.warm_up import warm_up
 
 warm_up()
 with event.install_recorder("numba:compiler_lock") as compiling:
-    pipeline, crowd = Pipeline(in_step=False, entities=["card"], maturity="1d"), Crowd()
+    pipeline, crowd = Pipeline(refit_inline=False, entities=["card"], maturity="1d"), Crowd()
     for size in (1, 200):
         transactions, labels = traffic(size, prefix=str(size))
         pipeline.send("transactions", *transactions, *transactions[:1])

@@ -65,7 +65,9 @@ def test_no_response_moves_the_calibration_far_in_one_step(between, faced):
     state = [np.zeros(n, t) for n, t in ((1, guard.GUARD), (1, pooling.CALIBRATION))]
     responses = pooling.Responses(np.full((2, 2), float(between)), np.full((1, 2), float(faced)))
     margins, fraud = np.array([[-3.0, -np.inf]]), np.ones(1, np.int8)
-    pooling.weigh(*state, np.zeros(2, pooling.MEMBER), margins, fraud, responses, np.empty((2, 2)))
+    pooling.update_weights(
+        *state, np.zeros(2, pooling.MEMBER), margins, fraud, responses, np.empty((2, 2))
+    )
     assert state[0]["failures"] == 0
     assert abs(state[1]["gain"]) <= 0.4 and abs(state[1]["offset"]) <= 0.64
 
@@ -122,7 +124,7 @@ def test_a_pool_that_is_stuck_on_wrong_scores_fails_within_fifteen_frauds(traine
 
 def test_a_pool_whose_weight_is_stuck_on_broken_trees_fails_and_leaves_them(trained):
     model, (X, y) = trained.snapshot(), ordinary(1000, seed=1)
-    model._model.ensemble.forest.facts["base"] = -1000
+    model._model.ensemble.forest.metadata["base"] = -1000
     model._model.ensemble._members["regret"][pooling.TREES] = 1e4
     assert model.predict_proba(X)[:, 1].max() < 1e-10
     scores = play(model, X, y)

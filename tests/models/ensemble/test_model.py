@@ -42,9 +42,9 @@ def test_flattened_trees_score_as_lightgbm_does_and_their_effects_add_up(monkeyp
     kept, boosters, train = sample.Sample(), [], lightgbm.train
     offer(kept, batch := examples(X, y))
     monkeypatch.setattr(lightgbm, "train", lambda *a: boosters.append(train(*a)) or boosters[0])
-    forest = Forest.of_bytes(fitting.fit_forest(kept.frozen(), []).as_bytes())
+    forest = Forest.of_bytes(fitting.fit_forest(kept.snapshot(), []).as_bytes())
     walked = forest.score(batch.rows)
-    matrix = fitting._as_matrix(kept.frozen().weighted())[1]
+    matrix = fitting._as_matrix(kept.snapshot().weighted())[1]
     assert np.ptp(walked.margins - boosters[0].predict(matrix, raw_score=True)) < 1e-4
     explained = np.add.reduceat(walked.effects, batch.rows.starts[:-1])
     assert np.ptp((walked.margins - explained)[~np.isnan(X).any(axis=1)]) < 1e-4
@@ -59,8 +59,8 @@ def test_the_sample_is_bounded_keeps_rare_fraud_and_stands_for_the_stream():
     for start in range(0, len(X), 7000):
         part = slice(start, start + 7000)
         offer(parts, examples(X[part], y[part], first_seed=start), 0.02 * X[part, 0])
-    rows, labels, weights = whole.frozen().weighted()
-    np.testing.assert_array_equal(parts.frozen().weighted().weights, weights)
+    rows, labels, weights = whole.snapshot().weighted()
+    np.testing.assert_array_equal(parts.snapshot().weighted().weights, weights)
     assert (rows.size, labels.sum()) == (sample.SIZE, y.sum())
     assert np.average(labels, weights=weights) == pytest.approx(y.mean(), rel=0.05)
     assert np.average(rows.values, weights=weights) == pytest.approx(0.5, abs=0.01)

@@ -23,6 +23,8 @@ _REVISION, _IN_FORCE = b"revision", b"in-force"
 
 
 class InForce(Data):
+    """The stored policy, with counters that tell workers when to read it again."""
+
     policy: Policy = Policy()
     revision: int = 0
     lists_revision: int = 0
@@ -51,9 +53,11 @@ def override_name(store: Store, number: int) -> str:
     return str(msgpack.decode(stored)[0]) if stored else f"rule {number:08x}"
 
 
-class Controls:
-    def __init__(self, words: Vocabulary, retention: float, store: Store) -> None:
-        self.words = words
+class PolicyStore:
+    """One worker's copy of the policy and the lists. Only the learner's worker changes them."""
+
+    def __init__(self, vocabulary: Vocabulary, retention: float, store: Store) -> None:
+        self.vocabulary = vocabulary
         self.in_force = InForce()
         self.lists: defaultdict[tuple[str, str], set[Token]] = defaultdict(set)
         self._retention = retention
@@ -107,12 +111,12 @@ class Controls:
 
     def respell(self, state: State) -> bool:
         """Store the lists and rules as today's settings spell them. True if that changed any."""
-        revision, words = self.in_force.revision, self.words
+        revision, vocabulary = self.in_force.revision, self.vocabulary
         self._respell_lists(state)
         shadow = self.policy.shadow
         if shadow and shadow.rules:
-            shadow = shadow.model_copy(update={"rules": words.respelled(shadow.rules)})
-        parts = {"rules": words.respelled(self.policy.rules), "shadow": shadow}
+            shadow = shadow.model_copy(update={"rules": vocabulary.respelled(shadow.rules)})
+        parts = {"rules": vocabulary.respelled(self.policy.rules), "shadow": shadow}
         if (policy := self.policy.model_copy(update=parts)) != self.policy:
             self.set_policy(policy, state)
         return self.in_force.revision != revision
@@ -121,9 +125,9 @@ class Controls:
         stored, entries = state.store.get_all(_LISTS), {}
         # Of two spellings of one value, the one on the block list comes last, and stays.
         for list_, name, value in sorted(map(msgpack.decode, stored.values())):
-            field = self.words.spelled(name)
-            key = _key(field, self.words.token(field, value))
-            entries[key] = list_, field, self.words.stored(field, value)
+            field = self.vocabulary.spelled(name)
+            key = _key(field, self.vocabulary.token(field, value))
+            entries[key] = list_, field, self.vocabulary.stored(field, value)
         if entries.keys() != stored.keys():
             state.delete(_LISTS, stored.keys() - entries.keys())
             state.put(_LISTS, [(key, msgpack.encode(entry)) for key, entry in entries.items()])
@@ -134,13 +138,13 @@ class Controls:
     def _load_lists(self, entries: Iterable[Sequence[str]]) -> None:
         self.lists.clear()
         for list_, field, value in entries:
-            self.lists[list_, field].add(self.words.token(field, value))
+            self.lists[list_, field].add(self.vocabulary.token(field, value))
 
     def _entries(self, field: str, values: Sequence[object]) -> dict[Token, str]:
-        if self.words.is_computed(field):
+        if self.vocabulary.is_computed(field):
             raise Refusal(field, "is computed, so use it in a rule")
-        stored = [self.words.stored(field, value) for value in values]
-        return {self.words.token(field, value): value for value in stored}
+        stored = [self.vocabulary.stored(field, value) for value in values]
+        return {self.vocabulary.token(field, value): value for value in stored}
 
     def _lists_changed(self, field: str, state: State) -> None:
         self._note_names([list_name(list_, field) for list_ in LISTS], state)

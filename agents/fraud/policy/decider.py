@@ -8,8 +8,8 @@ from xxhash import xxh3_64_intdigest
 
 from trueward.agents.fraud.admin import activity
 from trueward.agents.fraud.features.transactions import Transactions
-from trueward.agents.fraud.policy.controls import Controls
-from trueward.agents.fraud.policy.rules import Facts, Overrides
+from trueward.agents.fraud.policy.policy_store import PolicyStore
+from trueward.agents.fraud.policy.rules import FieldValues, Overrides
 from trueward.agents.fraud.policy.schema import ByCapacity, ByCost, ByScore, Policy, Thresholds
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store.records import APPROVE, DECISIONS, DECLINE, TRAINED, Headers
@@ -46,15 +46,15 @@ def review_above(capacity: ByCapacity, store: Store, shard_count: int, now: floa
     return min(float(np.interp(approved, below, activity.SCORE_EDGES, 0)), capacity.decline_above)
 
 
-class Judge:
-    """One set of thresholds and overrides."""
+class Decider:
+    """Turns scores into decisions, by one set of thresholds, lists and rules."""
 
     def __init__(
-        self, thresholds: Thresholds, overrides: Overrides, controls: Controls, amount: str
+        self, thresholds: Thresholds, overrides: Overrides, policy_store: PolicyStore, amount: str
     ):
         self.overrides = overrides
         self._thresholds = thresholds
-        self._words = controls.words
+        self._vocabulary = policy_store.vocabulary
         self._amount = number_key(amount)
         self._review_above, self._refresh_at = 0.0, -math.inf
 
@@ -68,8 +68,8 @@ class Judge:
             decisions[:] = self._by_thresholds(rows, scores, state)
         if not self.overrides:
             return decisions, 0
-        facts = Facts(self._words, batch, rows, scores if trusted else scores * np.nan)
-        return decisions, self.overrides.apply(facts, decisions)
+        fields = FieldValues(self._vocabulary, batch, rows, scores if trusted else scores * np.nan)
+        return decisions, self.overrides.apply(fields, decisions)
 
     def _by_thresholds(self, rows: Rows, scores: Floats, state: State) -> NDArray[np.intp]:
         chosen = self._thresholds
@@ -94,23 +94,25 @@ def _cheapest(costs: ByCost, scores: Floats, amounts: Floats) -> NDArray[np.intp
     return cheapest
 
 
-class Deciding:
-    """The live and the shadow judge under one revision of the controls."""
+class Deciders:
+    """The live and the shadow decider under one revision of the policy."""
 
-    def __init__(self, settings: FraudSettings, controls: Controls) -> None:
-        policy, words, lists = controls.policy, controls.words, controls.lists
+    def __init__(self, settings: FraudSettings, policy_store: PolicyStore) -> None:
+        policy, vocabulary, lists = policy_store.policy, policy_store.vocabulary, policy_store.lists
         thresholds, overrides = (
             thresholds_of(policy, settings),
-            Overrides(words, lists, policy.rules),
+            Overrides(vocabulary, lists, policy.rules),
         )
-        self.live = self.shadow = Judge(thresholds, overrides, controls, settings.amount)
+        self.live = self.shadow = Decider(thresholds, overrides, policy_store, settings.amount)
         if shadow := policy.shadow:
-            overrides = overrides if shadow.rules is None else Overrides(words, lists, shadow.rules)
-            self.shadow = Judge(
-                shadow.thresholds or thresholds, overrides, controls, settings.amount
+            overrides = (
+                overrides if shadow.rules is None else Overrides(vocabulary, lists, shadow.rules)
+            )
+            self.shadow = Decider(
+                shadow.thresholds or thresholds, overrides, policy_store, settings.amount
             )
         self.fields = frozenset(self.live.overrides.fields | self.shadow.overrides.fields)
-        self._share, self._salt = policy.let_through, controls.in_force.salt
+        self._share, self._salt = policy.let_through, policy_store.in_force.salt
 
     def let_through(self, ids: list[bytes], headers: Headers) -> list[int]:
         """Approve a share of the model's own declines. Returns their positions."""
