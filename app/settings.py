@@ -58,7 +58,7 @@ class Settings(BaseSettings, Pipelines):
     )
     entity_key: Annotated[SecretStr, Field(min_length=16)] | None = Field(
         default=None,
-        description="The secret that entity values are hashed with. Needed with entities and `redis`.",
+        description="The secret for hashing entities. With `redis`, you must supply it.",
     )
     submit_token: SecretStr | None = Field(
         default=None, description="Lets its holder post events and ask for assignments."
