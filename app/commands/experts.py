@@ -11,6 +11,7 @@ from trueward.commands import options
 from trueward.commands.attached import attached
 from trueward.commands.leaderboard import print_alarms, print_leaderboard
 from trueward.models.expert_algorithms import Algorithm
+from trueward.simulation.output import Out, show
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
@@ -140,16 +141,13 @@ def simulate(
     ] = 30,
     rounds: Annotated[int, Option(metavar="N", min=10, max=10**6, help="How many to play.")] = 2000,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same run.")] = 0,
-    out: Annotated[Path, Option(help="Where to draw the results.", dir_okay=False)] = Path(
-        "experts-simulation.png"
-    ),
+    out: Out = Path("experts-simulation.html"),
 ) -> None:
     """Play each algorithm against hostile sequences, and draw regret beside its bound."""
     from rich.console import Console
 
     from trueward.simulation.experts.contest import run_contest
     from trueward.simulation.experts.report import draw, tabulate
-    from trueward.simulation.showing import show
 
     console = Console()
     with console.status(f"Playing {rounds:,} rounds of each sequence against each algorithm"):

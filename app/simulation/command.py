@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from trueward.simulation.output import Out, show
 from trueward.simulation.scenario import Behaviour, Scenario
 
 
@@ -34,9 +35,7 @@ def fraud(
         Literal["logistic", "hinge"], typer.Option(help="What the learners minimise.")
     ] = "logistic",
     seed: Annotated[int, typer.Option(help="The same seed gives the same run.")] = Scenario.seed,
-    out: Annotated[Path, typer.Option(help="Where to draw the results.", dir_okay=False)] = Path(
-        "fraud-simulation.png"
-    ),
+    out: Out = Path("fraud-simulation.html"),
 ) -> None:
     """Play each learner against fraudsters who adapt, and compare their regret."""
     try:
@@ -55,12 +54,11 @@ def fraud(
     except ValueError as error:
         raise typer.BadParameter(str(error)) from error
 
-    # Numba and Matplotlib take a second to import, which --help should not pay.
+    # Numba and Plotly take a second to import, which --help should not pay.
     from rich.console import Console
 
     from trueward.simulation.contest import run_contest
     from trueward.simulation.report import draw, tabulate
-    from trueward.simulation.showing import show
 
     console = Console()
     with console.status(f"Playing {transactions:,} transactions against each learner"):

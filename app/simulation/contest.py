@@ -83,7 +83,7 @@ def play(model: Ensemble, world: World, arrivals: Arrivals) -> tuple[Floats, Flo
         match behaviour:
             case Behaviour.LAG:
                 sent = world.sent(people, lagged.slopes)
-                lagged.watch(slopes)
+                lagged.update(slopes)
             case Behaviour.COPY:
                 sent = world.sent(people, copy.slopes)
             case Behaviour.THRESHOLD:
@@ -95,7 +95,7 @@ def play(model: Ensemble, world: World, arrivals: Arrivals) -> tuple[Floats, Flo
         scored, members = model.score(rows, seeds)
         log_odds[batch] = logit(scored.probabilities)
         if behaviour is Behaviour.COPY:
-            copy.watch(sent[fraud], scored.probabilities[fraud])
+            copy.update(sent[fraud], scored.probabilities[fraud])
 
         labels, previous = fraud.astype(np.int8), np.full(rows.size, -1, np.int8)
         examples = Examples(rows, scored.slopes, scored.margins, seeds, labels, previous)

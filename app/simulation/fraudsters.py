@@ -19,7 +19,7 @@ class LaggedSlopes:
     def __init__(self) -> None:
         self.slopes = np.zeros(len(FIELDS))
 
-    def watch(self, slopes: Floats) -> None:
+    def update(self, slopes: Floats) -> None:
         learned = 1 - np.exp(-len(slopes) / LAG_TRANSACTIONS)
         self.slopes += learned * (slopes.mean(axis=0) - self.slopes)
 
@@ -31,7 +31,7 @@ class LinearCopy:
         self.slopes: Floats = np.zeros(len(FIELDS))
         self._moments = np.zeros((len(FIELDS) + 1, len(FIELDS) + 2))
 
-    def watch(self, features: Floats, scores: Floats) -> None:
+    def update(self, features: Floats, scores: Floats) -> None:
         inputs = np.column_stack([np.ones(len(scores)), features])
         log_odds = logit(scores.clip(1e-12, 1 - 1e-12))
         self._moments *= np.exp(-len(scores) / COPY_MEMORY)
@@ -65,4 +65,4 @@ class Traffic:
     def show(self, scores: ArrayLike) -> None:
         """Let the fraudsters of the latest batch see their probabilities of fraud."""
         fraud = self._is_fraud
-        self._copy.watch(self._sent[fraud], np.asarray(scores, np.float64)[fraud])
+        self._copy.update(self._sent[fraud], np.asarray(scores, np.float64)[fraud])

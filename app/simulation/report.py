@@ -1,13 +1,12 @@
-"""A contest's results as a table and as a picture."""
+"""A contest's results as a table and as a chart."""
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from plotly.graph_objects import Figure
 from rich import box
 from rich.table import Table
 
 from trueward.models.evaluation import average_precision
+from trueward.plotting import BLUE, GREEN, GREY, PINK, RED, styled
 from trueward.simulation.contest import BEST_FIXED, Result
 from trueward.simulation.scenario import Behaviour, Scenario
 from trueward.simulation.world import FIELDS
@@ -20,11 +19,11 @@ HEADLINES = {
     Behaviour.STILL: "Fraudsters who do not move",
 }
 COLOURS = {
-    BEST_FIXED: "#8a8f98",
-    "mixture": "#cc79a7",
-    "response-aware": "#0072b2",
-    "plain": "#d55e00",
-    "mixture-feedback": "#009e73",
+    BEST_FIXED: GREY,
+    "mixture": PINK,
+    "response-aware": BLUE,
+    "plain": RED,
+    "mixture-feedback": GREEN,
 }
 PRECISION_WINDOWS = 12
 REGRET_POINTS = 300
@@ -47,44 +46,21 @@ def tabulate(scenario: Scenario, results: list[Result]) -> Table:
 
 
 def draw(scenario: Scenario, results: list[Result]) -> Figure:
-    figure = Figure(figsize=(13, 4.6), layout="constrained")
-    figure.suptitle(HEADLINES[scenario.behaviour], fontsize=15, fontweight="bold")
-    regret, precision, weights = figure.subplots(1, 3)
-    for place, result in enumerate(results):
-        _draw_regret(regret, result)
-        _draw_precision(precision, result)
-        _draw_weights(weights, result, place, len(results))
-
-    regret.set_title("Total Stackelberg regret (lower is better)")
-    precision.set_title("Average precision (higher is better)")
-    weights.set_title("Final weights (log-odds per standard deviation)")
-    for axes in (regret, precision):
-        axes.set_xlabel("transactions")
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    for axes in (regret, precision, weights):
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(axis="y", color="#e6e8eb")
-        axes.set_axisbelow(True)
-        axes.title.set_fontsize(11)
-    figure.legend(loc="outside lower center", ncols=len(results), frameon=False)
-    return figure
-
-
-def _draw_regret(axes: Axes, result: Result) -> None:
-    times = np.linspace(0, len(result.regrets) - 1, REGRET_POINTS).astype(int)
-    totals = result.regrets.cumsum()[times]
-    axes.plot(times, totals, color=COLOURS[result.name], linewidth=2, label=result.name)
-
-
-def _draw_precision(axes: Axes, result: Result) -> None:
-    windows = np.array_split(np.arange(len(result.log_odds)), PRECISION_WINDOWS)
-    precisions = [average_precision(result.is_fraud[at], result.log_odds[at]) for at in windows]
+    titles = (
+        "Total Stackelberg regret (lower is better)",
+        "Average precision (higher is better)",
+        "Final weights (log-odds per standard deviation)",
+    )
+    figure = styled(title=HEADLINES[scenario.behaviour], height=500, legend_y=-0.25)
+    figure.set_subplots(1, 3, subplot_titles=titles).update_annotations(font_size=14)
+    times = np.linspace(0, scenario.transactions - 1, REGRET_POINTS).astype(int)
+    windows = np.array_split(np.arange(scenario.transactions), PRECISION_WINDOWS)
     middles = [window.mean() for window in windows]
-    axes.plot(middles, np.array(precisions, float), color=COLOURS[result.name], linewidth=2)
-
-
-def _draw_weights(axes: Axes, result: Result, place: int, players: int) -> None:
-    width, fields = 0.8 / players, np.arange(len(FIELDS))
-    shift = (place - (players - 1) / 2) * width
-    axes.bar(fields + shift, result.weights, width, color=COLOURS[result.name])
-    axes.set_xticks(fields, FIELDS, rotation=45, ha="right", rotation_mode="anchor")
+    for result in results:
+        precisions = [average_precision(result.is_fraud[at], result.log_odds[at]) for at in windows]
+        name = result.name
+        each = {"name": name, "legendgroup": name, "marker_color": COLOURS[name], "row": 1}
+        figure.add_scatter(x=times, y=result.regrets.cumsum()[times], col=1, **each)
+        figure.add_scatter(x=middles, y=precisions, mode="lines", showlegend=False, col=2, **each)
+        figure.add_bar(x=FIELDS, y=result.weights, showlegend=False, col=3, **each)
+    return figure.update_layout(xaxis_title="transactions", xaxis2_title="transactions")

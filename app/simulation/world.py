@@ -1,6 +1,6 @@
 """Customers, fraudsters, and what it costs a fraudster to look like a customer.
 
-Features are in standard deviations until `World.in_units` dresses them up. Slopes are log-odds of
+Features are in standard deviations until `World.in_units` rescales them. Slopes are log-odds of
 fraud for each standard deviation, so fraudsters move against them.
 """
 
@@ -16,8 +16,8 @@ Floats = NDArray[np.float64]
 
 FIELDS = [f"{kind}_{number}" for kind in ("cheap", "costly") for number in range(1, 6)]
 CLASS_GAP = np.repeat([1.2, 0.5], 5)
-EASE = np.repeat([2.0, 0.02], 5)
-"""The features that tell most are the ones that are cheap to fake."""
+RESPONSE = np.repeat([2.0, 0.02], 5)
+"""The diagonal of the response matrix. The features that tell most are cheap to fake."""
 SKILL_SIGMA = 0.5
 COST_CORRELATION = 0.6
 DRIFT_PERIODS = (30_000, 150_000)
@@ -32,7 +32,7 @@ class Arrivals(NamedTuple):
     features: Floats
     is_fraud: NDArray[np.bool_]
     skill: Floats
-    """The square root of what multiplies each person's ease, for each way of moving."""
+    """The square root of what multiplies each person's response, for each way of moving."""
 
     def select(self, rows: slice | NDArray[np.bool_]) -> Self:
         return type(self)(self.features[rows], self.is_fraud[rows], self.skill[rows])
@@ -55,7 +55,7 @@ class World:
         self._origins = origins if scenario.arbitrary_units else np.zeros(size)
         shared = COST_CORRELATION if scenario.correlated_costs else 0.0
         correlation = (1 - shared) * np.eye(size) + shared * np.outer(sides, sides)
-        self._levers = np.sqrt(EASE)[:, None] * np.linalg.cholesky(correlation)
+        self._levers = np.sqrt(RESPONSE)[:, None] * np.linalg.cholesky(correlation)
 
     def arrivals(self, count: int) -> Arrivals:
         """The next people to arrive."""

@@ -1,11 +1,11 @@
 """A backtest as one HTML page that needs nothing else."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 
 import jinja2
-from matplotlib.axes import Axes
+from plotly.offline import get_plotlyjs
 
 from trueward.agents.fraud.features.field_names import names_by_key
 from trueward.agents.fraud.policy.decider import thresholds_of
@@ -15,6 +15,7 @@ from trueward.agents.fraud.settings import FraudSettings
 from trueward.commands.terminal import plain
 from trueward.models.evaluation import precision_and_recall
 from trueward.models.features.history import Floats
+from trueward.plotting import as_elements
 from trueward.replay.fraud import charts
 from trueward.replay.fraud.backtest import LEVELS, Backtest, shown
 from trueward.streams.errors import OperatorError
@@ -51,17 +52,17 @@ def _render(
     saved = _saved(backtest, costs)
     has_money, best = bool(saved.any()), int(saved.argmax())
     both_labels = bool(backtest.counts.any(axis=1).all())
-    drawings: dict[str, Callable[[Axes], None]] = {}
+    drawn = {}
     if both_labels:
-        drawings["curve"] = lambda axes: charts.draw_curve(axes, backtest)
-        drawings["by_threshold"] = lambda axes: charts.draw_by_threshold(axes, backtest)
-        drawings["calibration"] = lambda axes: charts.draw_calibration(axes, backtest)
+        drawn["curve"] = charts.curve(backtest)
+        drawn["by_threshold"] = charts.by_threshold(backtest)
+        drawn["calibration"] = charts.calibration(backtest)
     if has_money:
-        drawings["money"] = lambda axes: charts.draw_money(axes, saved)
+        drawn["money"] = charts.money(saved)
     if backtest.moments:
-        drawings["members"] = lambda axes: charts.draw_members(axes, backtest)
+        drawn["members"] = charts.members(backtest)
         if backtest.moments[-1].fields:
-            drawings["fields"] = lambda axes: charts.draw_fields(axes, backtest, names)
+            drawn["fields"] = charts.fields(backtest, names)
     levels = sorted({*LEVELS.searchsorted(_TABLED).tolist(), *([best] if has_money else [])})
     template = files(__package__).joinpath("report.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
@@ -69,7 +70,8 @@ def _render(
         source=plain(source),
         setup=setup,
         figures=backtest.figures(),
-        charts={name: charts.as_image(draw) for name, draw in drawings.items()},
+        charts=as_elements(drawn),
+        plotly=get_plotlyjs(),
         costs=costs,
         has_money=has_money,
         thresholds=[_row(backtest, level, saved, has_money and level == best) for level in levels],

@@ -5,22 +5,21 @@ from typing import Annotated
 
 from typer import Option
 
+from trueward.simulation.output import Out, show
+
 
 def crowd(
     tasks: Annotated[int, Option(min=100, max=100_000, help="How many to label.")] = 3000,
     prior: Annotated[float, Option(min=0.05, max=0.95, help="The share that are a yes.")] = 0.3,
     error: Annotated[float, Option(min=0, max=0.45, help="How often effort still errs.")] = 0.2,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same run.")] = 0,
-    out: Annotated[Path, Option(help="Where to draw the results.", dir_okay=False)] = Path(
-        "crowd-simulation.png"
-    ),
+    out: Out = Path("crowd-simulation.html"),
 ) -> None:
     """Pay honest, lazy, constant, inverting and colluding workers under each rule."""
     from rich.console import Console
 
     from trueward.simulation.crowd.contest import run_contest
     from trueward.simulation.crowd.report import draw, tabulate
-    from trueward.simulation.showing import show
 
     console = Console()
     with console.status(f"Labelling {tasks:,} tasks with each crowd"):

@@ -1,14 +1,14 @@
-"""Each strategy's pay, as a table and as a picture."""
+"""Each strategy's pay, as a table and as a chart."""
 
-import numpy as np
-from matplotlib.figure import Figure
+from plotly.graph_objects import Figure
 from rich import box
 from rich.table import Column, Table
 
+from trueward.plotting import BLUE, GREY, ORANGE, PINK, RED, styled
 from trueward.simulation.crowd.contest import RULES, STRATEGIES, Pay
 
 _HEADLINE = "Mean pay for each strategy, by what the peers do"
-_COLOURS = ("#0072b2", "#8a8f98", "#e69f00", "#d55e00", "#cc79a7")
+_COLOURS = dict(zip(STRATEGIES, (BLUE, GREY, ORANGE, RED, PINK), strict=True))
 
 
 def tabulate(pay: Pay) -> Table:
@@ -31,25 +31,23 @@ def tabulate(pay: Pay) -> Table:
 
 
 def draw(pay: Pay) -> Figure:
-    figure = Figure(figsize=(13, 7), layout="constrained")
-    figure.suptitle(_HEADLINE, fontsize=15, fontweight="bold")
-    grid = figure.subplots(len(RULES), len(pay), sharey="row")
-    for rule, row in zip(RULES, grid, strict=True):
-        row[0].set_ylabel(rule, fontsize=11)
-        for (crowd, by_rule), axes in zip(pay.items(), row, strict=True):
-            scores = np.array(list(by_rule[rule].values()), float)
-            bars = axes.bar(list(STRATEGIES), scores, color=_COLOURS)
-            best = np.nanmax(scores, initial=-np.inf)
-            axes.bar_label(bars, ["★" * int(score == best) for score in scores])
-            if np.isnan(scores).all():
-                axes.text(0.5, 0.5, "no score", ha="center", transform=axes.transAxes)
-            axes.set(
-                xticks=[], title=f"peers: {crowd}".replace(", ", ",\n") if axes in grid[0] else ""
+    titles = [f"peers: {crowd}".replace(", ", ",<br>") for crowd in pay]
+    figure = styled(title=_HEADLINE, height=720, margin_t=130, legend_y=-0.03)
+    figure.set_subplots(len(RULES), 1, vertical_spacing=0.06)
+    for row, rule in enumerate(RULES, 1):
+        crowds = [by_rule[rule] for by_rule in pay.values()]
+        best = [max((s for s in c.values() if s is not None), default=None) for c in crowds]
+        for name, colour in _COLOURS.items():
+            scores = [crowd[name] for crowd in crowds]
+            stars = ["★" * (s == most) for s, most in zip(scores, best, strict=True)]
+            legend = {"name": name, "legendgroup": name, "showlegend": row == 1}
+            figure.add_bar(
+                x=titles, y=scores, text=stars, marker_color=colour, row=row, col=1, **legend
             )
-            axes.axhline(0, color="#444", linewidth=0.8)
-            axes.margins(y=0.12)
-            axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.legend(
-        bars, STRATEGIES, loc="outside lower center", ncols=len(STRATEGIES), frameon=False
-    )
-    return figure
+        for title in (title for title, most in zip(titles, best, strict=True) if most is None):
+            figure.add_annotation(
+                x=title, y=0, text="no score", showarrow=False, yshift=12, row=row, col=1
+            )
+        figure.update_yaxes(title=rule, row=row)
+        figure.update_xaxes(side="top", showticklabels=row == 1, row=row)
+    return figure.update_traces(textposition="outside", cliponaxis=False)

@@ -1,13 +1,15 @@
-"""A contest's results as a table and as a picture."""
+"""A contest's results as a table and as a chart."""
 
 import numpy as np
-from matplotlib.figure import Figure
+from plotly.graph_objects import Figure
 from rich.table import Column, Table
 
+from trueward.plotting import BLUE, GREEN, PINK, RED, styled
 from trueward.simulation.experts.contest import ADVERSARIES, Result
 
 HEADLINE = "Regret to the best expert, for losses from 0 to 1"
-COLOURS = dict(zip(ADVERSARIES, ("#0072b2", "#009e73", "#d55e00", "#cc79a7"), strict=True))
+COLOURS = dict(zip(ADVERSARIES, (BLUE, GREEN, RED, PINK), strict=True))
+POINTS = 2000
 
 
 def tabulate(results: list[Result]) -> Table:
@@ -25,25 +27,25 @@ def tabulate(results: list[Result]) -> Table:
 
 
 def draw(results: list[Result]) -> Figure:
-    figure = Figure(figsize=(13, 7.5), layout="constrained")
-    figure.suptitle(HEADLINE, fontsize=15, fontweight="bold")
-    grid = figure.subplots(2, 3, sharex=True)
-    for axes, (algorithm, experts, regrets, bounds) in zip(grid.T.flat, results, strict=True):
-        rounds = np.arange(1, len(bounds) + 1)
-        for name, path in regrets.items():
-            axes.plot(rounds, path, color=COLOURS[name], linewidth=1.4, label=name)
-        axes.plot(rounds, bounds, "--", color="#333333", linewidth=1.6, label="proven bound")
-        unbounded = ", no known bound" if np.isnan(bounds[-1]) else ""
-        axes.set_title(f"{algorithm} ({experts} experts{unbounded})", fontsize=11)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(axis="y", color="#e6e8eb")
-    for axes in grid[1]:
-        axes.set_xlabel("rounds")
-    for axes in (grid[1, 0], *grid[:, 1]):
-        axes.sharey(grid[0, 0])
-    grid[1, 2].sharey(grid[0, 2])
-    for axes in grid[0]:
-        axes.autoscale(axis="y")
-    handles, labels = grid[0, 0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
-    return figure
+    """A panel for each algorithm. Those with as many experts share a scale."""
+    panels = results[::2] + results[1::2]
+    titles = [
+        f"{algorithm} ({experts} experts{', no known bound' * bool(np.isnan(bounds[-1]))})"
+        for algorithm, experts, _, bounds in panels
+    ]
+    figure = styled(title=HEADLINE, height=750, legend_y=-0.1)
+    figure.set_subplots(2, 3, shared_xaxes=True, subplot_titles=titles, vertical_spacing=0.1)
+    lines = {name: {"color": colour, "width": 1.5} for name, colour in COLOURS.items()}
+    lines["proven bound"] = {"color": "#333", "dash": "dash"}
+    scales: dict[int, str] = {}
+    for place, (_, experts, regrets, bounds) in enumerate(panels):
+        at = {"row": place // 3 + 1, "col": place % 3 + 1}
+        drawn = np.unique(np.linspace(0, len(bounds) - 1, POINTS).astype(int))
+        for name, path in (regrets | {"proven bound": bounds}).items():
+            legend = {"name": name, "legendgroup": name, "showlegend": not place}
+            figure.add_scatter(
+                x=drawn + 1, y=path[drawn], mode="lines", line=lines[name], **legend, **at
+            )
+        figure.update_yaxes(matches=scales.get(experts), **at)
+        scales.setdefault(experts, figure.data[-1].yaxis)
+    return figure.update_annotations(font_size=14).update_xaxes(title="rounds", row=2)

@@ -137,7 +137,7 @@ def test_a_bad_file_is_refused_with_its_line(replay, reports, outcomes, message)
 
 
 def test_the_simulation_is_drawn(tmp_path):
-    picture = tmp_path / "regret.png"
+    picture = tmp_path / "regret.html"
     arguments = ["simulate", "experts", "--rounds", "30", "--out", str(picture)]
     assert "pair-fixed" in CliRunner().invoke(program, arguments).output
-    assert picture.read_bytes().startswith(b"\x89PNG")
+    assert "pair-fixed (2 experts)" in picture.read_text()

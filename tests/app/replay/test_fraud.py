@@ -1,6 +1,4 @@
-import base64
 import re
-from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -8,6 +6,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 from typer.testing import CliRunner
 
+from tests.browser import needs_chromium, opened
 from tests.pipeline import traffic
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.cli import program
@@ -211,15 +210,17 @@ def test_seeding_over_a_trained_model_is_refused_before_the_file_is_read(
         replay(frame.assign(label="unreadable"), *options)
 
 
+@needs_chromium
 def test_the_report_stands_alone_keeps_text_as_text_and_counts_the_money(replay, frame, tmp_path):
-    name = "_<script>$x^$\x01"
+    name = "_</script><i>$x^$%{y}&amp;\x01"
     frame = frame.rename(columns={"risk": name, "card": "<b>"})
     out, _ = replay(frame, "--entity", "<b>", "--report", "report.html")
     page = (tmp_path / "report.html").read_text()
-    charts = [base64.b64decode(svg) for svg in re.findall(r'src="data:[^,]*,([^"]*)"', page)]
-    assert len(charts) == page.count("src=") == 6
-    assert "<b>" not in page and "&lt;b&gt;" in page
-    assert "_<script>$x^$" in "".join(ElementTree.fromstring(charts[-1]).itertext())
+    with opened(tmp_path / "report.html") as shown:
+        shown.wait_for_selector("#fields .legendtext")
+        assert shown.locator(".js-plotly-plot:has(.js-line)").count() == 6
+        assert name[:-1] + "\\x01" in shown.locator("#fields .legendtext").all_text_contents()
+        assert "<b>" in shown.locator("td").all_text_contents()
     assert "in the units of the column “amount”" in page
     declined = frame[out["score"] > 0.5]
     saved = (declined["amount"] * np.where(declined["label"], 1, -0.1)).sum()

@@ -8,13 +8,14 @@ import typer
 from scipy.special import expit
 from typer.testing import CliRunner
 
+from tests.browser import needs_chromium, opened
 from trueward.models.ensemble import Ensemble
 from trueward.models.features.rows import number_key
 from trueward.simulation.command import fraud
-from trueward.simulation.contest import BEST_FIXED, play, run_contest
+from trueward.simulation.contest import BEST_FIXED, CONTESTANTS, play, run_contest
 from trueward.simulation.fraudsters import Traffic
 from trueward.simulation.scenario import Behaviour, Scenario
-from trueward.simulation.world import EASE, FIELDS, PASSING_LOG_ODDS, World
+from trueward.simulation.world import FIELDS, PASSING_LOG_ODDS, RESPONSE, World
 
 SLOPES = np.linspace(0.2, 0.6, len(FIELDS))
 
@@ -34,7 +35,7 @@ def test_no_nearby_move_pays_better_than_the_best_response(p: float, r: float) -
     assert not moves[~people.is_fraud].any()
 
     def payoff(moves: np.ndarray) -> np.ndarray:
-        effort = np.linalg.norm(moves / np.sqrt(EASE) / people.skill, ord=p, axis=1)
+        effort = np.linalg.norm(moves / np.sqrt(RESPONSE) / people.skill, ord=p, axis=1)
         return (-moves @ SLOPES - effort**r / r)[people.is_fraud]
 
     for nudge in np.random.default_rng(0).normal(0, 0.003, (100, len(FIELDS))):
@@ -96,7 +97,7 @@ def test_awareness_costs_little_when_nobody_games(drift: float) -> None:
 
 def test_mixture_feedback_distrusts_cheap_features() -> None:
     results = run_contest(Scenario(transactions=100_000), ["mixture-feedback", "plain"])
-    cheap = {name: result.weights[EASE > 1].mean() for name, result in results.items()}
+    cheap = {name: result.weights[RESPONSE > 1].mean() for name, result in results.items()}
     assert cheap["mixture-feedback"] < (cheap["plain"] + cheap[BEST_FIXED]) / 2
 
 
@@ -104,7 +105,7 @@ def test_estimated_ease_tells_cheap_features_from_costly_ones() -> None:
     world, model = World(Scenario(arbitrary_units=True)), Ensemble("response-aware")
     play(model, world, world.arrivals(100_000))
     eases = {summary.key: summary.ease for summary in model.linear.describe()}
-    np.testing.assert_allclose([eases[number_key(field)] for field in FIELDS], EASE, atol=0.8)
+    np.testing.assert_allclose([eases[number_key(field)] for field in FIELDS], RESPONSE, atol=0.8)
 
 
 def invoke(*arguments: str):
@@ -113,12 +114,21 @@ def invoke(*arguments: str):
     return CliRunner().invoke(app, arguments)
 
 
+@needs_chromium
 def test_command_prints_a_table_and_draws_it(tmp_path: Path) -> None:
-    picture = tmp_path / "results.png"
+    picture = tmp_path / "results.html"
     result = invoke("--transactions", "2050", "--behaviour", "threshold", "--out", str(picture))
     assert result.exit_code == 0
     assert "response-aware" in result.output
-    assert picture.read_bytes().startswith(b"\x89PNG")
+    with opened(picture) as page:
+        page.wait_for_selector(".legendtext")
+        assert page.locator(".legendtext").all_text_contents() == [BEST_FIXED, *CONTESTANTS]
+
+
+def test_command_refuses_an_unknown_format_before_it_plays() -> None:
+    result = invoke("--out", "results.docx")
+    assert result.exit_code == 2
+    assert ".html" in result.output and "response-aware" not in result.output
 
 
 def test_command_names_a_bad_setting() -> None:
