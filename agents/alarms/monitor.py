@@ -26,7 +26,7 @@ _BAD_DIRECTIONS: dict[Family, tuple[str, ...]] = {
     "expert-loss": ("rose",),
 }
 _RAISED = series(counter("alarms_total", "Alarms raised", "family"), _BAD_DIRECTIONS)
-_UNWATCHED = counter("alarm_values_skipped_total", "Values of streams that there was no room for")
+_SKIPPED = counter("alarm_values_skipped_total", "Values of streams that there was no room for")
 
 _FIGURES = (
     "direction",
@@ -45,24 +45,24 @@ _FED_AT = monitoring.STREAM_SIZE
 
 
 class Alarms:
-    """The streams that one pipeline watches in one shard, which the caller must own.
+    """One pipeline's change detectors in one shard, which the caller must own.
 
-    `alpha` bounds the chance that any stream of this `holder`, in any shard, ever raises a false
-    alarm. A stream ends once it has been `idle` for so long. While there are `capacity` streams,
-    new ones go unwatched.
+    A stream is a named series of values from 0 to 1, such as one expert's losses. `alpha` bounds
+    the chance that any stream of this `pipeline`, in any shard, ever raises a false alarm. A stream
+    ends once it has been `idle` for so long. While there are `capacity`, new ones are skipped.
     """
 
     def __init__(
         self,
-        holder: str,
+        pipeline: str,
         shard: int,
         store: Store,
         alpha: float = 0.01,
         capacity: int = 10_000,
         idle: float = 90 * DAY,
     ) -> None:
-        self._holder, self._alpha, self._capacity, self._idle = holder, alpha, capacity, idle
-        self._table, self._recent = Table(f"{holder}-streams", shard), Table(ALARMS, shard)
+        self._pipeline, self._alpha, self._capacity, self._idle = pipeline, alpha, capacity, idle
+        self._table, self._recent = Table(f"{pipeline}-streams", shard), Table(ALARMS, shard)
         stored = dict(store.get_all(self._table))
         self._started, self._raised = _counts.unpack(stored.pop(_COUNTS, bytes(_counts.size)))
         self._rows = {key: row for row, key in enumerate(stored)}
@@ -97,14 +97,14 @@ class Alarms:
         most_changes = len(rows) + len(values) // monitoring.VALUES_PER_CHECK + 1
         changes = np.empty((most_changes, monitoring.CHANGE_SIZE))
         alpha = self._alpha / state.shards.count
-        found, self._started = monitoring.watch(
+        found, self._started = monitoring.detect_changes(
             self._streams, each, values, alpha, self._started, changes
         )
         name_of = dict(zip(rows.tolist(), names, strict=True)) if found else {}
         for row, *change in changes[:found].tolist():
             self._raise(state, family, project, name_of[int(row)], change)
         if rows.min() < 0:
-            state.count(_UNWATCHED, int((each < 0).sum()))
+            state.count(_SKIPPED, int((each < 0).sum()))
         self._save(state, keys, rows)
 
     def announce(self, state: State, family: Family, name: str) -> None:
@@ -143,8 +143,8 @@ class Alarms:
 
     def _save(self, state: State, keys: list[bytes], rows: NDArray[np.int64]) -> None:
         self._streams[rows[rows >= 0], _FED_AT] = state.now
-        watched = ((key, row) for key, row in zip(keys, rows.tolist(), strict=True) if row >= 0)
-        state.put(self._table, ((key, self._streams[row].tobytes()) for key, row in watched))
+        kept = ((key, row) for key, row in zip(keys, rows.tolist(), strict=True) if row >= 0)
+        state.put(self._table, ((key, self._streams[row].tobytes()) for key, row in kept))
         state.put(self._table, [(_COUNTS, _counts.pack(self._started, self._raised))])
 
     def _end(self, state: State, keys: list[bytes]) -> None:
@@ -169,7 +169,7 @@ class Alarms:
     def _publish(
         self, state: State, family: Family, project: str, name: str, figures: dict[str, Any]
     ) -> None:
-        identity = f"{self._holder}:{self._table.shard}:{self._raised}"
+        identity = f"{self._pipeline}:{self._table.shard}:{self._raised}"
         alarm = {
             "id": identity,
             "time": state.now,
@@ -184,12 +184,12 @@ class Alarms:
         self._raised += 1
 
     def _place(self, number: int) -> bytes:
-        return f"{self._holder}:{number % _RECENT_KEPT}".encode()
+        return f"{self._pipeline}:{number % _RECENT_KEPT}".encode()
 
-    def _erase_recent(self, state: State, is_doomed: Callable[[dict[str, Any]], bool]) -> None:
+    def _erase_recent(self, state: State, matches: Callable[[dict[str, Any]], bool]) -> None:
         places = [self._place(n) for n in range(min(self._raised, _RECENT_KEPT))]
         for place, body in zip(places, state.get(self._recent, places), strict=True):
-            if body and is_doomed(msgspec.json.decode(body)):
+            if body and matches(msgspec.json.decode(body)):
                 state.delete(self._recent, [place])
 
 

@@ -32,7 +32,7 @@ def describe_experts(
         "expert_count": len(rows),
         "abandoned_tasks": summary.abandoned,
         **leaderboard(
-            summary.rules, totals, registry.records, rows, registry.names.__getitem__, limit
+            summary.method, totals, registry.records, rows, registry.names.__getitem__, limit
         ),
     }
 

@@ -7,7 +7,7 @@ from msgspec import msgpack
 
 from trueward.agents.experts.leaderboard import Summary, leaderboard
 from trueward.agents.experts.registry import SERIAL, Registry
-from trueward.models.experts.forecasts import ATTENDANCE, EXPERTS
+from trueward.models.experts.forecasts import EXPERTS, SCORED_REPORTS
 from trueward.models.experts.weighting import Floats
 from trueward.streams.runtime.state import State, Table
 
@@ -20,8 +20,8 @@ def record(
 ) -> None:
     """Add the point that is due. Every so often, drop every other one and double the stride."""
     # A point weighs every expert, so in a large crowd it waits for enough reports to share that.
-    if totals[ATTENDANCE] - summary.attendance_at_point >= len(registry.rows) // 4:
-        summary.attendance_at_point = float(totals[ATTENDANCE])
+    if totals[SCORED_REPORTS] - summary.attendance_at_point >= len(registry.rows) // 4:
+        summary.attendance_at_point = float(totals[SCORED_REPORTS])
         point = {"time": state.now, **_figures(summary, totals, registry)}
         state.put(table, [(b"%d" % summary.next_point, msgpack.encode(point))])
     if summary.next_point >= _MOST_POINTS * summary.history_stride:
@@ -44,6 +44,6 @@ def _figures(summary: Summary, totals: Floats, registry: Registry) -> dict[str, 
     """Experts go by serial, so that erasing one leaves no name here."""
     serials = registry.records[:, SERIAL]
     rows = np.flatnonzero((serials > 0) & (serials <= totals[EXPERTS]))
-    now = leaderboard(summary.rules, totals, registry.records, rows, serials.item, _LEADERS)
+    now = leaderboard(summary.method, totals, registry.records, rows, serials.item, _LEADERS)
     weights = [(leader["expert"], leader["weight"]) for leader in now["experts"]]
     return {key: now[key] for key in ("rounds", "brier", "regret", "bound")} | {"weights": weights}

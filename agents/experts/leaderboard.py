@@ -1,4 +1,4 @@
-"""A project's summary record, and where its experts stand."""
+"""A project's stored summary, and its leaderboard: each expert's weight, loss and regret."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +14,8 @@ from trueward.streams.runtime.state import Table
 
 
 class Summary(msgspec.Struct):
+    """A project's method and totals, which can be read without loading its rounds."""
+
     algorithm: str
     horizon: int | None
     blend: bool
@@ -32,8 +34,8 @@ class Summary(msgspec.Struct):
         return cls(settings.algorithm, settings.horizon, settings.blend)
 
     @property
-    def rules(self) -> model.Rules:
-        return model.Rules(ALGORITHMS.index(self.algorithm), self.horizon or 0, self.blend)
+    def method(self) -> model.Method:
+        return model.Method(ALGORITHMS.index(self.algorithm), self.horizon or 0, self.blend)
 
 
 def summaries(shard: int) -> Table:
@@ -43,16 +45,16 @@ def summaries(shard: int) -> Table:
 decode_summary = msgspec.msgpack.Decoder(Summary).decode
 
 
-def shares(rules: model.Rules, totals: Floats, experts: Floats, rows: Any) -> Floats:
+def current_weights(method: model.Method, totals: Floats, experts: Floats, rows: Any) -> Floats:
     """The weights of the experts in these rows, were they all to report on the next task."""
     logarithms = np.empty(len(experts))
-    model.weigh_all(rules, totals, experts, logarithms)
+    model.weigh_all(method, totals, experts, logarithms)
     weights: Floats = np.exp(logarithms[rows] - logarithms[rows].max(initial=-np.inf))
     return weights / (weights.sum() or 1)
 
 
 def leaderboard(
-    rules: model.Rules,
+    method: model.Method,
     totals: Floats,
     experts: Floats,
     rows: Any,
@@ -67,12 +69,12 @@ def leaderboard(
             "rounds": int(rounds),
             "brier": float(experts[row, model.LOSS] / rounds) if rounds else None,
             "regret": float(experts[row, model.REGRET]),
-            "bound": model.brier_bound(rules, totals, rounds),
+            "bound": model.brier_bound(method, totals, rounds),
         }
 
-    weights, rounds = shares(rules, totals, experts, rows), int(totals[model.LEARNED])
+    weights, rounds = current_weights(method, totals, experts, rows), int(totals[model.LEARNED])
     best = figures(rows[experts[rows, model.REGRET].argmax()]) if len(rows) else {}
-    reason = model.why_no_bound(rules, totals)
+    reason = model.why_no_bound(method, totals)
     if best and best["bound"] is None:
         reason = reason or "the best expert missed rounds, which blending's bound does not allow"
     return {

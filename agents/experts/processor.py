@@ -1,6 +1,5 @@
 """The experts pipeline's processor: it combines forecasts, and learns weights from outcomes."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,10 +13,11 @@ from trueward.agents.domain_events import (
     WorkerErased,
 )
 from trueward.agents.experts.leaderboard import Summary, decode_summary, summaries
-from trueward.agents.experts.project import Project
+from trueward.agents.experts.project import EventColumns, Project
 from trueward.agents.experts.round_store import Tables
 from trueward.agents.experts.settings import ExpertsSettings
 from trueward.agents.reports.events import Outcome, Report
+from trueward.models.experts.weighting import Floats
 from trueward.streams.columnar import encode_each
 from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
@@ -27,7 +27,7 @@ FORECASTS = "forecasts"
 
 
 class ExpertsProcessor:
-    """Its input is domain events, for which the crowd pipeline has checked and routed reports."""
+    """It takes no kind of event itself, but subscribes to those that the crowd has accepted."""
 
     kinds = ()
 
@@ -53,20 +53,24 @@ class ExpertsProcessor:
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         return []
 
+    def apply(self, project: str, events: EventColumns, state: State) -> Floats:
+        """Apply events in order, and return the combined forecast of each one's task after it.
+
+        This is the one way in for reports and outcomes, from the service and from a replay.
+        """
+        return self._project(project).apply(state, events)
+
     def forecast(self, event: ForecastsAccepted, state: State) -> list[float]:
-        """The combined forecast of its task after each report."""
+        """Publish each task's new forecast. Returns that of its task after each report."""
         project, reports, arrivals = event
-        if not reports:
-            return []
-        played = self.project(project).play(
-            state,
+        columns = EventColumns(
             [report.task.encode() for report in reports],
             [report.worker for report in reports],
             np.array([report.probability for report in reports], np.float64),
             np.array([report.time for report in reports], np.float64),
             arrivals,
         )
-        forecasts: list[float] = played.tolist()
+        forecasts: list[float] = self.apply(project, columns, state).tolist()
         latest = {report.task: p for report, p in zip(reports, forecasts, strict=True)}
         rows = [{"project": project, "task": t, "probability": p} for t, p in latest.items()]
         keys = encode_each([(project, task) for task in latest])
@@ -78,18 +82,18 @@ class ExpertsProcessor:
         if outcomes:
             steps: list[Report | Outcome] = [*corrections, *outcomes]
             values = [*(r.probability for r in corrections), *(o.yes_or_no() for o in outcomes)]
-            self.project(project).play(
-                state,
+            columns = EventColumns(
                 [step.task.encode() for step in steps],
                 [*(report.worker for report in corrections), *[None] * len(outcomes)],
                 np.array(values, np.float64),
                 np.array([step.time for step in steps], np.float64),
             )
+            self.apply(project, columns, state)
 
     def erase(self, event: WorkerErased, state: State) -> None:
         """Forget an expert. Their reports stay in the forecasts already made, with no name."""
         if event.project in self._summaries:
-            self.project(event.project).erase(state, [event.worker])
+            self._project(event.project).erase(state, [event.worker])
 
     def drop(self, event: ProjectDeleted, state: State) -> None:
         project = event.project
@@ -103,15 +107,15 @@ class ExpertsProcessor:
         self._alarms[shard].forget(state, "expert-loss", project)
 
     def on_timer(self, state: State) -> bool:
-        for watched in self._alarms.values():
-            watched.on_timer(state)
+        for alarms in self._alarms.values():
+            alarms.on_timer(state)
         for name, summary in self._summaries.items():
             if summary.next_due is not None and summary.next_due <= state.now:
-                self.project(name).expire(state)
+                self._project(name).expire(state)
                 return True
         return False
 
-    def project(self, name: str) -> Project:
+    def _project(self, name: str) -> Project:
         """The project of this name, which is made if there is none."""
         if name not in self._loaded:
             shard = self._shards.of(name.encode())
@@ -127,7 +131,5 @@ def warm_up() -> None:
     store = MemoryStore()
     experts = ExpertsProcessor(ExpertsSettings(), store, store.shards)
     state = State(store, store.shards, 0.0)
-    experts.forecast(
-        ForecastsAccepted("warm-up", [Report("task", "expert", 0.0, probability=0.5)]), state
-    )
-    experts.resolve(ForecastsResolved("warm-up", [Outcome("task", "1", math.nan)]), state)
+    events = EventColumns([b"task"] * 2, ["expert", None], np.ones(2), np.zeros(2))
+    experts.apply("warm-up", events, state)

@@ -1,9 +1,10 @@
-"""One project's rounds: playing steps, recording history, and ending what is old or surplus."""
+"""One project's rounds: applying events, recording history, and ending what is old or surplus."""
 
 import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import islice, takewhile
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import msgpack
@@ -11,7 +12,7 @@ from msgspec import msgpack
 from trueward.agents.alarms.monitor import Alarms
 from trueward.agents.experts import history, leaderboard, registry, round_store
 from trueward.agents.experts.settings import ExpertsSettings
-from trueward.models.experts.forecasts import LESSONS, REPORTS
+from trueward.models.experts.forecasts import REPORTS, UPDATES
 from trueward.models.experts.rounds import (
     CLOSED,
     HELD,
@@ -19,23 +20,36 @@ from trueward.models.experts.rounds import (
     OPEN,
     RELEASE,
     STATUS,
-    Board,
     Results,
+    RoundBatch,
     Steps,
-    play,
+    apply_steps,
 )
 from trueward.models.experts.weighting import Floats, Positions
 from trueward.streams.runtime.metrics import counter
 from trueward.streams.runtime.state import State, Store
 
-_LEARNED = counter("expert_lessons_total", "Outcomes and corrections that weights have learned")
+_UPDATED = counter("expert_lessons_total", "Outcomes and corrections that weights have learned")
 _ABANDONED = counter("expert_tasks_abandoned_total", "Forecast tasks that ended with no outcome")
 _EVICTED = counter("experts_evicted_total", "Experts forgotten to make room for others")
 
 _ROUNDS_PER_TURN = 4096
 
 
+class EventColumns(NamedTuple):
+    """Reports and outcomes in order, as columns. A row with no expert is an outcome."""
+
+    tasks: Sequence[bytes]
+    experts: Sequence[str | None]
+    values: Floats
+    """A probability or a label. NaN withdraws a report, or makes an outcome void."""
+    times: Floats
+    arrivals: Sequence[float] = ()
+
+
 class Project:
+    """One project's experts and totals in memory, with a queue of its rounds in each status."""
+
     def __init__(
         self,
         name: str,
@@ -62,18 +76,10 @@ class Project:
         self._enqueue(tasks, headers, np.arange(len(tasks)))
         self._tally(headers, 1)
 
-    def play(
-        self,
-        state: State,
-        tasks: Sequence[bytes],
-        experts: Sequence[str | None],
-        values: Floats,
-        times: Floats,
-        arrivals: Sequence[float] = (),
-    ) -> Floats:
-        """Take steps in order, and return each one's forecast. One with no expert is an outcome."""
-        rows = self.registry.enrol(experts, self.summary)
-        forecasts = self._play(state, tasks, rows, values, times, arrivals)
+    def apply(self, state: State, events: EventColumns) -> Floats:
+        tasks, experts, values, times, arrivals = events
+        rows = self.registry.register(experts, self.summary)
+        forecasts = self._apply(state, tasks, rows, values, times, arrivals)
         evicted = self.registry.surplus(self._settings.max_experts)
         self.erase(state, evicted)
         state.count(_EVICTED, len(evicted))
@@ -95,7 +101,7 @@ class Project:
                 self._end(state, status, tasks)
         self._save(state)
 
-    def _play(
+    def _apply(
         self,
         state: State,
         tasks: Sequence[bytes],
@@ -108,22 +114,21 @@ class Project:
         touched = list(place_of)
         places = np.fromiter(map(place_of.__getitem__, tasks), np.int64, len(tasks))
         experts, summary = self.registry.records, self.summary
-        workspace = round_store.Workspace(state, self.tables, experts, touched, places, rows)
+        loaded = round_store.LoadedRounds(state, self.tables, experts, touched, places, rows)
         arrived = np.array(arrivals, float) if arrivals else np.full(len(tasks), np.inf)
-        board, steps = (
-            workspace.board,
-            Steps(places, workspace.step_entries, values, times, arrived),
-        )
-        rounds, size = board.rounds, len(board.entries)
+        batch, steps = loaded.batch, Steps(places, loaded.step_entries, values, times, arrived)
+        rounds, size = batch.rounds, len(batch.entries)
         results = Results(np.empty(len(tasks)), np.full(size, -1), np.empty(size))
-        before, lessons = rounds[:, STATUS].astype(np.int64), self._totals[LESSONS]
+        before, updates = rounds[:, STATUS].astype(np.int64), self._totals[UPDATES]
         self._tally(rounds, -1)
         rounds[:, MOVED_BY] = -1
         done = 0
         while done < len(tasks):
             pause = float(summary.next_point)
-            done = play(summary.rules, self._totals, experts, board, steps, results, done, pause)
-            if self._totals[LESSONS] >= pause:
+            done = apply_steps(
+                summary.method, self._totals, experts, batch, steps, results, done, pause
+            )
+            if self._totals[UPDATES] >= pause:
                 history.record(state, self.tables.history, summary, self._totals, self.registry)
 
         moved = np.flatnonzero(rounds[:, MOVED_BY] >= 0)
@@ -134,17 +139,17 @@ class Project:
         summary.steps += len(tasks)
         self._enqueue(touched, rounds, moved)
         self._tally(rounds, 1)
-        workspace.save()
-        learned = int(self._totals[LESSONS] - lessons)
-        self.registry.save(state, np.unique(board.expert_rows if learned else rows[rows >= 0]))
-        state.count(_LEARNED, learned)
-        self._watch_losses(state, board, results)
+        loaded.save()
+        learned = int(self._totals[UPDATES] - updates)
+        self.registry.save(state, np.unique(batch.expert_rows if learned else rows[rows >= 0]))
+        state.count(_UPDATED, learned)
+        self._monitor_losses(state, batch, results)
         return results.forecasts
 
-    def _watch_losses(self, state: State, board: Board, results: Results) -> None:
+    def _monitor_losses(self, state: State, batch: RoundBatch, results: Results) -> None:
         if len(scored := np.flatnonzero(results.learned_at >= 0)):
             scored = scored[np.argsort(results.learned_at[scored], kind="stable")]
-            rows, which = np.unique(board.expert_rows[scored], return_inverse=True)
+            rows, which = np.unique(batch.expert_rows[scored], return_inverse=True)
             names, losses = [self.registry.names[r] for r in rows.tolist()], results.losses[scored]
             self._alarms.feed(state, "expert-loss", names, losses, which=which, project=self.name)
 
@@ -173,7 +178,7 @@ class Project:
     def _end(self, state: State, status: int, tasks: list[bytes]) -> None:
         if status == HELD:
             nothing = np.full(len(tasks), np.nan)
-            self._play(state, tasks, np.full(len(tasks), RELEASE), nothing, nothing)
+            self._apply(state, tasks, np.full(len(tasks), RELEASE), nothing, nothing)
             return
         rounds = round_store.read_rounds(state.get(self.tables.rounds, tasks))
         round_store.delete_rounds(state, self.tables, tasks, rounds)

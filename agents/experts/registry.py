@@ -14,11 +14,13 @@ from trueward.models.experts.weighting import Positions
 from trueward.streams.runtime.state import State, Table
 
 # After the model's columns. A row is used again once its expert has gone, but a serial never is.
-SERIAL, _ROW, _HEARD = range(EXPERT_SIZE, EXPERT_SIZE + 3)
+SERIAL, _ROW, _LAST_SEEN = range(EXPERT_SIZE, EXPERT_SIZE + 3)
 _COLUMNS = EXPERT_SIZE + 3
 
 
 class Registry:
+    """A row of `records` for each expert, with its name in `names`; `rows` is the reverse."""
+
     def __init__(self, table: Table, stored: dict[bytes, bytes]) -> None:
         self._table = table
         records = np.frombuffer(b"".join(stored.values())).reshape(-1, _COLUMNS)
@@ -30,7 +32,7 @@ class Registry:
         # A heap, so that a restart makes no difference to who gets which row.
         self._free: list[int] = np.flatnonzero(self.records[:, SERIAL] == 0).tolist()
 
-    def enrol(self, names: Sequence[str | None], summary: Summary) -> Positions:
+    def register(self, names: Sequence[str | None], summary: Summary) -> Positions:
         """The row of each expert, and OUTCOME for each None. Newcomers join in order."""
         rows = self._rows_of(names)
         unknown = dict.fromkeys(map(names.__getitem__, np.flatnonzero(rows < 0).tolist()))
@@ -38,7 +40,7 @@ class Registry:
             self._admit(new, summary.joined + 1)
             summary.joined += len(new)
             rows = self._rows_of(names)
-        self.records[rows[rows >= 0], _HEARD] = summary.steps
+        self.records[rows[rows >= 0], _LAST_SEEN] = summary.steps
         return rows
 
     def save(self, state: State, rows: Positions) -> None:
@@ -59,7 +61,7 @@ class Registry:
         if len(self.rows) <= limit:
             return []
         rows = np.flatnonzero(self.records[:, SERIAL])
-        by_silence = rows[np.lexsort(self.records[rows][:, [SERIAL, _HEARD]].T)]
+        by_silence = rows[np.lexsort(self.records[rows][:, [SERIAL, _LAST_SEEN]].T)]
         return [self.names[row] for row in by_silence[: len(rows) - limit + limit // 16].tolist()]
 
     def _rows_of(self, names: Sequence[Any]) -> Positions:

@@ -1,4 +1,4 @@
-"""How rounds are stored, and laid out as a board for the steps of one batch.
+"""How rounds are stored, and loaded as arrays for the steps of one batch.
 
 A task's record is its round and the first page of its entries. An entry's page is its expert's
 row modulo the number of pages, which grows with the round, so a report reads a bounded amount.
@@ -12,7 +12,7 @@ import numpy as np
 
 from trueward.agents.experts import registry
 from trueward.models.experts.forecasts import REPORTS
-from trueward.models.experts.rounds import ENTRY_SIZE, PROBABILITY, ROUND_SIZE, SERIAL, Board
+from trueward.models.experts.rounds import ENTRY_SIZE, PROBABILITY, ROUND_SIZE, SERIAL, RoundBatch
 from trueward.models.experts.weighting import Floats, Positions
 from trueward.streams.runtime.state import State, Table
 
@@ -25,7 +25,7 @@ _NEW_ROUND = bytes(_ROUND_BYTES)
 _ENTRIES_PER_PAGE = 64
 
 Page = tuple[int, int]
-"""A round's position on the board, and the number of one of its pages."""
+"""A round's position in the batch, and the number of one of its pages."""
 
 
 class Tables(NamedTuple):
@@ -51,8 +51,11 @@ def delete_rounds(state: State, tables: Tables, tasks: list[bytes], rounds: Floa
         state.delete(tables.pages, (_page_key(tasks[k], number) for number in numbers))
 
 
-class Workspace:
-    """The board for steps on these `tasks`. A step's expert row is negative unless it reports."""
+class LoadedRounds:
+    """The rounds of some `tasks`, read as a `RoundBatch` for the model to change, and then saved.
+
+    Each step has its task's position, and its expert's row, which is negative unless it reports.
+    """
 
     def __init__(
         self,
@@ -87,12 +90,12 @@ class Workspace:
         entries[:, SERIAL], entries[:, _EXPERT_ROW] = experts[rows, registry.SERIAL], rows
         entries[places[: len(stored_keys)]] = stored[still_here]
         starts = np.searchsorted(self._owners, np.arange(len(tasks) + 1))
-        self.board = Board(rounds, starts, entries, rows)
+        self.batch = RoundBatch(rounds, starts, entries, rows)
         self.step_entries = step_rows.copy()
         self.step_entries[reporting] = places[len(stored_keys) :]
 
     def save(self) -> None:
-        rounds, _, entries, rows = self.board
+        rounds, _, entries, rows = self.batch
         numbers = rows % (rounds[self._owners, _EXTRA_PAGES].astype(np.int64) + 1)
         filled = ~np.isnan(entries[:, PROBABILITY])
         first = filled & (numbers == 0)

@@ -1,39 +1,63 @@
 """The service's combination of forecasts, for use from Python."""
 
-import copy
 from collections.abc import Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 
-from trueward.agents.experts.leaderboard import Summary, leaderboard, shares
+from trueward.agents.experts.leaderboard import Summary, current_weights, leaderboard
 from trueward.agents.experts.settings import ExpertsSettings
+from trueward.estimators.base import BinaryClassifier
 from trueward.models.expert_algorithms import Algorithm
 from trueward.models.experts.forecasts import (
     EXPERT_SIZE,
     EXPERTS,
     SUMS_SIZE,
     TOTALS_SIZE,
-    play_rows,
+    forecast_rows,
 )
 from trueward.models.experts.weighting import Floats
 
 
-class ExpertsModel:
-    """Combines experts' probabilities of yes into one, with scikit-learn's methods.
+class ExpertsModel(BinaryClassifier):
+    """An online combination of experts' probabilities of yes, which learns whom to trust.
 
     `X` has a row for each task and a column for each expert: a data frame, a list of dicts, or a
     matrix whose columns are named "x0", "x1" and so on. A gap is a skipped round, and a new name
-    joins. A row with no forecast gets 0.5. The options are the service's settings.
+    joins. A row with no forecast gets 0.5.
 
-    >>> rows = [{"ann": 0.9, "bob": 0.2}, {"ann": 0.1, "bob": 0.7}]
-    >>> model = ExpertsModel().partial_fit(rows * 20, [1, 0] * 20)
-    >>> model.predict([{"ann": 0.8, "bob": 0.1}]).tolist()
-    [1]
+    Without blending, the forecast is p = sum_i w_i p_i, over the experts who gave a p_i. The
+    outcome y then adds (p - y)^2 - (p_i - y)^2 to each one's regret R_i. By default their weight
+    in their t-th round is proportional to
+
+        phi(t, R_i - 1) - phi(t, R_i + 1),   phi(t, x) = sqrt(t) 1F1(-1/2; 1/2; max(x, 0)^2 / 2t).
+
+    For n experts, this keeps regret to the k-th best to about sqrt(2 t ln(n / k)), whatever the
+    outcomes are, and with nothing to tune.
+
+    Args:
+        algorithm: How weights follow regrets. `trueward.models.experts.weights` has each one.
+        horizon: The total number of rounds, for "multiplicative-fixed" and "pair-fixed" only.
+        blend: Whether to charge experts by the loss's gradient, and to mix the weighted mean with
+            two means of log-odds. It is usually more accurate. Its bound is twice as large, plus
+            2.2.
+
+    Attributes:
+        weights_: Each expert's weight, were all to report on the next task.
+
+    Examples:
+        >>> rows = [{"ann": 0.9, "bob": 0.2}, {"ann": 0.1, "bob": 0.7}] * 20
+        >>> model = ExpertsModel().fit(rows, [1, 0] * 20)
+        >>> {name: round(weight, 2) for name, weight in model.weights_.items()}
+        {'ann': 1.0, 'bob': 0.0}
+        >>> model.predict([{"ann": 0.8, "bob": 0.1}]).tolist()
+        [1]
+
+    References:
+        Harvey, Liaw and Portella, "Continuous Prediction with Experts' Advice", 2024.
     """
-
-    classes_ = np.array([0, 1])
 
     def __init__(
         self,
@@ -42,49 +66,52 @@ class ExpertsModel:
         horizon: int | None = None,
         blend: bool = True,
     ) -> None:
-        self.settings = ExpertsSettings(algorithm=algorithm, horizon=horizon, blend=blend)
-        self._rules = Summary.new(self.settings).rules
-        self._totals = np.zeros(TOTALS_SIZE)
-        self._experts = np.zeros((2, EXPERT_SIZE))
-        self._rows: dict[Hashable, int] = {}
+        self.algorithm = algorithm
+        self.horizon = horizon
+        self.blend = blend
+
+    @property
+    def weights_(self) -> dict[Hashable, float]:
+        model = self._current()
+        rows = np.arange(len(model._rows))
+        weights = current_weights(model._method, model._totals, model._experts, rows)
+        return dict(zip(model._rows, weights.tolist(), strict=True))
 
     def predict_proba(self, X: Any) -> Floats:
-        """The probabilities of no and of yes, in two columns."""
-        yes = self._play(X, None)
-        both = np.empty((len(yes), 2))
-        both[:, 0], both[:, 1] = 1 - yes, yes
-        return both
+        """A column for each of `classes_`: by default, no and then yes."""
+        return self._both(self._current()._forecast(X, None))
 
-    def predict(self, X: Any) -> NDArray[np.intp]:
-        predictions: NDArray[np.intp] = self.predict_proba(X).argmax(axis=1)
-        return predictions
-
-    def partial_fit(self, X: Any, y: ArrayLike, classes: object = None) -> Self:
-        """Learn from tasks, in order. An outcome is 1 or 0, or NaN if there is none."""
-        self._play(X, y)
+    def partial_fit(self, X: Any, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """Learn from tasks, in order. An outcome is one of `classes_`, or NaN if there is none."""
+        self._forecast(X, self._start_learning(X, y, classes))
         return self
 
     def predict_then_fit(self, X: Any, y: ArrayLike) -> Floats:
         """As `partial_fit`, returning each task's probability of yes from before its outcome."""
-        return self._play(X, y)
+        return self._forecast(X, self._start_learning(X, y, None))
 
-    def snapshot(self) -> Self:
-        """A copy that later learning does not change."""
-        return copy.deepcopy(self)
-
-    @property
-    def weights_(self) -> dict[Hashable, float]:
-        weights = shares(self._rules, self._totals, self._experts, np.arange(len(self._rows)))
-        return dict(zip(self._rows, weights.tolist(), strict=True))
-
-    def leaderboard(self) -> dict[str, Any]:
-        """Brier scores, weights and regrets, beside their bounds where those apply."""
-        names, rows = list(self._rows), np.arange(len(self._rows))
+    def standings(self) -> dict[str, Any]:
+        """The leaderboard: Brier scores, weights and regrets, with bounds where those apply."""
+        model = self._current()
+        names, rows = list(model._rows), np.arange(len(model._rows))
         return leaderboard(
-            self._rules, self._totals, self._experts, rows, names.__getitem__, len(names)
+            model._method, model._totals, model._experts, rows, names.__getitem__, len(names)
         )
 
-    def _play(self, X: Any, y: ArrayLike | None) -> Floats:
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.dict = tags.input_tags.positive_only = True
+        return tags
+
+    def _reset(self) -> None:
+        self.settings_ = ExpertsSettings(**self.get_params())
+        self._method = Summary.new(self.settings_).method
+        self._totals = np.zeros(TOTALS_SIZE)
+        self._experts = np.zeros((2, EXPERT_SIZE))
+        self._rows: dict[Hashable, int] = {}
+
+    def _forecast(self, X: Any, y: ArrayLike | None) -> Floats:
+        """Each row is a whole round, so the service's kernels run with no store of open rounds."""
         names, table = _read_table(X)
         labels = np.full(len(table), np.nan) if y is None else np.array(y, np.float64).ravel()
         if len(labels) != len(table):
@@ -100,7 +127,7 @@ class ExpertsModel:
                 self._rows, self._totals, self._experts = rows, totals, experts
         columns = np.array([rows[name] for name in names], np.int64)
         work = np.empty(SUMS_SIZE + len(names))
-        play_rows(self._rules, totals, experts, columns, table, labels, work)
+        forecast_rows(self._method, totals, experts, columns, table, labels, work)
         return labels
 
 

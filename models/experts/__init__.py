@@ -1,4 +1,4 @@
-"""Learning from experts, and what the same potentials give: an optimiser, and alarms."""
+"""Prediction with expert advice, a change detector, and a parameter-free optimiser."""
 
 from trueward.models.expert_algorithms import Algorithm
 from trueward.models.experts.bounds import expected_leader, regret_bound, sleeping_bound

@@ -1,4 +1,4 @@
-"""What each algorithm promises, for losses from 0 to 1 whose outcomes come in time."""
+"""Regret bounds, for losses from 0 to 1 where each outcome is known before the next round."""
 
 import math
 
@@ -10,7 +10,24 @@ from trueward.models.experts.potential import lambda_of
 def regret_bound(
     algorithm: Algorithm, rounds: int, experts: int, horizon: int | None = None, rank: int = 1
 ) -> float | None:
-    """The most regret to the expert of this rank, if all are always awake. None if unknown."""
+    """The most regret to the `rank`-th best expert, on any sequence. None if no bound is known.
+
+    For n experts who are always awake, t rounds and a horizon of T:
+
+        backward-heat          lambda(n / rank - 1) sqrt(t)
+        multiplicative         sqrt(t ln n)
+        multiplicative-fixed   sqrt(T ln n / 2)
+        pair                   lambda(0) sqrt(t) / 2
+        pair-fixed             E|sum of T fair steps of 1 or -1| / 2, about sqrt(T / 2 pi)
+
+    See `lambda_of` for lambda, and `weights` for the algorithms and their papers.
+
+    Examples:
+        >>> round(regret_bound("backward-heat", rounds=100, experts=10), 1)
+        27.2
+        >>> round(regret_bound("backward-heat", rounds=100, experts=10, rank=5), 1)
+        17.2
+    """
     if algorithm == "backward-heat":
         return lambda_of(experts / rank - 1) * math.sqrt(rounds)
     if algorithm == "multiplicative":
@@ -32,7 +49,17 @@ def regret_bound(
 def sleeping_bound(rounds: float, sum_of_roots: float) -> float:
     """The backward-heat potential's most regret to an expert over the rounds they were awake.
 
-    `sum_of_roots` adds up the square root of every expert's rounds, departed experts included.
+    It is sqrt(t_i) lambda(sum_j sqrt(t_j) / sqrt(t_i) - 1), if expert i was awake for t_i rounds.
+
+    Args:
+        rounds: t_i.
+        sum_of_roots: The sum of sqrt(t_j) over all experts, those who have left included.
+
+    Examples:
+        If ten experts never sleep, it is `regret_bound`:
+
+        >>> round(sleeping_bound(100, sum_of_roots=10 * 100**0.5), 1)
+        27.2
     """
     root = math.sqrt(rounds)
     return root * lambda_of(max(0.0, sum_of_roots / root - 1)) if rounds else 0.0
@@ -41,7 +68,15 @@ def sleeping_bound(rounds: float, sum_of_roots: float) -> float:
 def expected_leader(streams: int) -> float:
     """How far, in units of sqrt(t), the furthest of some fair walks can be on average.
 
-    It holds whenever the observer chooses to stop. It is a yardstick and no alarm level: every
-    fair walk passes it sooner or later.
+    For n martingales S_i with steps from -1 to 1, and any stopping time t,
+    E[max_i |S_i(t)|] <= lambda(n - 1) E[sqrt(t)]. It is no alarm level: every fair walk passes it
+    sooner or later.
+
+    Examples:
+        >>> round(expected_leader(100), 3)
+        3.713
+
+    References:
+        Harvey, Liaw and Portella, "On the Expected Infinity-Norm of High-Dimensional Martingales".
     """
     return lambda_of(max(0.0, streams - 1.0))

@@ -19,9 +19,11 @@ from trueward.models.experts.weighting import ALGORITHMS, HEAT, Floats, Position
 EXPERT_SIZE = 4
 SCORE, ROUNDS, REGRET, LOSS = range(EXPERT_SIZE)
 
-# The totals of all rounds. IRREGULAR counts those that the bounds' proofs do not cover.
+# The totals of all rounds. LEARNED counts those whose outcome stands, and UPDATES each time that
+# one was learned or taken back. IRREGULAR counts those that the bounds' proofs do not cover. ROOTS
+# is for `sleeping_bound`.
 TOTALS_SIZE = 10
-EXPERTS, LEARNED, LESSONS, IRREGULAR, ATTENDANCE, ROOTS, TOTAL_LOSS, _POOL_LOSSES = range(8)
+EXPERTS, LEARNED, UPDATES, IRREGULAR, SCORED_REPORTS, ROOTS, TOTAL_LOSS, _POOL_LOSSES = range(8)
 
 # The running sums of one round. Weights are held relative to the largest.
 SUMS_SIZE = 7
@@ -32,25 +34,27 @@ _POOL_RATE = 0.5  # The Brier loss is exp-concave at this rate, so mixing costs 
 _COST_OF_MIXING = math.log(3) / _POOL_RATE
 
 
-class Rules(NamedTuple):
+class Method(NamedTuple):
+    """How forecasts are combined: a position in `ALGORITHMS`, a horizon or 0, and blending."""
+
     algorithm: int
     horizon: int
     blend: bool
 
 
 @helper
-def weigh(rules: Rules, totals: Floats, experts: Floats, row: int) -> float:
+def weigh(method: Method, totals: Floats, experts: Floats, row: int) -> float:
     """The logarithm of an expert's weight in the next round. There must be two rows at least."""
     score, count = experts[row, SCORE], max(2, int(totals[EXPERTS]))
     lead = 2 * score - experts[0, SCORE] - experts[1, SCORE]
     clock, now = experts[row, ROUNDS] + 1, totals[LEARNED] + 1
-    return log_weight(rules.algorithm, score, clock, lead, now, count, rules.horizon)
+    return log_weight(method.algorithm, score, clock, lead, now, count, method.horizon)
 
 
 @kernel
-def weigh_all(rules: Rules, totals: Floats, experts: Floats, out: Floats) -> None:
+def weigh_all(method: Method, totals: Floats, experts: Floats, out: Floats) -> None:
     for row in range(len(out)):
-        out[row] = weigh(rules, totals, experts, row)
+        out[row] = weigh(method, totals, experts, row)
 
 
 @helper
@@ -86,10 +90,10 @@ def _pools(sums: Floats) -> tuple[float, float, float]:
 
 
 @helper
-def combine(rules: Rules, totals: Floats, sums: Floats) -> None:
+def combine(method: Method, totals: Floats, sums: Floats) -> None:
     """Set the forecast of a round that has a report."""
     forecast = sums[_MEAN] / sums[_WEIGHT]
-    if rules.blend:
+    if method.blend:
         pools, forecast, total = _pools(sums), 0.0, 0.0
         least = min(totals[_POOL_LOSSES], totals[_POOL_LOSSES + 1], totals[_POOL_LOSSES + 2])
         for k in range(3):
@@ -108,12 +112,12 @@ def charge_round(totals: Floats, sums: Floats, label: float, sign: float) -> Non
         totals[_POOL_LOSSES + k] += sign * (pools[k] - label) ** 2
     totals[TOTAL_LOSS] += sign * (sums[FORECAST] - label) ** 2
     totals[LEARNED] += sign
-    totals[LESSONS] += 1
+    totals[UPDATES] += 1
 
 
 @helper
 def charge_expert(
-    rules: Rules,
+    method: Method,
     totals: Floats,
     expert: Floats,
     sums: Floats,
@@ -123,17 +127,17 @@ def charge_expert(
 ) -> None:
     loss, mean = (probability - label) ** 2, sums[_MEAN] / sums[_WEIGHT]
     regret = (sums[FORECAST] - label) ** 2 - loss
-    expert[SCORE] += sign * ((mean - label) * (mean - probability) if rules.blend else regret)
+    expert[SCORE] += sign * ((mean - label) * (mean - probability) if method.blend else regret)
     expert[REGRET] += sign * regret
     expert[LOSS] += sign * loss
     totals[ROOTS] += math.sqrt(expert[ROUNDS] + sign) - math.sqrt(expert[ROUNDS])
     expert[ROUNDS] += sign
-    totals[ATTENDANCE] += sign
+    totals[SCORED_REPORTS] += sign
 
 
 @kernel
-def play_rows(
-    rules: Rules,
+def forecast_rows(
+    method: Method,
     totals: Floats,
     experts: Floats,
     rows: Positions,
@@ -155,40 +159,40 @@ def play_rows(
                 logarithms[j] = math.nan
             if not math.isnan(table[i, j]):
                 if math.isnan(logarithms[j]):
-                    logarithms[j] = weigh(rules, totals, experts, rows[j])
+                    logarithms[j] = weigh(method, totals, experts, rows[j])
                 add(sums, logarithms[j], table[i, j], 1.0)
         label, labels[i], stale = labels[i], 0.5, False
         if sums[REPORTS]:
-            combine(rules, totals, sums)
+            combine(method, totals, sums)
             labels[i], stale = sums[FORECAST], not math.isnan(label)
         if stale:
             charge_round(totals, sums, label, 1.0)
             for j in range(table.shape[1]):
                 if not math.isnan(table[i, j]):
-                    charge_expert(rules, totals, experts[rows[j]], sums, table[i, j], label, 1.0)
+                    charge_expert(method, totals, experts[rows[j]], sums, table[i, j], label, 1.0)
 
 
-def why_no_bound(rules: Rules, totals: Floats) -> str | None:
+def why_no_bound(method: Method, totals: Floats) -> str | None:
     """The reason that no bound on regret applies, or None if one does."""
-    algorithm, rounds, experts = ALGORITHMS[rules.algorithm], totals[LEARNED], totals[EXPERTS]
+    algorithm, rounds, experts = ALGORITHMS[method.algorithm], totals[LEARNED], totals[EXPERTS]
     if totals[IRREGULAR]:
         return "rounds overlapped or were revised, and the bounds are for one round at a time"
-    if rules.algorithm == HEAT:
+    if method.algorithm == HEAT:
         return None
-    if totals[ATTENDANCE] != rounds * experts:
+    if totals[SCORED_REPORTS] != rounds * experts:
         return f"some experts missed rounds, which the bound for {algorithm} does not allow"
-    if regret_bound(algorithm, int(rounds), max(2, int(experts)), rules.horizon) is None:
+    if regret_bound(algorithm, int(rounds), max(2, int(experts)), method.horizon) is None:
         return f"{algorithm} has no proven bound for {experts:.0f} experts and {rounds:.0f} rounds"
     return None
 
 
-def brier_bound(rules: Rules, totals: Floats, rounds: float) -> float | None:
+def brier_bound(method: Method, totals: Floats, rounds: float) -> float | None:
     """The most regret to an expert who took part in so many rounds, if a bound applies."""
     # The cost of mixing the pools is bounded over all rounds, but not over any chosen few.
-    if why_no_bound(rules, totals) or (rules.blend and rounds < totals[LEARNED]):
+    if why_no_bound(method, totals) or (method.blend and rounds < totals[LEARNED]):
         return None
     bound: float | None = sleeping_bound(rounds, totals[ROOTS])
-    if rules.algorithm != HEAT:
+    if method.algorithm != HEAT:
         experts = max(2, int(totals[EXPERTS]))
-        bound = regret_bound(ALGORITHMS[rules.algorithm], int(rounds), experts, rules.horizon)
-    return 2 * bound + _COST_OF_MIXING if rules.blend and bound is not None else bound
+        bound = regret_bound(ALGORITHMS[method.algorithm], int(rounds), experts, method.horizon)
+    return 2 * bound + _COST_OF_MIXING if method.blend and bound is not None else bound

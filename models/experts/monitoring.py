@@ -1,13 +1,13 @@
 """Anytime-valid tests that a stream of values from 0 to 1 has kept one mean.
 
 "No change" means that each value has the same mean given all before it. Under that, a stream
-ever raises an alarm with a chance of at most its share of alpha, however long it is watched and
+ever raises an alarm with a chance of at most its share of alpha, however long it is monitored and
 however streams depend on each other.
 
 No baseline is estimated, since that would void the guarantee. The evidence is a likelihood ratio:
 "one mean up to some mark and another since", with Jeffreys' prior on both, against the single mean
 that fits best. That is never more than the ratio against the true mean, which is a supermartingale
-for any values from 0 to 1, so Ville's inequality applies.
+for any values from 0 to 1, so Ville's inequality applies. A mark is a candidate change point.
 """
 
 import math
@@ -69,7 +69,7 @@ def _leave_mark(stream: Floats) -> None:
 
 
 @kernel
-def watch(
+def detect_changes(
     streams: Floats,
     rows: NDArray[np.int64],
     values: Floats,

@@ -1,8 +1,6 @@
 """Online convex optimisation with no learning rate: a learned length times a learned direction.
 
-The length follows the erfi potential of Zhang, Yang, Cutkosky and Paschalidis, "Improving
-Adaptive Online Learning Using Refined Discretization" (2024). The direction follows projected
-gradient descent in the unit ball. Kernels call `length` and `descend` on arrays of their own.
+Kernels call `length` and `descend` on arrays of their own. Python uses `Optimiser`.
 """
 
 import math
@@ -74,10 +72,39 @@ def _step(state: Floats, direction: Floats, gradient: Floats) -> float:
 
 
 class Optimiser:
-    """Play `point`, then pass the loss's gradient there to `step`.
+    """A parameter-free minimiser of a sum of convex losses, which has no learning rate.
 
-    `scale` is a guess at the size of the answer, and a poor guess costs little. Give
-    `largest_gradient` if a bound on the gradient's norm is known.
+    Use `point`, then pass the loss's gradient there to `step`. The point is a length m times a
+    direction z, which follows projected gradient descent in the unit ball. Let l be a gradient's
+    component along z, s the sum of -l, v the sum of l^2, and h the largest gradient's norm:
+
+        Q = v + 2 h s + 16 h^2,   a = s / (2 sqrt(Q))
+        m = scale max(0, erfi(a) - exp(a^2) h / sqrt(Q))
+
+    Here erfi(a) is the integral of exp(x^2) from 0 to a. One length serves all dimensions, so
+    standardise features first.
+
+    Args:
+        dimensions: How many numbers a point has.
+        scale: A guess at the size of the answer. A poor guess costs little.
+        largest_gradient: A bound on the gradient's norm, if one is known.
+
+    Attributes:
+        point: The point to use next. It starts at 0.
+
+    Examples:
+        Minimise the distance to 3, from its slope alone:
+
+        >>> optimiser, points = Optimiser(1), []
+        >>> for _ in range(2000):
+        ...     optimiser.step(np.sign(optimiser.point - 3))
+        ...     points.append(optimiser.point[0])
+        >>> round(float(np.mean(points[1000:])))
+        3
+
+    References:
+        Zhang, Yang, Cutkosky and Paschalidis, "Improving Adaptive Online Learning Using Refined
+        Discretization", 2024.
     """
 
     def __init__(self, dimensions: int, scale: float = 1.0, largest_gradient: float = 0.0) -> None:
@@ -88,6 +115,7 @@ class Optimiser:
         self._state[_LARGEST] = largest_gradient
 
     def step(self, gradient: ArrayLike) -> None:
+        """Learn from the gradient at `point`, and move it."""
         gradient = np.ascontiguousarray(gradient, np.float64)
         if gradient.shape != self.point.shape or not np.abs(gradient).max() < 1e150:
             raise ValueError(f"the gradient must be {len(self.point)} finite numbers")

@@ -3,7 +3,7 @@
 import math
 
 from trueward.models.compiled import helper
-from trueward.models.experts.potential import fall
+from trueward.models.experts.potential import one_minus_m0
 
 GAMMA = 1.3069297277192
 """lambda(0). No algorithm keeps regret under a smaller multiple of sqrt(t) / 2 at all times."""
@@ -16,7 +16,7 @@ def _anytime_potential(clock: float, gap: float) -> float:
     root = math.sqrt(clock)
     if gap >= GAMMA * root:
         return GAMMA * root / 2
-    return gap / 2 + _KAPPA * root * (1 - fall(gap * gap / (2 * clock), 0.0))
+    return gap / 2 + _KAPPA * root * (1 - one_minus_m0(gap * gap / (2 * clock), 0.0))
 
 
 @helper

@@ -17,7 +17,7 @@ _RATIOS = np.array([(2 * k - 1) / ((k + 1) * (2 * k + 1)) for k in range(1, 200)
 
 
 @helper
-def fall(x: float, shift: float) -> float:
+def one_minus_m0(x: float, shift: float) -> float:
     """(1 - M0(x)) exp(-shift), where M0(x) = 1F1(-1/2; 1/2; x). No terms cancel in this form."""
     if x < _SERIES_BELOW:
         term = total = x
@@ -41,22 +41,29 @@ def log_heat_weight(regret: float, clock: float) -> float:
         return NO_WEIGHT
     above, below = (regret + 1) ** 2 / (2 * clock), max(regret - 1, 0.0) ** 2 / (2 * clock)
     shift = above if above >= _SERIES_BELOW else 0.0
-    weight = math.sqrt(clock) * (fall(above, shift) - fall(below, shift))
+    weight = math.sqrt(clock) * (one_minus_m0(above, shift) - one_minus_m0(below, shift))
     return math.log(weight) + shift if weight > 0 else NO_WEIGHT
 
 
 @kernel
 def m0(x: float) -> float:
-    return 1 - fall(x, 0.0)
+    return 1 - one_minus_m0(x, 0.0)
 
 
 @kernel
 def lambda_of(a: float) -> float:
-    """The positive root L of M0(L^2 / 2) = -a, which is about sqrt(2 ln a) for large a."""
+    """The positive root L of M0(L^2 / 2) = -a, which is about sqrt(2 ln a) for large a.
+
+    M0(x) is the confluent hypergeometric function 1F1(-1/2; 1/2; x), and `a` is 0 or more.
+
+    Examples:
+        >>> round(lambda_of(0.0), 4), round(lambda_of(999.0), 4)
+        (1.3069, 4.3964)
+    """
     low, high = 1.0, 30.0
     for _ in range(56):
         middle = (low + high) / 2
-        if fall(middle * middle / 2, 0.0) < 1 + a:
+        if one_minus_m0(middle * middle / 2, 0.0) < 1 + a:
             low = middle
         else:
             high = middle

@@ -1,7 +1,8 @@
 """Rounds that overlap: reports and outcomes, in whatever order they come.
 
-A report keeps the weight that its expert had when they first reported on the task, so each costs
-the same however many came before.
+A round is one task: its reports, and then its outcome. A step is one report or outcome. A report
+keeps the weight that its expert had when they first reported on the task, so each costs the same
+however many came before.
 """
 
 import math
@@ -12,11 +13,11 @@ from trueward.models.experts.forecasts import (
     EXPERTS,
     FORECAST,
     IRREGULAR,
-    LESSONS,
     REPORTS,
     ROUNDS,
     SUMS_SIZE,
-    Rules,
+    UPDATES,
+    Method,
     add,
     charge_expert,
     charge_round,
@@ -25,9 +26,10 @@ from trueward.models.experts.forecasts import (
 )
 from trueward.models.experts.weighting import Floats, Positions
 
-# A round, after its sums. MOVED_BY is the step that last changed its status.
+# A round, after its sums. MOVED_BY is the step that last changed its status. A round is
+# _LEAKED, and teaches nothing, if a report came after its outcome was known.
 ROUND_SIZE = SUMS_SIZE + 6
-STATUS, LABEL, MOVED_BY, _OUTCOME_TIME, _UNFAIR, _LESSONS_AT_START = range(SUMS_SIZE, ROUND_SIZE)
+STATUS, LABEL, MOVED_BY, _OUTCOME_TIME, _LEAKED, _UPDATES_AT_START = range(SUMS_SIZE, ROUND_SIZE)
 
 NEW, OPEN, HELD, CLOSED = range(4)
 """A round is held if its outcome came before any report."""
@@ -41,6 +43,8 @@ OUTCOME, RELEASE = -1, -2
 
 
 class Steps(NamedTuple):
+    """Reports and outcomes as columns, with positions in a `RoundBatch`."""
+
     rounds: Positions
     entries: Positions  # or OUTCOME, or RELEASE
     values: Floats  # a probability or a label; NaN withdraws the one, and voids the other
@@ -48,7 +52,7 @@ class Steps(NamedTuple):
     arrivals: Floats
 
 
-class Board(NamedTuple):
+class RoundBatch(NamedTuple):
     """The rounds that some steps touch. Round `k` has the entries `starts[k]:starts[k + 1]`."""
 
     rounds: Floats
@@ -63,15 +67,15 @@ class Results(NamedTuple):
     losses: Floats
 
 
-_SETTLED_ROUNDS = 16  # Passers-by have no losses to watch, and would crowd out those who do.
+_WARM_UP_ROUNDS = 16  # Or experts who pass through would fill the alarms' streams.
 
 
 @helper
 def _report(
-    rules: Rules, totals: Floats, experts: Floats, board: Board, steps: Steps, i: int
+    method: Method, totals: Floats, experts: Floats, batch: RoundBatch, steps: Steps, i: int
 ) -> None:
-    round_, at = board.rounds[steps.rounds[i]], steps.entries[i]
-    entry, probability, time = board.entries[at], steps.values[i], steps.times[i]
+    round_, at = batch.rounds[steps.rounds[i]], steps.entries[i]
+    entry, probability, time = batch.entries[at], steps.values[i], steps.times[i]
     arrived = steps.arrivals[i]
     if math.isnan(probability):
         if round_[STATUS] != CLOSED and not math.isnan(entry[PROBABILITY]):
@@ -82,13 +86,13 @@ def _report(
     if round_[STATUS] == CLOSED and round_[REPORTS]:
         return
     if round_[STATUS] == CLOSED:
-        round_[STATUS], round_[MOVED_BY], round_[_UNFAIR] = HELD, i, 1.0
+        round_[STATUS], round_[MOVED_BY], round_[_LEAKED] = HELD, i, 1.0
     if round_[REPORTS] == 0:
-        round_[_LESSONS_AT_START] = totals[LESSONS]
+        round_[_UPDATES_AT_START] = totals[UPDATES]
     earlier = entry[PROBABILITY]
     if math.isnan(earlier):
         totals[EXPERTS] = max(totals[EXPERTS], entry[SERIAL])
-        entry[_LOG_WEIGHT] = weigh(rules, totals, experts, board.expert_rows[at])
+        entry[_LOG_WEIGHT] = weigh(method, totals, experts, batch.expert_rows[at])
     elif time < entry[_TIME] <= arrived:
         return
     # A time in the future must not hold off corrections.
@@ -97,79 +101,79 @@ def _report(
         add(round_, entry[_LOG_WEIGHT], probability, 1.0)
         if not math.isnan(earlier):
             add(round_, entry[_LOG_WEIGHT], earlier, -1.0)
-        combine(rules, totals, round_)
+        combine(method, totals, round_)
         if round_[STATUS] == HELD and min(time, arrived) > round_[_OUTCOME_TIME]:
-            round_[_UNFAIR] = 1.0  # Its expert may have known the answer.
+            round_[_LEAKED] = 1.0  # Its expert may have known the answer.
 
 
 @helper
-def _recount(rules: Rules, totals: Floats, board: Board, k: int) -> None:
+def _recount(method: Method, totals: Floats, batch: RoundBatch, k: int) -> None:
     """Sum a round afresh, since subtracting a heavy expert would leave only rounding errors."""
-    round_ = board.rounds[k]
+    round_ = batch.rounds[k]
     for column in range(SUMS_SIZE):
         round_[column] = 0
-    for at in range(board.starts[k], board.starts[k + 1]):
-        if not math.isnan(board.entries[at, PROBABILITY]):
-            add(round_, board.entries[at, _LOG_WEIGHT], board.entries[at, PROBABILITY], 1.0)
+    for at in range(batch.starts[k], batch.starts[k + 1]):
+        if not math.isnan(batch.entries[at, PROBABILITY]):
+            add(round_, batch.entries[at, _LOG_WEIGHT], batch.entries[at, PROBABILITY], 1.0)
     if round_[REPORTS]:
-        combine(rules, totals, round_)
+        combine(method, totals, round_)
 
 
 @helper
 def _learn(
-    rules: Rules, totals: Floats, experts: Floats, board: Board, k: int, sign: float
+    method: Method, totals: Floats, experts: Floats, batch: RoundBatch, k: int, sign: float
 ) -> None:
-    round_, present = board.rounds[k], 0
+    round_, present = batch.rounds[k], 0
     label = round_[LABEL]
-    if math.isnan(label) or round_[REPORTS] == 0 or round_[_UNFAIR]:
+    if math.isnan(label) or round_[REPORTS] == 0 or round_[_LEAKED]:
         return
-    for at in range(board.starts[k], board.starts[k + 1]):
-        probability = board.entries[at, PROBABILITY]
+    for at in range(batch.starts[k], batch.starts[k + 1]):
+        probability = batch.entries[at, PROBABILITY]
         if not math.isnan(probability):
-            expert = experts[board.expert_rows[at]]
-            charge_expert(rules, totals, expert, round_, probability, label, sign)
+            expert = experts[batch.expert_rows[at]]
+            charge_expert(method, totals, expert, round_, probability, label, sign)
             present += 1
-    if present != round_[REPORTS] or round_[_LESSONS_AT_START] != totals[LESSONS]:
+    if present != round_[REPORTS] or round_[_UPDATES_AT_START] != totals[UPDATES]:
         totals[IRREGULAR] += 1
     charge_round(totals, round_, label, sign)
 
 
 @kernel
-def play(
-    rules: Rules,
+def apply_steps(
+    method: Method,
     totals: Floats,
     experts: Floats,
-    board: Board,
+    batch: RoundBatch,
     steps: Steps,
     results: Results,
     start: int,
-    pause_at_lessons: float,
+    pause_at_updates: float,
 ) -> int:
     """Take the steps from `start` on, and return where to carry on from."""
     for i in range(start, len(steps.rounds)):
         k, kind = steps.rounds[i], steps.entries[i]
-        round_ = board.rounds[k]
+        round_ = batch.rounds[k]
         label = round_[LABEL] if kind == RELEASE else steps.values[i]
         if kind < 0 and math.isnan(round_[FORECAST]):
-            _recount(rules, totals, board, k)
+            _recount(method, totals, batch, k)
         if kind >= 0:
-            _report(rules, totals, experts, board, steps, i)
+            _report(method, totals, experts, batch, steps, i)
         elif round_[STATUS] == NEW or (round_[STATUS] == HELD and kind == OUTCOME):
             if round_[STATUS] == NEW:
                 round_[STATUS], round_[MOVED_BY] = HELD, i
             round_[LABEL], round_[_OUTCOME_TIME] = label, steps.times[i]
         elif round_[STATUS] != CLOSED:
             round_[STATUS], round_[MOVED_BY], round_[LABEL] = CLOSED, i, label
-            _learn(rules, totals, experts, board, k, 1.0)
-            for at in range(board.starts[k], board.starts[k + 1]):
-                if experts[board.expert_rows[at], ROUNDS] > _SETTLED_ROUNDS and not round_[_UNFAIR]:
+            _learn(method, totals, experts, batch, k, 1.0)
+            for at in range(batch.starts[k], batch.starts[k + 1]):
+                if experts[batch.expert_rows[at], ROUNDS] > _WARM_UP_ROUNDS and not round_[_LEAKED]:
                     results.learned_at[at] = i
-                    results.losses[at] = (board.entries[at, PROBABILITY] - label) ** 2
+                    results.losses[at] = (batch.entries[at, PROBABILITY] - label) ** 2
         elif label != round_[LABEL] and not (math.isnan(label) and math.isnan(round_[LABEL])):
-            _learn(rules, totals, experts, board, k, -1.0)
+            _learn(method, totals, experts, batch, k, -1.0)
             round_[LABEL] = label
-            _learn(rules, totals, experts, board, k, 1.0)
+            _learn(method, totals, experts, batch, k, 1.0)
         results.forecasts[i] = round_[FORECAST]
-        if totals[LESSONS] >= pause_at_lessons:
+        if totals[UPDATES] >= pause_at_updates:
             return i + 1
     return len(steps.rounds)

@@ -69,8 +69,33 @@ def weights(
 ) -> Floats:
     """The weights of the experts who are awake, which add up to 1. Leave the sleepers out.
 
-    >>> weights([1, 0, -0.5, -1.5], 5).round(5).tolist()
-    [0.77184, 0.18299, 0.04517, 0.0]
+    In round t, with n experts, the weight of one whose regret is R is proportional to:
+
+        backward-heat [1]      phi(t, R - 1) - phi(t, R + 1),
+                               where phi(t, x) = sqrt(t) 1F1(-1/2; 1/2; max(x, 0)^2 / 2t)
+        independent [1]        the same, with 2 R for R
+        multiplicative         exp(2 R sqrt(ln n / t))
+        multiplicative-fixed   exp(R sqrt(8 ln n / horizon))
+
+    `pair` [2] and `pair-fixed` [3] are optimal for two experts, and follow the gap between their
+    regrets. `regret_bound` says what each guarantees.
+
+    Args:
+        regrets: For each expert, our total loss less theirs, for losses from 0 to 1.
+        clocks: The rounds in which each has been awake, this one included; or one number for all.
+        algorithm: One of `ALGORITHMS`.
+        horizon: The total number of rounds, which the fixed algorithms need.
+
+    Examples:
+        >>> weights([1, 0, -0.5, -1.5], 5).round(5).tolist()
+        [0.77184, 0.18299, 0.04517, 0.0]
+        >>> weights([1, 0], 2, "pair").round(3).tolist()
+        [0.735, 0.265]
+
+    References:
+        [1] Harvey, Liaw and Portella, "Continuous Prediction with Experts' Advice", 2024.
+        [2] Harvey, Liaw, Perkins and Randhawa, "Optimal Anytime Regret with Two Experts", 2023.
+        [3] Cover, "Behavior of Sequential Predictors of Binary Sequences", 1967.
     """
     regrets = np.ascontiguousarray(regrets, np.float64)
     clocks = np.full(len(regrets), clocks, np.float64)

@@ -14,6 +14,7 @@ from msgspec import msgpack
 from numpy.typing import NDArray
 
 from trueward.agents.experts.processor import ExpertsProcessor
+from trueward.agents.experts.project import EventColumns
 from trueward.agents.experts.settings import ExpertsSettings
 from trueward.models.experts.weighting import Floats, Positions
 from trueward.replay.experts.files import Digests, Forecasts, Outcomes, digests
@@ -25,23 +26,25 @@ _TIMELY = 1 << 48  # Added to a row's number, so that a timely report outranks a
 
 
 class ForecastReplay:
+    """Merges reports and outcomes in order of time, and hands them to the experts' processor."""
+
     def __init__(self, settings: ExpertsSettings, outcomes: Outcomes) -> None:
         self.store = MemoryStore()
         self._late_reports = self.tasks = 0
         self._times_overlap = True
-        self._project = ExpertsProcessor(settings, self.store, self.store.shards).project(PROJECT)
+        self._processor = ExpertsProcessor(settings, self.store, self.store.shards)
         self._outcomes = outcomes
 
     def run(self, chunks: Iterable[Forecasts]) -> Iterator[tuple[str, float]]:
         """Each task and its forecast, in the order of their last reports."""
         with tempfile.TemporaryFile() as spool:
-            sizes, floors = self._survey(chunks, spool)
+            sizes, floors = self._first_pass(chunks, spool)
             spool.seek(0)
             first_row = 0
             for size, floor in zip(sizes, floors, strict=True):
                 tasks, experts, *numbers = msgpack.decode(spool.read(size))
                 chunk = Forecasts(tasks, experts, *map(np.frombuffer, numbers))
-                yield from self._play(chunk, first_row, floor)
+                yield from self._apply(chunk, first_row, floor)
                 first_row += len(tasks)
 
     def warnings(self, leaderboard: dict[str, Any]) -> Iterator[str]:
@@ -54,7 +57,9 @@ class ForecastReplay:
         if abandoned := leaderboard["abandoned_tasks"]:
             yield f"{abandoned:,} open tasks lost reports; raise experts.max_tasks and max_reports"
 
-    def _survey(self, chunks: Iterable[Forecasts], spool: IO[bytes]) -> tuple[list[int], Floats]:
+    def _first_pass(
+        self, chunks: Iterable[Forecasts], spool: IO[bytes]
+    ) -> tuple[list[int], Floats]:
         """Returns each chunk's size in the spool, and the earliest time in any later chunk."""
         sizes, earliest, clock, rows = [], [], -math.inf, 0
         parts = [(digests([]), np.empty(0, np.int64))]
@@ -86,7 +91,8 @@ class ForecastReplay:
         ranks: Positions = first_row + np.arange(len(tasks)) + _TIMELY * ~late
         return ranks
 
-    def _play(self, chunk: Forecasts, first_row: int, floor: float) -> Iterator[tuple[str, float]]:
+    def _apply(self, chunk: Forecasts, first_row: int, floor: float) -> Iterator[tuple[str, float]]:
+        """Apply a chunk with the outcomes that are due. No later chunk has a time below `floor`."""
         tasks, outcomes = digests(chunk.tasks), self._outcomes
         ranks = self._ranks(tasks, chunk.times, first_row)
         last_ranks = _look_up(self._tasks, self._last_ranks, tasks, 0)
@@ -109,13 +115,13 @@ class ForecastReplay:
         experts = np.full(len(order), None)
         experts[: len(kept)] = np.array(chunk.experts, object)[kept]
         forecasts, state = np.empty(len(order)), State(self.store, self.store.shards, 0.0)
-        forecasts[order] = self._project.play(
-            state,
+        events = EventColumns(
             np.r_[tasks[kept], tasks[ending], due.tasks][order].view("V8").tolist(),
             experts[order].tolist(),
             np.r_[chunk.probabilities[kept], labels, due.labels][order],
             np.r_[chunk.times[kept], np.full(len(ending) + count, np.nan)][order],
         )
+        forecasts[order] = self._processor.apply(PROJECT, events, state)
         self.store.commit(state.writes)
         names = (chunk.tasks[row].decode() for row in last.tolist())
         return zip(names, forecasts[np.searchsorted(kept, last)].tolist(), strict=True)

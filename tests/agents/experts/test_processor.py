@@ -135,7 +135,7 @@ def test_the_service_and_the_python_model_agree(algorithm):
     model = ExpertsModel(**options)
     assert model.predict_then_fit(rows, labels) == pytest.approx(forecasts)
     assert model.weights_ == pytest.approx(service.column("weight"))
-    assert model.leaderboard()["bound"] == pytest.approx(service.leaderboard()["bound"])
+    assert model.standings()["bound"] == pytest.approx(service.leaderboard()["bound"])
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,6 +1,5 @@
 import copy
 import csv
-import doctest
 import json
 
 import numpy as np
@@ -9,8 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from benchmarks.experts import simulated
+from tests.services import Service
 from trueward.cli import program
-from trueward.estimators import experts as estimator
 from trueward.estimators.experts import ExpertsModel
 from trueward.models.experts import ALGORITHMS
 from trueward.simulation.experts import contest
@@ -38,7 +37,7 @@ def test_combined_forecasts_stay_within_their_bound_when_outcomes_are_hostile(al
     for _ in range(300):
         row = random.integers(2, size=(1, count))
         model.partial_fit(row, 1 - model.predict(row))
-        assert all(e["regret"] <= e["bound"] for e in model.leaderboard()["experts"])
+        assert all(e["regret"] <= e["bound"] for e in model.standings()["experts"])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -53,16 +52,15 @@ def test_the_model_takes_frames_and_dicts_with_gaps_and_predicting_changes_nothi
     labels = [1, 0, np.nan, 1]
     model = ExpertsModel().partial_fit(rows, labels)
     framed = ExpertsModel().partial_fit(pd.DataFrame(rows).convert_dtypes(), labels)
-    before = copy.deepcopy(model.leaderboard())
-    assert framed.leaderboard() == before
+    before = copy.deepcopy(model.standings())
+    assert framed.standings() == before
     assert before["rounds"] == 2
     answers = model.predict_proba([{"new": 0.003}, {}])
     assert answers == pytest.approx(np.array([[0.997, 0.003], [0.5, 0.5]]))
     for X, y in (([{"z": 1.5}], [1]), ([{"z": 0.5}], [2]), ([{"z": 0.5}], [1, 0]), ([0.5], [1])):
         with pytest.raises(ValueError, match=r"must be|but y has"):
             model.partial_fit(X, y)
-    assert model.leaderboard() == before
-    assert doctest.testmod(estimator) == (0, 3)
+    assert model.standings() == before
 
 
 @pytest.fixture
@@ -98,6 +96,28 @@ def test_a_replay_matches_the_model_across_chunks_and_formats(replay):
     lines = "\n".join(map(json.dumps, reports.to_dict("records")))
     assert list(replay(lines, outcomes[::-1]).values()) == pytest.approx(expected)
     assert "Its bound" in replay.output
+
+
+def test_a_replay_the_service_and_the_model_agree_on_the_same_events(replay, tmp_path):
+    table, reports, outcomes = history(40)
+    skipped = (np.random.default_rng(1).random(table.shape) < 0.3) & (np.arange(4) > 0)
+    skipped[:15, 3] = True
+    table[skipped], reports = np.nan, reports[~skipped.ravel()]
+    model = ExpertsModel()
+    expected = model.predict_then_fit(pd.DataFrame(table, columns=list("0123")), outcomes["label"])
+    assert list(replay(reports, outcomes).values()) == pytest.approx(expected, abs=1e-6)
+
+    with Service(tmp_path) as service:
+        service.ready()
+        for (_, rows), outcome in zip(
+            reports.groupby("task"), outcomes.to_dict("records"), strict=True
+        ):
+            service.post("reports", rows.to_dict("records"))
+            service.post("outcomes", outcome)
+        served = [service.request(f"/v1/forecasts/{task}")[1] for task in outcomes["task"]]
+        experts = service.request("/v1/experts")[1]["experts"]
+    assert [task["probability"] for task in served] == pytest.approx(expected)
+    assert experts == [pytest.approx(row) for row in model.standings()["experts"]]
 
 
 @pytest.mark.parametrize("order", ["time", "task", "worker"])
