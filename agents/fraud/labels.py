@@ -19,7 +19,6 @@ from trueward.agents.fraud.store.entity_order import EntityOrder
 from trueward.agents.fraud.store.records import EARLY_LABEL, NO_LABEL, SCORED, Records
 from trueward.agents.fraud.store.review_queue import REVIEWS, ReviewQueue
 from trueward.agents.fraud.store.transaction_store import RECORDS, TransactionStore, stored_as
-from trueward.models.features import history
 from trueward.streams.columnar import encode_each, read_ids, read_table
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event, read_fields, read_id, read_yes_or_no
@@ -190,9 +189,8 @@ class Labelling:
             tickets = headers["ticket"][reviewed].tolist()
             self.reviews.remove([found.ids[i] for i in reviewed], tickets, state)
         if found.entities.size:
-            changes = history.of_labels(headers["time"], headers["label"], previous)
-            changes = np.repeat(changes, found.entities.shape[1], axis=0)
-            self._entities.merge(found.entities.ravel(), changes, state)
+            changes = headers["time"], headers["label"], previous
+            self._entities.note_labels(found.entities, *changes, state)
         truth = np.where(headers["maturing"], NO_LABEL, headers["label"])
         self._submit_examples(found, truth, labelled_before, state)
 

@@ -3,7 +3,7 @@
 from itertools import product
 
 from trueward.agents.fraud.store.records import DECISIONS as DECISION_NAMES
-from trueward.models.ensemble import OWN_MEMBERS
+from trueward.models.ensemble.registry import member_names
 from trueward.streams.runtime.metrics import counter, gauge, series
 
 TRANSACTIONS = series(
@@ -22,12 +22,10 @@ FALLBACK = gauge("model_fallback", "1 while the pool has failed and the linear m
 OVERRIDES = counter("overrides_total", "First decisions that a rule or list made")
 LET_THROUGH = counter("let_through_total", "Would-be declines that were let through")
 OPEN_REVIEWS = gauge("open_reviews", "Reviews that await a verdict, in the whole deployment")
-WEIGHTS = series(
-    gauge(
-        "member_weight", "A member's share of the score; `scores` is all the users' own", "member"
-    ),
-    [*OWN_MEMBERS, "scores"],
+WEIGHTS = gauge(
+    "member_weight", "A member's share of the score; `scores` is all the users' own", "member"
 )
+series(WEIGHTS, [*member_names(), "scores"])  # So that each is exported from the start.
 _QUALITY = gauge(
     "model_quality",
     "On the deployment's labels of the last day; NaN if undefined",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from trueward.agents.fraud.admin.operations import OPERATION, Operations
-from trueward.agents.fraud.features.entities import ENTITY_CHANGES, EntityHistory
+from trueward.agents.fraud.features.entities import EntityHistory
 from trueward.agents.fraud.labels import Labelling
 from trueward.agents.fraud.learning import seeding
 from trueward.agents.fraud.learning.learner import EXAMPLE, Learner
@@ -23,17 +23,6 @@ _SWEEP_SECONDS = 5
 
 
 class FraudProcessor:
-    kinds = (
-        TRANSACTIONS,
-        LABELS,
-        seeding.SEED_MODEL,
-        seeding.SEED_SAMPLE,
-        seeding.SEED_ENTITIES,
-        EXAMPLE,
-        ENTITY_CHANGES,
-        OPERATION,
-    )
-
     def __init__(
         self,
         settings: FraudSettings,
@@ -60,6 +49,8 @@ class FraudProcessor:
         self.scoring = Scoring(settings, entity_key, store, shards, *parts, earlier)
         self._operations = Operations(settings, self.scoring, self.entities)
         self._sweep_at = 0.0
+        seeds = seeding.SEED_MODEL, seeding.SEED_SAMPLE
+        self.kinds = TRANSACTIONS, LABELS, *seeds, EXAMPLE, *self.entities.by_kind, OPERATION
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         # Transactions first, so that the labels beside them need not wait.
@@ -93,10 +84,10 @@ class FraudProcessor:
             return [seeding.load_model(event, *parts, state) for event in events]
         if kind == seeding.SEED_SAMPLE:
             return [seeding.load_sample(event, self.learner, state) for event in events]
-        if kind == seeding.SEED_ENTITIES:
-            return [seeding.load_entities(event, self.entities, state) for event in events]
         if kind == EXAMPLE:
             self.learner.receive(events, state)
+        elif kind == (table := self.entities.by_kind[kind]).seed_kind:
+            return [seeding.load_entities(event, table, state) for event in events]
         else:
-            self.entities.receive(events, state)
+            table.receive(events, state)
         return [seeding.DONE] * len(events)

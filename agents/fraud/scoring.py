@@ -17,13 +17,13 @@ from trueward.agents.fraud.policy.policy_store import PolicyStore
 from trueward.agents.fraud.policy.rules import Vocabulary
 from trueward.agents.fraud.policy.schema import ByCapacity
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.agents.fraud.store import packing, records, transaction_store
+from trueward.agents.fraud.store import member_log_odds, packing, records, transaction_store
 from trueward.agents.fraud.store.earlier_roles import EarlierRoles
 from trueward.agents.fraud.store.records import NO_LABEL, SCORED, Headers, Records
 from trueward.agents.fraud.store.review_queue import LET_THROUGH, ReviewQueue
-from trueward.models.features import cells
+from trueward.models.features import cells, registry
+from trueward.models.features.definitions import Inputs
 from trueward.models.features.rows import Rows, number_key
-from trueward.models.strategic import Scored
 from trueward.streams.columnar import encode_each
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
@@ -62,6 +62,7 @@ class Scoring:
         self.learner = learner
         self._settings = settings
         self._entities = entities
+        self._computed_fields = list(registry.computed_fields(settings.entities))
         self._labelling = labelling
         self._transaction_store = labelling.transaction_store
         self._let_through = ReviewQueue(LET_THROUGH, store, shards)
@@ -159,25 +160,25 @@ class Scoring:
         return {i: decision for i, (_, decision) in retries.items()}
 
     def _score(self, batch: Transactions, state: State) -> Headers:
-        rows, times, settings = batch.rows, batch.times, self._settings
-        if settings.entities:
-            amounts = cells.column(rows, number_key(settings.amount))
-            history = self._entities.observe(batch.entities, times, amounts, state)
-            rows = cells.side_by_side(rows, history)
-        self.names.note(batch.names.union(self._entities.feature_names), rows, state)
-        headers, scored = self._score_and_decide(batch, rows, state)
+        rows, settings = batch.rows, self._settings
+        if self._computed_fields:
+            inputs = Inputs(batch.times, cells.column(rows, number_key(settings.amount)), rows)
+            rows = registry.with_transaction_features(inputs)
+            if settings.entities:
+                rows = self._entities.observe(rows, batch.entities, inputs, state)
+        self.names.note(batch.names.union(self._computed_fields), rows, state)
+        made, effects = self._score_and_decide(batch, rows, state)
+        headers = made.headers
         if not self.learner.is_replay:
             self._enter_queues(batch.ids, headers, state)
             self.learner.drift_monitor.note_transactions(batch)
-        if not self.learner.is_replay or isinstance(
-            self.policy_store.policy.thresholds, ByCapacity
-        ):
+        by_capacity = isinstance(self.policy_store.policy.thresholds, ByCapacity)
+        if by_capacity or not self.learner.is_replay:
             self.learner.activity.note_decisions(headers, state)
 
         headers["kind"], headers["entity_count"] = SCORED, batch.entities.shape[1]
         headers["scored_at"] = min(max(state.now, 0), records.SHORT_NUMBERS - 1)
-        made = Records(batch.ids, headers, batch.entities, rows, scored.slopes, [])
-        self._transaction_store.add(made, batch.texts, scored.effects, state)
+        self._transaction_store.add(made, batch.texts, effects, state)
         self._labelling.entity_order.save(state)
         if state.has_subscriber(TransactionsScored):
             state.emit(TransactionsScored(self._labelling.entity_order.in_new(batch.entities)))
@@ -192,7 +193,7 @@ class Scoring:
 
     def _score_and_decide(
         self, batch: Transactions, rows: Rows, state: State
-    ) -> tuple[Headers, Scored]:
+    ) -> tuple[Records, member_log_odds.PerCell]:
         serving, deciders = self.learner.serving, self._deciders
         scored, members = serving.model.score(rows, batch.fingerprints)
         headers = np.zeros(rows.size, records.HEADER)
@@ -201,7 +202,7 @@ class Scoring:
         headers["labelled_at"] = -np.inf
         headers["time"] = batch.times
         headers["score"] = scores = scored.probabilities.round(_SCORE_DECIMALS)
-        headers["margin"], headers["members"] = scored.margins, members
+        headers["margin"] = scored.margins
         headers["model_version"] = serving.version
         headers["pinned"] = serving is not self.learner.live
         headers["fingerprint"] = batch.fingerprints
@@ -210,14 +211,16 @@ class Scoring:
         headers["decision"], headers["override"] = deciders.live.decide(
             batch, rows, scores, status, state
         )
+        shadow_members = None
         if shadow := self.learner.shadow:
-            theirs, headers["shadow_members"] = shadow.model.score(rows, batch.fingerprints)
+            theirs, shadow_members = shadow.model.score(rows, batch.fingerprints)
             headers["shadow"] = self.learner.shadow_mark
             headers["shadow_score"] = scores = theirs.probabilities.round(_SCORE_DECIMALS)
             headers["shadow_decision"], _ = deciders.shadow.decide(
                 batch, rows, scores, shadow.status, state
             )
-        return headers, scored
+        made = Records(batch.ids, headers, batch.entities, rows, scored.slopes, [])
+        return member_log_odds.attach(made, scored.effects, members, shadow_members)
 
     def _enter_queues(self, ids: list[bytes], headers: Headers, state: State) -> None:
         let_through = self._deciders.let_through(ids, headers)

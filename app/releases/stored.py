@@ -14,7 +14,8 @@ from trueward.agents.fraud.features.transactions import MASK_PREFIX
 from trueward.agents.fraud.policy import policy_store
 from trueward.agents.fraud.store import packing, records, transaction_store
 from trueward.agents.fraud.store.entity_order import hash_in, places_of
-from trueward.models.features import cells, history
+from trueward.agents.fraud.store.member_log_odds import cell_names
+from trueward.models.features import cells, registry
 from trueward.models.features.rows import category_key, number_key
 from trueward.releases.columns import Columns, Texts, as_cells, require
 from trueward.releases.site import Site
@@ -38,7 +39,7 @@ class StoredTransactions:
         if person not in known:
             listed = ", ".join(sorted(known)) or "it has none"
             raise Refusal("person", f"must be one of the service's entities: {listed}")
-        mixed = {number_key(f"{entity}.{name}") for entity in known for name in history.FEATURES}
+        mixed = set(map(number_key, [*registry.history_fields(known), *cell_names()]))
         for column in columns:
             if number_key(column) in mixed or column in (SCORE, LIVE, SHADOW, *known):
                 raise Refusal(column, "draws on other people's data, or names a person")

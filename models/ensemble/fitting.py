@@ -19,7 +19,9 @@ from trueward.models.ensemble.forest import (
     category_ids,
 )
 from trueward.models.ensemble.pooling import log_odds_of
+from trueward.models.ensemble.registry import Member
 from trueward.models.ensemble.sample import Snapshot, Weighted
+from trueward.models.strategic.losses import LARGEST_LOG_ODDS
 from trueward.models.strategic.scaling import SMALLEST_UNIT
 
 Floats = NDArray[np.float64]
@@ -55,8 +57,10 @@ COPY_RIDGE = 10.0
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def fit_forest(snapshot: Snapshot, score_keys: Sequence[int]) -> Forest:
-    """The sample must hold both labels."""
+def fit_forest(
+    snapshot: Snapshot, score_keys: Sequence[int], *members: tuple[int, Member]
+) -> Forest:
+    """Also fits linear copies of the scores and members. The sample must hold both labels."""
     sample = snapshot.weighted()
     keys, matrix = _as_matrix(sample)
     rate = float(np.average(sample.labels, weights=sample.weights))
@@ -78,6 +82,10 @@ def fit_forest(snapshot: Snapshot, score_keys: Sequence[int]) -> Forest:
     scored = [key for key in score_keys if key in keys]
     margins = [np.asarray(booster.predict(frauds, raw_score=True, num_threads=1))]
     margins += [log_odds_of(frauds[:, np.searchsorted(keys, key)]) for key in scored]
+    for key, member in members:
+        scored.append(key)
+        margin = member.score(sample.rows)[sample.labels == 1][-COPIED_FRAUDS:]
+        margins.append(margin.clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
     movable = (keys & 1 == 0) & ~np.isin(keys, scored)
     slopes = np.zeros((len(margins), len(keys)))
     slopes[:, movable] = [_linear_copy(frauds[:, movable], margin) for margin in margins]

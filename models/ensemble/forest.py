@@ -34,7 +34,7 @@ class Forest(NamedTuple):
     nodes: NDArray[np.void]
     score_keys: NDArray[np.uint32]
     slopes: NDArray[np.float64]
-    """Linear copies, by column: of the trees, and then of each score in `score_keys`."""
+    """Linear copies, by column: of the trees, and then of each score or member in `score_keys`."""
 
     @classmethod
     def of_bytes(cls, parts: list[bytes]) -> Self:

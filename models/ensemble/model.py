@@ -1,5 +1,6 @@
 """The ensemble, which ties the modules of this package together."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -11,14 +12,15 @@ from scipy.special import expit, logit
 from trueward.models.ensemble import guard, pooling
 from trueward.models.ensemble.forest import MOST_SCORES, Forest
 from trueward.models.ensemble.pooling import FIRST_SCORE, LINEAR, TREES, Responses
+from trueward.models.ensemble.registry import BUILT_IN, MEMBERS, member_names
 from trueward.models.ensemble.sample import Sample, Tags
 from trueward.models.features import cells
 from trueward.models.features.rows import Rows, number_key
 from trueward.models.strategic import Examples, Learner, LinearModel, Scored
+from trueward.models.strategic.losses import LARGEST_LOG_ODDS
 from trueward.models.strategic.state import Floats
 
 AnyLearner = Learner | Literal["mixture"]
-OWN_MEMBERS = ("linear", "trees")
 
 FEWEST_TO_FIT = 10
 """Of each label."""
@@ -31,7 +33,7 @@ REFIT_SHARE = 0.2
 class EnsembleScores(NamedTuple):
     scored: Scored
     members: NDArray[np.float16]
-    """Each row's log-odds by `OWN_MEMBERS`, or NaN. `learn` needs them back."""
+    """Each row's log-odds by `member_names()`, or NaN. `learn` needs them back."""
 
 
 class Ensemble:
@@ -60,34 +62,37 @@ class Ensemble:
     """
 
     def __init__(self, learner: AnyLearner = "mixture", scores: Sequence[str] = (), **options: Any):
-        if len(scores) > MOST_SCORES:
-            raise ValueError(f"there may be at most {MOST_SCORES} scores, not {len(scores)}")
+        if len(scores) > (most := MOST_SCORES - len(MEMBERS)):
+            raise ValueError(f"there may be at most {most} scores, not {len(scores)}")
+        for name in MEMBERS.keys() & scores:
+            raise ValueError(f"a score cannot be called {name!r}, which is a member's name")
         self.linear_only = learner != "mixture"
         self.linear = LinearModel(
             learner="response-aware" if learner == "mixture" else learner, **options
         )
         self.forest = Forest.empty()
         self.sample = Sample()
-        self._names = (*OWN_MEMBERS, *scores)
-        self._keys = [0, 0, *map(number_key, scores)]
+        self._names = member_names(scores)
+        self._registered = {f"member:{name}": make() for name, make in MEMBERS.items()}
+        self._score_keys = list(map(number_key, scores))
+        self._keys = [0, 0, *self._score_keys, *map(number_key, self._registered)]
         self._members = np.zeros(FIRST_SCORE + MOST_SCORES, pooling.MEMBER)
         self._calibration = np.zeros(1, pooling.CALIBRATION)
         self._guard = np.zeros(1, guard.GUARD)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """As in the store, a guard that a pickle lacks is zero."""
-        vars(self).update({"_guard": np.zeros(1, guard.GUARD)} | state)
-
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
         own = {"members": self._members, "calibration": self._calibration, "guard": self._guard}
-        return self.linear.arrays | {name: array.view(np.float64) for name, array in own.items()}
+        arrays = self.linear.arrays | {name: array.view(np.float64) for name, array in own.items()}
+        for prefix, member in self._registered.items():
+            arrays |= {f"{prefix}:{name}": array for name, array in member.arrays.items()}
+        return arrays
 
     @property
     def weights(self) -> dict[str, float]:
         """Each member's share of a row that has every score."""
         if self.linear_only or self.in_fallback:
-            return dict.fromkeys(self._names, 0.0) | {OWN_MEMBERS[LINEAR]: 1.0}
+            return dict.fromkeys(self._names, 0.0) | {BUILT_IN[LINEAR]: 1.0}
         margins, shares = np.zeros((2, 1, len(self._names)))
         if not len(self.forest.nodes):
             margins[0, TREES] = np.nan
@@ -114,12 +119,14 @@ class Ensemble:
     def score(self, rows: Rows, seeds: NDArray[np.uint64]) -> EnsembleScores:
         """Score rows, changing nothing."""
         scored = self.linear.score(rows, seeds)
-        own = np.full((rows.size, FIRST_SCORE), np.nan)
+        own = np.full((rows.size, FIRST_SCORE + len(self._registered)), np.nan)
         if not self.linear_only:
             own[:, LINEAR] = logit(scored.probabilities)
             trees = self.forest.score(rows)
             if len(self.forest.nodes):
                 own[:, TREES] = trees.margins
+            for i, member in enumerate(self._registered.values(), FIRST_SCORE):
+                own[:, i] = member.score(rows).clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS)
         if not self.linear_only and not self.in_fallback:
             members, margins = self._current_members(), self._with_scores(own, rows)
             shares, slopes = np.empty_like(margins), self._copied_slopes()
@@ -138,6 +145,8 @@ class Ensemble:
         self.linear.learn(examples)
         if self.linear_only:
             return
+        for member in self._registered.values():
+            member.learn(examples)
         margins = self._with_scores(members.astype(np.float64), examples.rows)
         scores = np.nan_to_num(expit(np.fmax(margins[:, LINEAR], margins[:, TREES])))
         self.sample.add(examples, scores, now, tags)
@@ -179,14 +188,15 @@ class Ensemble:
         """A job that fits trees, sharing nothing with the model. `set_forest` takes its result."""
         from trueward.models.ensemble.fitting import fit_forest  # LightGBM is slow to import.
 
-        return partial(fit_forest, self.sample.snapshot(), self._keys[FIRST_SCORE:])
+        members = {number_key(name): copy.deepcopy(m) for name, m in self._registered.items()}
+        return partial(fit_forest, self.sample.snapshot(), self._score_keys, *members.items())
 
     def set_forest(self, forest: Forest) -> None:
         self.forest = forest
         self.sample.totals["added"] = 0
 
     def _current_members(self) -> NDArray[np.void]:
-        """The records in the order of today's scores. A newly named one starts from nothing."""
+        """The records in the order of today's members. A new one starts from nothing."""
         count = len(self._keys)
         if self._members["key"][:count].tolist() == self._keys:
             return self._members
@@ -198,17 +208,18 @@ class Ensemble:
         return members
 
     def _with_scores(self, own: Floats, rows: Rows) -> Floats:
-        scores = [pooling.log_odds_of(cells.column(rows, key)) for key in self._keys[FIRST_SCORE:]]
-        return np.column_stack([own, *scores]) if scores else own
+        scores = [pooling.log_odds_of(cells.column(rows, key)) for key in self._score_keys]
+        built_in, registered = own[:, :FIRST_SCORE], own[:, FIRST_SCORE:]
+        return np.column_stack([built_in, *scores, registered]) if scores else own
 
     def _copied_slopes(self) -> Floats:
         """By member and the forest's column. The linear member's are left at zero."""
         forest = self.forest
         slopes = np.zeros((len(self._keys), len(forest.keys)))
         slopes[TREES] = forest.slopes[0]
-        for key, copy in zip(forest.score_keys.tolist(), forest.slopes[1:], strict=True):
+        for key, copied in zip(forest.score_keys.tolist(), forest.slopes[1:], strict=True):
             if key in self._keys:
-                slopes[self._keys.index(key)] = copy
+                slopes[self._keys.index(key)] = copied
         return slopes
 
     def _responses(self, examples: Examples) -> Responses:

@@ -22,8 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.models.compiled import helper, kernel
-
-Floats = NDArray[np.float64]
+from trueward.models.features.definitions import EntityFeatures, Floats
 
 _WINDOWS = {"1h": 3600.0, "1d": 86400.0, "7d": 7 * 86400.0, "30d": 30 * 86400.0}
 _SECONDS = np.array(list(_WINDOWS.values()))
@@ -218,3 +217,16 @@ def _kept(age: float) -> tuple[float, float, float, float]:
 @helper
 def _decay(windows: float) -> float:
     return math.exp(-windows) if windows < _FADED_WINDOWS else 0.0  # An underflow is slow.
+
+
+DECAYED_SUMS = EntityFeatures(
+    names=FEATURES,
+    width=WIDTH,
+    of_transactions=lambda inputs: of_transactions(inputs.times, inputs.amounts),
+    merge=merge,
+    observe=observe,
+    of_labels=of_labels,
+    fuller=fuller,
+    in_own_units=in_own_units,
+    shared_width=2,
+)

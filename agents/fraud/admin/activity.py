@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from trueward.agents.fraud.settings import MAX_SCORES
 from trueward.agents.fraud.store.records import DECISIONS, Headers
-from trueward.models.ensemble import OWN_MEMBERS
+from trueward.models.ensemble.registry import BUILT_IN
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
 
@@ -32,7 +32,7 @@ BUCKET = np.dtype(
         ("let_through", "<f8"),
         ("scores", "<f8", BINS),
         ("weighings", "<f8"),
-        ("weights", "<f8", len(OWN_MEMBERS) + MAX_SCORES),
+        ("weights", "<f8", len(BUILT_IN) + MAX_SCORES),
         # These count by the time of the label. The two with a 2 are by model, then label.
         ("ranked", "<f8", (len(MODELS), 2, BINS)),
         ("outcomes", "<f8", (len(MODELS), 2, len(DECISIONS))),

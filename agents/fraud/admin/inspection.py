@@ -16,9 +16,15 @@ from trueward.agents.fraud.learning.stored_model import LIVE, VERSION, LoadedMod
 from trueward.agents.fraud.policy import decider, policy_store
 from trueward.agents.fraud.policy.schema import ByCapacity
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.agents.fraud.store import packing, records, review_queue, transaction_store
-from trueward.models.ensemble import OWN_MEMBERS
-from trueward.models.features import history
+from trueward.agents.fraud.store import (
+    member_log_odds,
+    packing,
+    records,
+    review_queue,
+    transaction_store,
+)
+from trueward.models.features import registry
+from trueward.models.features.rows import number_key
 from trueward.streams.errors import Refusal
 from trueward.streams.runtime.state import Store
 
@@ -97,6 +103,7 @@ def _explain_all(
     stored = transaction_store.stored_as(records.SCORED, asked, store)
     ids, headers, _, rows, _, packed = packing.unpack(*stored, store)
     names = names_by_key(store, range(shard_count)) if ids else {}
+    names |= {number_key(name): name for name in member_log_odds.cell_names()}
     overrides = {
         n: policy_store.override_name(store, n) for n in {*headers["override"].tolist()} if n
     }
@@ -120,9 +127,9 @@ def _explain_all(
 def _facts(
     header: Any, record: bytes, values: list[tuple[str, Any]], settings: FraudSettings
 ) -> Facts:
-    past = {f"{entity}.{name}": name for entity in settings.entities for name in history.FEATURES}
+    past = registry.history_fields(settings.entities)
     values = [
-        (field, float(f"{history.in_own_units(past[field], np.array(value)):.5g}"))
+        (field, float(f"{past[field](np.array(value)):.5g}"))
         if field in past and isinstance(value, float)
         else (field, value)
         for field, value in values
@@ -131,7 +138,8 @@ def _facts(
     known = len(hashes) == len(settings.entities)
     fields = settings.entities if known else [f"entity {n + 1}" for n in range(len(hashes))]
     masks = {f: MASK_PREFIX + h.hex() for f, h in zip(fields, hashes, strict=True) if any(h)}
-    members = zip(OWN_MEMBERS, header["members"].tolist(), strict=True)
+    members = member_log_odds.by_member(header, dict(values)).items()
+    not_inputs = {*past, *member_log_odds.cell_names()}
     shadow = {
         "score": float(f"{header['shadow_score']:.7g}"),
         "decision": records.DECISIONS[header["shadow_decision"]],
@@ -147,7 +155,7 @@ def _facts(
         ],
         "members": {name: round(odds, 2) for name, odds in members if not math.isnan(odds)},
         "shadow": shadow if header["shadow"] else None,
-        "inputs": masks | {field: value for field, value in values if field not in past},
+        "inputs": masks | {field: value for field, value in values if field not in not_inputs},
         "history": {field: value for field, value in values if field in past},
     }
 

@@ -8,7 +8,7 @@ from trueward.agents.fraud.admin import activity
 from trueward.agents.fraud.admin.activity import LIVE, LIVE_BESIDE_SHADOW, SHADOW, Buckets
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store.records import DECISIONS
-from trueward.models.ensemble import OWN_MEMBERS
+from trueward.models.ensemble.registry import member_names
 from trueward.models.evaluation import Ranking, precision_and_recall
 from trueward.streams.errors import Refusal
 from trueward.streams.runtime.state import Store
@@ -54,7 +54,7 @@ def overview(
             "start": buckets["start"].tolist(),
             "traffic": {name: _whole(counts) for name, counts in traffic.items()},
             "quality": {name: _quality_series(buckets, model) for name, model in models.items()},
-            "weights": _weights(buckets, (*OWN_MEMBERS, *settings.scores)),
+            "weights": _weights(buckets, member_names(settings.scores)),
         },
     }
 

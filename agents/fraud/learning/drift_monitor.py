@@ -12,7 +12,7 @@ from trueward.agents.fraud.admin.overview import quality
 from trueward.agents.fraud.features.transactions import Transactions
 from trueward.agents.fraud.store import review_queue
 from trueward.agents.fraud.store.records import STATUSES, TRAINED, Headers
-from trueward.models.ensemble import OWN_MEMBERS
+from trueward.models.ensemble.registry import member_names
 from trueward.models.features import cells
 from trueward.models.features.rows import Rows, category_key, number_key
 from trueward.streams.runtime.shards import Shards
@@ -63,10 +63,10 @@ class DriftMonitor:
             self._seen, self._seen_rows = [], 0
         if state.shards.owned:
             self._alarms.on_timer(state)
-        own = {member: weights[member] for member in OWN_MEMBERS}
+        own = {member: weights[member] for member in member_names()}
         scores = sum(weight for member, weight in weights.items() if member not in own)
         for member, weight in (own | {"scores": scores}).items():
-            state.after_commit.append(partial(metrics.WEIGHTS[member].set, weight))
+            state.after_commit.append(partial(metrics.WEIGHTS.labels(member).set, weight))
         if state.now >= self._gauges_at:
             self._gauges_at = state.now + _GAUGE_SECONDS
             _set_gauges(state)

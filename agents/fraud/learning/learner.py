@@ -22,7 +22,7 @@ from trueward.agents.fraud.learning.stored_model import (
 from trueward.agents.fraud.policy.policy_store import InForce
 from trueward.agents.fraud.policy.schema import Shadow
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.agents.fraud.store import packing, records
+from trueward.agents.fraud.store import member_log_odds, packing, records
 from trueward.models.strategic import Examples
 from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
@@ -161,7 +161,8 @@ class Learner:
         return [self.live, self.shadow] if self.shadow else [self.live]
 
     def _learn(self, labelled: records.Records, state: State) -> None:
-        _, headers, entities, rows, slopes, _ = labelled
+        headers, entities = labelled.headers, labelled.entities
+        rows, slopes, of_live, of_shadow = member_log_odds.detach(labelled)
         examples = Examples(
             rows=rows,
             slopes=slopes,
@@ -171,13 +172,13 @@ class Learner:
             previous=headers["learned"].copy(),
         )
         earlier = headers["shadow"] != self.shadow_mark  # Scored by no shadow, or by another.
-        headers["shadow"][earlier], headers["shadow_members"][earlier] = 0, np.nan
-        log_odds = self._live_members(headers, examples), headers["shadow_members"]
+        headers["shadow"][earlier], of_shadow[earlier] = 0, np.nan
+        self._rescore_foreign(headers, examples, of_live)
         latest, failures = self.live.version + 1, self.live.model.failures
         learned_in = (
             latest - (latest - headers["learned_in"].astype(np.int64)) % records.SHORT_NUMBERS
         )
-        for stored, members in zip(self._models(), log_odds, strict=False):
+        for stored, members in zip(self._models(), (of_live, of_shadow), strict=False):
             # A label that went with a discarded version cannot be taken back from the weights.
             lost = stored.has_skipped(learned_in)
             stored.model.sample.take_back(examples.seeds[lost], examples.previous[lost])
@@ -196,15 +197,15 @@ class Learner:
         state.count(metrics.EXAMPLES, len(headers))
         self._announce(state)
 
-    def _live_members(self, headers: records.Headers, examples: Examples) -> NDArray[np.float16]:
+    def _rescore_foreign(
+        self, headers: records.Headers, examples: Examples, members: NDArray[np.float16]
+    ) -> None:
         """Rows that another model scored are scored afresh, or this would be calibrated to that."""
-        members: NDArray[np.float16] = headers["members"].copy()
         foreign = headers["pinned"] | self.live.has_skipped(
             headers["model_version"].astype(np.int64)
         )
         if foreign.any():
             members[foreign] = self.live.model.score(examples.rows, examples.seeds).members[foreign]
-        return members
 
     def _announce(self, state: State) -> None:
         state.after_commit.append(partial(metrics.MODEL_VERSION.set, self.serving.version))

@@ -1,6 +1,7 @@
 """The pipeline's model outside the pipeline: it takes tables, and has no store or history."""
 
 from collections.abc import Mapping
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,11 @@ from trueward.agents.fraud.labels import read_label
 from trueward.agents.fraud.learning.stored_model import new_model
 from trueward.agents.fraud.settings import NEVER_FEATURES, FraudSettings
 from trueward.agents.fraud.store.records import NO_LABEL
+from trueward.models.features import cells, registry
+from trueward.models.features.definitions import Inputs
+from trueward.models.features.rows import number_key
 from trueward.models.strategic import Examples
-from trueward.streams.columnar import Column
+from trueward.streams.columnar import Column, read_times
 
 
 class OfflineModel:
@@ -38,8 +42,16 @@ class OfflineModel:
         self.ensemble.fit(examples, members)
 
     def encode(self, X: Any) -> Encoded:
+        encoded = self._encode_fields(X)
+        if not registry.TRANSACTION_FEATURES:
+            return encoded
+        amounts = cells.column(encoded.rows, number_key(self.settings.amount))
+        inputs = Inputs(_times(X), amounts, encoded.rows)
+        return encoded._replace(rows=registry.with_transaction_features(inputs))
+
+    def _encode_fields(self, X: Any) -> Encoded:
         left_out, categorical = {*NEVER_FEATURES, *self.settings.ignore}, self.settings.categorical
-        if isinstance(X, list | tuple) and (not X or isinstance(X[0], Mapping)):
+        if _is_dicts(X):
             encoder = RowEncoder(categorical)
             for row in X:
                 encoder.add({str(k): _plain(v) for k, v in row.items() if k not in left_out})
@@ -52,6 +64,19 @@ class OfflineModel:
             raise ValueError("X must be a data frame, a list of dicts, or a matrix with two axes")
         kept = {name: _column(column) for name, column in columns.items() if name not in left_out}
         return encode_columns(kept, len(X), categorical)
+
+
+def _is_dicts(X: Any) -> bool:
+    return isinstance(X, list | tuple) and (not X or isinstance(X[0], Mapping))
+
+
+def _times(X: Any) -> NDArray[np.float64]:
+    if _is_dicts(X):
+        times = [row.get("time") for row in X]
+    else:
+        times = list(X["time"]) if "time" in getattr(X, "columns", ()) else [None] * len(X)
+    known = (_plain(time) if time is not None and time == time else None for time in times)
+    return read_times([t.isoformat() if isinstance(t, date) else t for t in known])
 
 
 def _column(values: Any) -> Column:

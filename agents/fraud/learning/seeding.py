@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 import msgspec
-import numpy as np
 from msgspec import msgpack
 
 from trueward.agents.fraud.features import entities
@@ -15,10 +14,9 @@ from trueward.agents.fraud.learning.stored_model import LEARNER_SHARD, LIVE, tab
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
-from trueward.streams.runtime.shards import spread
 from trueward.streams.runtime.state import Answer, Elsewhere, MemoryStore, State
 
-SEED_MODEL, SEED_SAMPLE, SEED_ENTITIES = "seed-model", "seed-sample", "seed-entities"
+SEED_MODEL, SEED_SAMPLE = "seed-model", "seed-sample"
 DONE = b"{}"
 
 _ROWS_PER_MESSAGE = 512
@@ -42,11 +40,8 @@ def sample_seeds(replayed: MemoryStore) -> Iterator[Event]:
 
 
 def entity_seeds(replayed: MemoryStore, shard_count: int) -> Iterator[Event]:
-    stored = replayed.get_all(entities.ENTITIES)
-    for _, keys, _ in spread(stored, shard_count):
-        hashes = np.frombuffer(b"".join(keys), np.uint64)
-        histories = np.frombuffer(b"".join(map(stored.__getitem__, keys)), entities.STORED)
-        yield from entities.as_messages(SEED_ENTITIES, hashes, histories["history"])
+    for table in entities.EntityHistory((), replayed, replayed.shards).tables:
+        yield from table.as_seeds(replayed, shard_count)
 
 
 def load_model(
@@ -76,9 +71,9 @@ def load_sample(event: Event, learner: Learner, state: State) -> Answer:
     return DONE
 
 
-def load_entities(event: Event, history: entities.EntityHistory, state: State) -> Answer:
+def load_entities(event: Event, table: entities.HistoryTable, state: State) -> Answer:
     shard = state.shards.of(event.body[:8])
     if shard not in state.shards.owned:
         return Elsewhere(shard)
-    history.seed(event, state)
+    table.seed(event, state)
     return DONE

@@ -14,7 +14,7 @@ from trueward.agents.fraud.policy.schema import ByCapacity, ByCost, ByScore, Pol
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store.records import APPROVE, DECISIONS, DECLINE, TRAINED, Headers
 from trueward.models.features import cells
-from trueward.models.features.history import Floats
+from trueward.models.features.definitions import Floats
 from trueward.models.features.rows import Rows, number_key
 from trueward.streams.durations import DAY
 from trueward.streams.runtime.state import State, Store

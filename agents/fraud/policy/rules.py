@@ -15,8 +15,8 @@ from trueward.agents.fraud.features.transactions import TransactionReader, Trans
 from trueward.agents.fraud.policy.schema import ORDERINGS, SCORE_FIELD, Condition, Rule
 from trueward.agents.fraud.settings import NEVER_FEATURES, FraudSettings
 from trueward.agents.fraud.store.records import APPROVE, DECISIONS, DECLINE
-from trueward.models.features import cells, history
-from trueward.models.features.history import Floats
+from trueward.models.features import cells, registry
+from trueward.models.features.definitions import Floats
 from trueward.models.features.rows import Rows, number_key
 from trueward.streams.errors import Refusal
 from trueward.streams.events import read_text
@@ -48,17 +48,13 @@ class Vocabulary:
 
     def __init__(self, settings: FraudSettings, reader: TransactionReader) -> None:
         self.entities = settings.entities
-        self.history = {
-            f"{entity}.{feature}": feature
-            for entity in settings.entities
-            for feature in history.FEATURES
-        }
+        self.computed = registry.computed_fields(settings.entities)
         self._unseen = {*NEVER_FEATURES, *settings.ignore}
         self._categorical = settings.categorical
         self._reader = reader
 
     def is_computed(self, field: str) -> bool:
-        return field == SCORE_FIELD or field in self.history
+        return field == SCORE_FIELD or field in self.computed
 
     def field(self, name: str) -> str:
         if (field := self.spelled(name)) in self._unseen:
@@ -96,8 +92,8 @@ class Vocabulary:
 
     def _check(self, condition: Condition) -> None:
         field = self.field(condition.field)
-        entity, _, feature = field.rpartition(".")
-        if entity and feature in history.FEATURES and field not in self.history:
+        entity = field.rpartition(".")[0]
+        if entity and field in registry.history_fields([entity]) and field not in self.computed:
             raise Refusal(field, f"has no history to read, because {entity!r} is not an entity")
         if condition.value is None:
             return
@@ -140,8 +136,8 @@ class FieldValues:
     def _numbers(self, field: str) -> Floats:
         if field == SCORE_FIELD:
             return self._scores
-        if feature := self._vocabulary.history.get(field):
-            return history.in_own_units(feature, cells.column(self._rows, number_key(field)))
+        if in_own_units := self._vocabulary.computed.get(field):
+            return in_own_units(cells.column(self._rows, number_key(field)))
         values = self._batch.raw[field]
         with suppress(ValueError, OverflowError):
             return np.array(values, np.float64)

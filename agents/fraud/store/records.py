@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.models.ensemble import OWN_MEMBERS
+from trueward.models.ensemble.registry import BUILT_IN
 from trueward.models.features import cells
 from trueward.models.features.rows import Rows
 
@@ -38,7 +38,7 @@ HEADER = np.dtype(
         ("time", "<f8"),
         ("score", "<f8"),
         ("margin", "<f4"),
-        ("members", "<f2", len(OWN_MEMBERS)),
+        ("members", "<f2", len(BUILT_IN)),
         ("model_version", "<u8"),
         ("pinned", "?"),
         ("fingerprint", "<u8"),
@@ -51,7 +51,7 @@ HEADER = np.dtype(
         ("shadow", "u1"),  # Which shadow scored it, or 0.
         ("shadow_decision", "u1"),
         ("shadow_score", "<f4"),
-        ("shadow_members", "<f2", len(OWN_MEMBERS)),
+        ("shadow_members", "<f2", len(BUILT_IN)),
     ]
 )
 

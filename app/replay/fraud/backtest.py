@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from rich.table import Table
 from scipy.special import expit
 
-from trueward.agents.fraud.store.records import DECISIONS, NO_LABEL
+from trueward.agents.fraud.replay_processor import DECISIONS, NO_LABEL
 from trueward.models.ensemble import Ensemble
 from trueward.models.evaluation import RunningRanking, precision_and_recall
 from trueward.replay.fraud.replay import Scored
@@ -40,13 +40,13 @@ class Backtest:
     def add(self, scored: Scored) -> None:
         known, labels = self._labelled(scored)
         self.rows += len(known)
-        self.ranking.add(labels, scored.headers["score"][known])
-        np.add.at(self.outcomes, (labels, scored.headers["decision"][known]), 1)
+        self.ranking.add(labels, scored.scores[known])
+        np.add.at(self.outcomes, (labels, scored.decisions[known]), 1)
 
     def add_detail(self, scored: Scored, amounts: NDArray[np.float64], model: Ensemble) -> None:
         """Tally what only the report needs."""
         known, labels = self._labelled(scored)
-        scores = scored.headers["score"][known]
+        scores = scored.scores[known]
         cells = labels, (LEVELS.searchsorted(scores) - 1).clip(0)
         np.add.at(self.counts, cells, 1)
         np.add.at(self.scores, cells, scores)

@@ -13,11 +13,9 @@ from numpy.typing import NDArray
 
 from trueward.agents.fraud.admin.operations import operation
 from trueward.agents.fraud.policy.schema import ByCapacity
-from trueward.agents.fraud.processor import FraudProcessor
+from trueward.agents.fraud.replay_processor import Numbers, ReplayProcessor
 from trueward.agents.fraud.scoring import CLOCK_SKEW_SECONDS, CONFLICT
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.agents.fraud.store.in_memory import InMemoryStore, Numbers
-from trueward.agents.fraud.store.records import NO_LABEL, Headers
 from trueward.models.ensemble import Ensemble
 from trueward.models.features.rows import Rows
 from trueward.replay.fraud.rows import BadRow, read_rows
@@ -47,7 +45,8 @@ class LabelDelay(NamedTuple):
 
 class Scored(NamedTuple):
     ids: list[bytes]
-    headers: Headers
+    scores: NDArray[np.float64]
+    decisions: NDArray[np.uint8]
     labels: NDArray[np.int8]
     rows: Rows
     positions: Sequence[int]  # in the file
@@ -78,16 +77,7 @@ class Replay:
 
     def __init__(self, settings: FraudSettings, entity_key: bytes, delay: LabelDelay) -> None:
         self.store = MemoryStore()
-        self.transaction_store = InMemoryStore(len(settings.entities))
-        self._processor = FraudProcessor(
-            settings,
-            entity_key,
-            self.store,
-            self.store.shards,
-            refit_inline=True,
-            transaction_store=self.transaction_store,
-        )
-        self._processor.learner.is_replay = True
+        self._processor = ReplayProcessor(settings, entity_key, self.store)
         self._delay = delay
         self._maturity = settings.maturity
         self._last_believable = time.time() + CLOCK_SKEW_SECONDS if settings.entities else math.inf
@@ -131,13 +121,13 @@ class Replay:
                     continue
                 piece = batch.take(range(start, end))
                 state = self._state()
-                headers, conflicts = self._processor.scoring.decide(piece, state)
+                scores, decisions, numbers, conflicts = self._processor.decide(piece, state)
                 for row in conflicts:
                     raise BadRow(f"{chunk.where(start + row)}: {CONFLICT}")
                 self.store.commit(state.writes)
-                self._hold_back(piece.ids, labels[start:end], clock[start:end])
+                self._hold_back(numbers, labels[start:end], clock[start:end])
                 places = chunk.positions[start:end]
-                yield Scored(piece.ids, headers, labels[start:end], piece.rows, places)
+                yield Scored(piece.ids, scores, decisions, labels[start:end], piece.rows, places)
                 start = end
 
     def finish(self) -> None:
@@ -164,16 +154,14 @@ class Replay:
         self._steps.append((self._rows, self._now))
 
     def _hold_back(
-        self, ids: list[bytes], labels: NDArray[np.int8], clock: NDArray[np.float64]
+        self, numbers: Numbers, labels: NDArray[np.int8], clock: NDArray[np.float64]
     ) -> None:
         if self._delay.seconds:
             due = clock + self._delay.seconds
         else:
-            due = np.arange(1.0, len(ids) + 1) + self._rows + self._delay.rows
-        self._pending.append(
-            _Pending(self.transaction_store.numbers_of(ids), labels, due, self._now)
-        )
-        self._rows += len(ids)
+            due = np.arange(1.0, len(numbers) + 1) + self._rows + self._delay.rows
+        self._pending.append(_Pending(numbers, labels, due, self._now))
+        self._rows += len(numbers)
 
     def _catch_up(self, position: float) -> None:
         parts = []
@@ -184,11 +172,7 @@ class Replay:
         state, labelling = self._state(), self._processor.labelling
         if parts:
             numbers, labels = map(np.concatenate, zip(*parts, strict=True))
-            # Only the repeat of a long-forgotten transaction can have lost its record.
-            usable = (labels != NO_LABEL) & self.transaction_store.holds(numbers)
-            numbers, labels = _last_of_each(numbers[usable], labels[usable])
-            labelling.join(found := self.transaction_store.take(numbers), labels, self._now, state)
-            self.transaction_store.put(numbers, found.headers)
+            self._processor.label(numbers, labels, state)
         while self._maturity and labelling.mature(state):
             pass
         self.store.commit(state.writes)
@@ -204,7 +188,7 @@ class Replay:
             if scored_at >= needed_from or self._rows - end < REMEMBERED_ROWS:
                 break
             self._steps.popleft()
-            self.transaction_store.forget(self._state(), scored_at)
+            self._processor.forget(self._state(), scored_at)
 
     def _state(self) -> State:
         return State(self.store, self.store.shards, self._now)
@@ -227,10 +211,3 @@ class Replay:
         np.copyto(times, clock, where=np.isnan(times))
         self._latest = float(clock[-1])
         return clock
-
-
-def _last_of_each(numbers: Numbers, labels: NDArray[np.int8]) -> tuple[Numbers, NDArray[np.int8]]:
-    if (np.diff(numbers) > 0).all():
-        return numbers, labels
-    latest = dict(zip(numbers.tolist(), labels.tolist(), strict=True))
-    return np.array(list(latest)), np.array(list(latest.values()), np.int8)

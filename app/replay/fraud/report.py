@@ -14,7 +14,7 @@ from trueward.agents.fraud.policy.schema import ByCost
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.commands.terminal import plain
 from trueward.models.evaluation import precision_and_recall
-from trueward.models.features.history import Floats
+from trueward.models.features.definitions import Floats
 from trueward.plotting import as_elements
 from trueward.replay.fraud import charts
 from trueward.replay.fraud.backtest import LEVELS, Backtest, shown

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from trueward.agents.fraud.features.transactions import TransactionReader, Transactions
 from trueward.agents.fraud.labels import read_label
 from trueward.agents.fraud.processor import TRANSACTIONS
-from trueward.agents.fraud.store.records import NO_LABEL
+from trueward.agents.fraud.replay_processor import NO_LABEL
 from trueward.streams.columnar import Column
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event, read_fields, read_text

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trueward.agents.fraud.store.records import DECISIONS
+from trueward.agents.fraud.replay_processor import DECISIONS
 from trueward.replay.fraud.replay import Scored
 from trueward.streams.files import CsvWriter
 from trueward.streams.files.ordering import spool
@@ -34,5 +34,4 @@ def score_file(path: Path, was_sorted: bool) -> Iterator[Callable[[Scored], None
 
 
 def _columns(scored: Scored) -> tuple[list[str], Any, list[str]]:
-    ids, headers = list(map(bytes.decode, scored.ids)), scored.headers
-    return ids, headers["score"].copy(), _DECISIONS[headers["decision"]].tolist()
+    return list(map(bytes.decode, scored.ids)), scored.scores, _DECISIONS[scored.decisions].tolist()

@@ -197,7 +197,7 @@ def test_memory_is_bounded_by_the_delay_and_not_by_the_file(monkeypatch):
     rows, held = 0, []
     for scored in replay.run(chunks):
         rows += len(scored.ids)
-        held.append(replay.transaction_store.holds(np.arange(rows)).sum())
+        held.append(replay._processor._records.holds(np.arange(rows)).sum())
     assert 500 < max(held) < 2 * 500
 
 

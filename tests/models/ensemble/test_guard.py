@@ -1,7 +1,5 @@
 """The pool stays sound on awkward streams, and falls back when it is not."""
 
-import pickle
-
 import numpy as np
 import pytest
 
@@ -146,9 +144,3 @@ def test_the_guard_lets_a_healthy_pool_be(kind):
         y = y ^ (rows % 100 == 0) if kind == "wrong labels" else y
     play(model := FraudModel(), X, y, late=2)
     assert model._model.ensemble.failures == 0
-
-
-def test_a_pickle_that_has_no_guard_gets_one(trained):
-    model, X = trained.snapshot(), ordinary(10)[0]
-    del model._model.ensemble._guard
-    assert (pickle.loads(pickle.dumps(model)).predict_proba(X) == trained.predict_proba(X)).all()

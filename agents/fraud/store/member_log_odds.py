@@ -1,0 +1,66 @@
+"""Keeps what each ensemble member said of a transaction, so that its label can judge them.
+
+The header has a fixed width, with room for the built-in members. A registered member's log-odds
+are one more cell of the record, which is taken out again before any model sees the row.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trueward.agents.fraud.store.records import Records
+from trueward.models.ensemble.registry import BUILT_IN, MEMBERS, member_names
+from trueward.models.features import cells
+from trueward.models.features.rows import Rows, number_key, starts_of
+
+LogOdds = NDArray[np.float16]
+PerCell = NDArray[np.float32]
+
+
+def cell_names() -> list[str]:
+    """The live model's cells, and then the shadow's."""
+    return [f"{model}:{name}" for model in ("member", "shadow-member") for name in MEMBERS]
+
+
+def by_member(header: Any, values: Mapping[str, Any]) -> dict[str, float]:
+    """The live members' log-odds, or NaN, from one record's header and its values by field."""
+    added = (values.get(name, np.nan) for name in cell_names()[: len(MEMBERS)])
+    return dict(zip(member_names(), [*header["members"].tolist(), *added], strict=True))
+
+
+def attach(
+    records: Records, effects: PerCell, live: LogOdds, shadow: LogOdds | None
+) -> tuple[Records, PerCell]:
+    """The records with the log-odds in them, and the effects to match their cells."""
+    first = len(BUILT_IN)
+    records.headers["members"] = live[:, :first]
+    if shadow is not None:
+        records.headers["shadow_members"] = shadow[:, :first]
+    if not MEMBERS:
+        return records, effects
+    theirs = np.full_like(live, np.nan) if shadow is None else shadow
+    added = Rows.of_numbers(
+        cell_names(), np.hstack([live[:, first:], theirs[:, first:]], dtype="f")
+    )
+    zeros = added._replace(values=np.zeros_like(added.values))
+    slopes, effects = (
+        cells.side_by_side(records.rows._replace(values=values), zeros).values
+        for values in (records.slopes, effects)
+    )
+    return records._replace(rows=cells.side_by_side(records.rows, added), slopes=slopes), effects
+
+
+def detach(records: Records) -> tuple[Rows, PerCell, LogOdds, LogOdds]:
+    """The rows and slopes as the model saw them, and the live and shadow members' log-odds."""
+    rows, headers = records.rows, records.headers
+    live, shadow = headers["members"].copy(), headers["shadow_members"].copy()
+    if not MEMBERS:
+        return rows, records.slopes, live, shadow
+    keys = list(map(number_key, cell_names()))
+    added = np.column_stack([cells.column(rows, key) for key in keys]).astype(np.float16)
+    live, shadow = map(np.hstack, zip((live, shadow), np.hsplit(added, 2), strict=True))
+    kept = ~np.isin(rows.keys, keys)
+    rows = Rows(starts_of(kept.view(np.int8))[rows.starts], rows.keys[kept], rows.values[kept])
+    return rows, records.slopes[kept], live, shadow
