@@ -132,8 +132,8 @@ def test_an_entity_feature_is_kept_beside_the_histories_that_were_stored(monkeyp
     seeded.score({"id": 3, "card": "a"})
     assert seeded.explain("3")["history"]["card.largest"] == 70
     seeded.wait(121 * 86400)
-    assert "entities-largest" in {table.name for table in pipeline.stored()}
-    assert "entities-largest" not in {table.name for table in seeded.stored()}
+    assert "entities-largest" in pipeline.stored()
+    assert "entities-largest" not in seeded.stored()
 
 
 def test_an_entity_feature_follows_a_change_that_another_worker_made(monkeypatch):
