@@ -68,9 +68,9 @@ def restore(
                 raise OperatorError(f"{chosen.name!r} has data. Pass --replace to discard it.")
             backup.restore(store, file, summary, _NEVER_RESTORED)
     print(f"Restored {chosen.name!r} to {summary.taken}.")
-    if deployment.ENTITY_KEY_CHECK in summary.facts:
+    if deployment.ENTITY_KEY_CHECK in summary.metadata:
         print("It needs the entity key that it had then.")
-    if progress.KAFKA_KEY in summary.facts:
+    if progress.KAFKA_KEY in summary.metadata:
         print("Workers will refuse to start until you run `trueward accept-gap`.")
 
 
