@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from trueward.streams.columnar import Column
 from trueward.streams.files.chunks import as_objects, finite
 from trueward.streams.files.layout import FileError, Layout
-from trueward.streams.files.money import LIKE_MONEY, currencies, undecorated
+from trueward.streams.files.money import LIKE_MONEY, currencies, has_thousandths, undecorated
 from trueward.streams.files.times import TimeReader, with_time_joined
 
 _NULLS = ("", "<NA>", "NULL", "NaN", r"\N", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!")
@@ -20,9 +20,14 @@ _NUMBER_LIKE = r"^[^\pL:]*\d[^\pL:]*([eE][+-]?\d+)?$"
 _FULL_WIDTH_NUMBER = r"^\PL*[\x{ff10}-\x{ff19}]\PL*$"
 _CODE = r"^[+-]?(0\d+|\d{16,})$"  # as a number, it would lose its zeros or its last digits
 _AMBIGUOUS = r"^[+-]?[1-9]\d{{0,2}}[{}]\d{{3}}$"
-_ROUNDED_BY_SPREADSHEET = r"^\d([.,]\d+)?E\+\d\d$"
-_ROUNDED_TIME = r"^\d([.,]\d{1,8})?E\+(09|1\d)$"  # too few digits to tell seconds apart
+_ROUNDED_BY_SPREADSHEET = r"^\d([.,]\d+)?[eE]\+\d\d$"
+_ROUNDED_TIME = r"^\d([.,]\d{1,8})?[eE]\+?(0?9|1\d)$"  # too few digits to tell seconds apart
 _WITH_UNIT = r"^-?[\d.,]*\d[.,]\d+ ?(%|[A-Za-z]{1,3})$"
+_GROUPED_BY_POINTS = r"^-?[1-9]\d{0,2}(\.\d{3}){2,}$"
+_RESAVE = (
+    "may have a decimal mark or a thousands separator; save the file with commas between columns, "
+    "decimal points and no thousands separators"
+)
 _GAPS = r" '’\x{a0}\x{202f}"  # noqa: RUF001
 # By decimal mark. Four groups between points are more often an IP address than a number.
 _SPELLINGS = {
@@ -63,17 +68,27 @@ class CellReader:
         return dict(zip(fields, numbers.reshape(len(fields), -1), strict=True))
 
     def _survey(self, table: Mapping[str, pa.Array], lines: Sequence[int]) -> None:
-        self._marks = set()
+        self._marks, doubtful = set(), {}
         for field, cells in table.items():
             sums = self._like_numbers(field, cells)
             bare = pc.replace_with_mask(cells, pa.array(sums), undecorated(cells.filter(sums)))
             if (units := _matches(bare, _WITH_UNIT)).mean() > 0.5:
                 _refuse(units, field, cells, lines, "has a unit; remove it or make it a category")
             clear = ~_matches(bare, _AMBIGUOUS.format(".,"))
+            own = set()
             for mark, spelling in _SPELLINGS.items():
                 once = _matches(bare, rf"^[^{mark}]*[{mark}]\d+$")
                 if (clear & once & _matches(bare, spelling)).any():
-                    self._marks.add(mark)
+                    own.add(mark)
+            if (money := sums & _matches(cells, LIKE_MONEY)).any():
+                if (money & _matches(bare, _GROUPED_BY_POINTS)).any():
+                    own.add(",")
+                if "." not in own and not has_thousandths(cells):
+                    doubtful[field] = money & _matches(bare, _AMBIGUOUS.format("."))
+            self._marks |= own
+        # `Rp 15.000` is fifteen thousand, even in a file whose other numbers have decimal points.
+        for field, rows in doubtful.items() if self._point_is_decimal() else ():
+            _refuse(rows, field, table[field], lines, _RESAVE)
 
     def _column(self, field: str, cells: pa.Array, lines: Sequence[int]) -> Column:
         if field == "time":
@@ -149,11 +164,7 @@ class CellReader:
             point &= ~comma
         elif self._marks != {"."}:
             doubtful = _matches(bare, _AMBIGUOUS.format("," if self._point_is_decimal() else ".,"))
-            advice = (
-                "may have a decimal mark or a thousands separator; save the file with commas "
-                "between columns, decimal points and no thousands separators"
-            )
-            _refuse(doubtful, field, bare, np.asarray(lines)[odd].tolist(), advice)
+            _refuse(doubtful, field, bare, np.asarray(lines)[odd].tolist(), _RESAVE)
         as_point = pc.replace_substring_regex(bare, f"[,{_GAPS}]", "")
         as_comma = pc.replace_substring(
             pc.replace_substring_regex(bare, f"[.{_GAPS}]", ""), ",", "."

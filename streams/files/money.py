@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from babel import Locale, UnknownLocaleError
 from babel.core import get_global
-from babel.numbers import get_territory_currencies, is_currency
+from babel.numbers import get_currency_precision, get_territory_currencies, is_currency
 
 _GAP = r"[ \x{a0}\x{202f}]"
 _OPEN = r"^['(+\x{2212}-]*"
@@ -27,10 +27,12 @@ _BEFORE_WORDS = (
     (r"^'", ""),  # which stops a spreadsheet from taking -5 for a formula
     (r"\x{2212}", "-"),
     (_GAP, " "),
+    (r"(\d[.,])--?( |$)", r"\100\2"),  # `5,-` is five with no cents
     (r"^-?(.*(?:[\d\p{Sc}]| ))(?i:CR)$", r"-\1"),  # a credit to the card, so a refund
     (r"([\d\p{Sc}]| )(?i:DR)$", r"\1"),
     (rf"^([-+(]?) ?{_SIGN} ?| ?{_SIGN}([-)]?) ?$| $", r"\1\2"),
 )
+_NOT_CURRENCIES = ("e", "E", "K", "M", "B")  # Far more often an exponent, thousands or millions.
 _NEGATIVE = r"^\((.*)\)$|^(.*)-$"
 
 
@@ -49,11 +51,17 @@ def undecorated(cells: pa.Array) -> pa.Array:
 
 def currencies(cells: pa.Array) -> pa.Array:
     """The code of each cell's currency, or null if it shows none, or a sign that several share."""
-    codes = _found(cells, r"^\PL*(?P<first>[A-Z]{3})[ \d\x{a0}-]|\PL(?P<last>[A-Z]{3})\)?$")
+    code = r"^\PL*(?P<first>[A-Z]{3})[ \d\x{a0}-]|\PL(?P<last>[A-Z]{3})\)?$"
+    codes = _found(pc.ascii_upper(cells), code)
     shown = pc.coalesce(codes, _found(cells, rf"^\PL*?(?P<first>{_SIGN})|\d ?(?P<last>{_SIGN})"))
     encoded = shown.dictionary_encode()
     names = [n if is_currency(n) else _codes().get(n) for n in encoded.dictionary.to_pylist()]
     return pa.array(names, pa.string()).take(encoded.indices)
+
+
+def has_thousandths(cells: pa.Array) -> bool:
+    """Whether they show a currency that is written with three decimals, as dinars are."""
+    return any(get_currency_precision(c) == 3 for c in set(currencies(cells).to_pylist()) if c)
 
 
 def _found(cells: pa.Array, pattern: str) -> pa.Array:
@@ -62,7 +70,9 @@ def _found(cells: pa.Array, pattern: str) -> pa.Array:
 
 
 def _is_currency(word: str) -> bool:
-    return is_currency(word.upper()) or (word not in "eE" and word.rstrip(".") in _local_symbols())
+    if word in _NOT_CURRENCIES:
+        return False
+    return is_currency(word.upper()) or word.rstrip(".") in _local_symbols()
 
 
 @cache

@@ -30,6 +30,7 @@ _CLOCK = re.compile(
 )
 _LAST_ZONE = re.compile(rf" ({_ZONE})$", re.IGNORECASE)
 _YEAR_LAST = re.compile(r"(?:[A-Za-z]+,? )?(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d\d|\d{4})")
+_SHORT_YEAR = re.compile(r"(\d\d?)([-/. ]) ?(\d\d?|[A-Za-z]{3})\2 ?(\d\d)")
 _FILLERS = datetime(2000, 1, 1), datetime(2004, 3, 2)
 _DAY_FIRST, _MONTH_FIRST = "day first", "month first"
 _SPELL_IT = "pass its spelling as --date-format, such as '%d/%m/%Y %H:%M'"
@@ -81,7 +82,7 @@ class TimeReader:
 
     def _learn_order(self, days: set[str], first_chunk: bool) -> None:
         numeric = [match for day in days if (match := _YEAR_LAST.fullmatch(day))]
-        short = [match for match in numeric if len(match[4]) == 2]
+        short = [match for day in days if (match := _SHORT_YEAR.fullmatch(day))]
         # In 24/03/13, 24/03/14 and 24/03/15, what stays the same is more likely the year.
         if first_chunk and len({m[1] for m in short}) < len({m[4] for m in short}):
             first = min(short, key=lambda match: int(match[1]))

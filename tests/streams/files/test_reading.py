@@ -297,6 +297,38 @@ def test_money_is_a_number_however_it_is_written(column, name, cell, value):
     assert column(["0.5", cell, cell], name, amount="amount") == [0.5, value, value]
 
 
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["CLP 15.000", "CLP 1.250.000", "CLP 900"], [15_000, 1_250_000, 900]),
+        (["KWD 15.250", "KWD 1.500"], [15.25, 1.5]),
+        (["$3.459", "$3.50"], [3.459, 3.5]),
+        (["€ 5,-", "€ 6,50"], [5, 6.5]),
+        (["5.- CHF", "6.50 CHF"], [5, 6.5]),
+    ],
+)
+def test_a_sum_s_marks_are_read_by_its_own_column_and_currency(column, cells, values):
+    assert column(cells, amount="x") == values
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "cause"),
+    [
+        ("x", ["1.5K", "2.5M", "300"], "has a unit"),
+        ("x", ["300", "400", "2 K"], "not a sum of money"),
+        ("x", ["Rp 15.000", "Rp 900"], "thousands separator"),
+        ("x", ["5.00 usd", "6.00 eur"], "is not in USD"),
+        ("time", ["1.71032e+12"], "rounded"),
+        ("time", ["1.7103E+9"], "rounded"),
+        ("time", ["1.71032E12"], "rounded"),
+        ("time", ["24-Mar-13", "24-Mar-14"], "first or last"),
+    ],
+)
+def test_a_cell_that_could_be_misread_is_named(column, name, cells, cause):
+    with pytest.raises(FileError, match=cause):
+        column(cells, name, amount="x")
+
+
 def test_codes_that_look_a_little_like_money_stay_text(column):
     codes = ["R5", "CAD12", "Zone 5", "INV-12.50", "12B", "4th", "USD", "A 1"]
     assert column(codes) == codes
