@@ -12,7 +12,7 @@ from trueward.streams.events import Event
 from trueward.streams.runtime import metrics
 from trueward.streams.runtime.state import Answer, Elsewhere, State
 
-VITALS = "vitals"
+WORKER_STATS = "vitals"
 SAMPLE_SECONDS = 2
 _SAMPLES_KEPT = 150
 
@@ -41,7 +41,7 @@ _samples: deque[Sample] = deque(maxlen=_SAMPLES_KEPT)
 class WorkerStats:
     """An event's body is a shard, and the answer is its owner's report."""
 
-    kinds = (VITALS,)
+    kinds = (WORKER_STATS,)
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         shards, report = [int(event.body) for event in events], _report(state)

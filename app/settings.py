@@ -16,6 +16,7 @@ from trueward.streams.durations import Seconds
 from trueward.streams.errors import OperatorError
 from trueward.streams.kafka.security import KafkaSecurity
 from trueward.streams.redis.servers import read_url
+from trueward.streams.validation import refusals
 
 DEFAULT_FILE = Path("trueward.toml")
 
@@ -151,11 +152,4 @@ def load(file: str | Path | None = None, **flags: Any) -> Settings:
     except SettingsError as error:
         raise OperatorError(f"Bad setting: {error}. Lists in the environment are JSON.") from None
     except ValidationError as error:
-        raise OperatorError("\n".join(map(_explain, error.errors()))) from None
-
-
-def _explain(error: Any) -> str:
-    unknown = error["type"] == "extra_forbidden"
-    cause = "there is no such setting" if unknown else error["msg"].removeprefix("Value error, ")
-    place = ".".join(map(str, error["loc"]))
-    return f"Bad setting {place}: {cause}" if place else f"Bad setting {cause}"
+        raise OperatorError("\n".join(f"Bad setting {r}" for r in refusals(error))) from None

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import BeforeValidator, PlainSerializer
+from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
 
 DAY = 86400.0
 _UNITS = {"s": 1.0, "m": 60.0, "h": 3600.0, "d": DAY, "w": 7 * DAY}
@@ -21,4 +21,9 @@ def spell_seconds(seconds: float) -> str:
     return f"{seconds / max(whole)[0]:.0f}{max(whole)[1]}" if whole else f"{seconds:.9f}s"
 
 
-Seconds = Annotated[float, BeforeValidator(parse_seconds), PlainSerializer(spell_seconds)]
+Seconds = Annotated[
+    float,
+    BeforeValidator(parse_seconds),
+    PlainSerializer(spell_seconds),
+    WithJsonSchema({"type": "string", "examples": ["90s", "12h", "30d"]}),
+]

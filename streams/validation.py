@@ -1,19 +1,30 @@
-"""Checks options against a Pydantic type."""
+"""Checks input against a Pydantic type, and words Pydantic's errors for users."""
 
 from typing import TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from trueward.streams.errors import Refusal
 
-T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
 
 
-def validated(kind: type[T], value: object) -> T:
-    """Raises a refusal of the first fault."""
+def validated(model: type[M], value: object) -> M:
+    """Raises the first of the `refusals`."""
     try:
-        return TypeAdapter(kind).validate_python(value)
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-        field = ".".join(map(str, error["loc"]))
-        raise Refusal(field or None, error["msg"].removeprefix("Value error, ")) from None
+        return model.model_validate(value)
+    except ValidationError as error:
+        raise refusals(error)[0] from None
+
+
+def refusals(invalid: ValidationError) -> list[Refusal]:
+    """Each fault, with the dotted path of its field. The value is left out: it may be a secret."""
+    return [
+        Refusal(
+            ".".join(map(str, error["loc"])) or None,
+            "there is no such setting"
+            if error["type"] == "extra_forbidden"
+            else error["msg"].removeprefix("Value error, "),
+        )
+        for error in invalid.errors()
+    ]

@@ -2,13 +2,15 @@
 
 import json
 
-import msgspec
 import numpy as np
 
+from trueward.agents.admin import Admin
+from trueward.agents.fraud.admin.changes import AddToList, SetPolicy
 from trueward.agents.fraud.admin.inspection import describe_model, explain
-from trueward.agents.fraud.admin.operations import operation
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.settings import Pipelines
+from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
 from trueward.streams.runtime.state import MemoryStore, State
 
@@ -69,14 +71,28 @@ class Pipeline:
     def label(self, id_, label, sent_at=None):
         return self.send("labels", {"id": id_, "label": label}, sent_at=sent_at)[0]
 
-    def operate(self, name, argument):
-        kind, body = operation(name, argument)
-        return self.send(kind, msgspec.json.encode(body))[0]
+    def call(self, request, meanwhile=lambda: None):
+        """An admin request's answer, or its refusal. `meanwhile` runs before each commit."""
+
+        def submit(events):
+            meanwhile()
+            return self._run(lambda state: self.processor.process(events, state))
+
+        self.store.shard_count = 1
+        try:
+            return Admin(Pipelines(fraud=self.settings), self.store, submit).call(request)
+        except Refusal as refusal:
+            return refusal
 
     def set(self, **policy):
-        answer = self.operate("set-policy", policy)
-        assert isinstance(answer, dict), answer
+        answer = self.call(SetPolicy(parts=policy))
+        assert not isinstance(answer, Refusal), answer
         return self
+
+    def enlist(self, name, field, *values):
+        return self.call(
+            AddToList.read({"entries": {"list": name, "field": field, "values": values}})
+        )
 
     def train(self, count=1000, **options):
         transactions, labels = traffic(count, **options)

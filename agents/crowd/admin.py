@@ -1,27 +1,44 @@
-"""The requests that read or administer a project. Its owner answers them from memory."""
+"""The crowd pipeline's admin interface. A project's owner answers its requests from memory."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import msgspec
 import numpy as np
 from pydantic import ValidationError
 
+from trueward.agents.admin import Admin, OwnerRequest, Request
 from trueward.agents.crowd import archive, credits, leases, payments
 from trueward.agents.crowd.changelog import Configure, Lease, Refit
 from trueward.agents.crowd.maintenance import Maintenance, publish
-from trueward.agents.crowd.project_store import Entry, ProjectStore
-from trueward.agents.crowd.results import rule_of
+from trueward.agents.crowd.project_store import Entry, ProjectStore, list_projects
+from trueward.agents.crowd.responses import (
+    Deleted,
+    Erased,
+    Leased,
+    PaymentPage,
+    ProjectSummary,
+    RankedWorker,
+    Task,
+    TaskPage,
+    WorkerPage,
+)
+from trueward.agents.crowd.results import TaskRow, WorkerRow, rule_of
+from trueward.agents.crowd.snapshots import decompressed
 from trueward.agents.reports.events import DEFAULT_PROJECT, read_name
 from trueward.models.crowd.arrays import NEEDS_REPORTS, STATES
 from trueward.models.crowd.reputation import FLAGS
 from trueward.streams.errors import Refusal
+from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State
+from trueward.streams.validation import refusals
 
 REQUEST = "crowd-request"
 MOST_ROWS = 10_000
+EXPORT_PARTS = archive.BUCKETS
 
+A = TypeVar("A")
 Count = Annotated[int, msgspec.Meta(ge=1, le=1000)]
 
 
@@ -33,26 +50,32 @@ class Context:
     maintenance: Maintenance
 
 
-class Request(msgspec.Struct, tag=True, kw_only=True, forbid_unknown_fields=True):
+class ListProjects(Request[list[str]], kw_only=True):
+    """The names of all projects."""
+
+    def run(self, admin: Admin) -> list[str]:
+        return list_projects(admin.store, admin.store.shard_count)
+
+
+class ProjectRequest(OwnerRequest[A], kw_only=True):
+    """A request about one project. If there is no such project, the answer is None."""
+
+    kind = REQUEST
     project: str = DEFAULT_PROJECT
-    writes: ClassVar[bool] = False
-    """Whether it may change the project. One that does not must write and publish nothing."""
 
     @classmethod
     def read(cls, fields: Mapping[str, Any]) -> Self:
         names = {"project", "task", "worker", "period"} & fields.keys()
-        try:
-            plain = {**fields, **{name: read_name(name, fields[name]) for name in names}}
-            return msgspec.convert(plain, cls, strict=False)
-        except msgspec.ValidationError as error:
-            raise Refusal(None, str(error)) from None
+        return super().read({**fields, **{name: read_name(name, fields[name]) for name in names}})
 
-    def answer(self, context: Context) -> object:
-        """None if there is no such thing."""
+    def shard(self, shards: Shards) -> int:
+        return shards.of(self.project.encode())
+
+    def answer(self, context: Context) -> A:
         raise NotImplementedError
 
 
-class Paged(Request, kw_only=True):
+class Paged(ProjectRequest[A], kw_only=True):
     offset: Annotated[int, msgspec.Meta(ge=0)] = 0
     limit: Annotated[int, msgspec.Meta(ge=1, le=MOST_ROWS)] = 100
 
@@ -61,10 +84,10 @@ class Paged(Request, kw_only=True):
         return slice(self.offset, self.offset + self.limit)
 
 
-class GetProject(Request, kw_only=True):
+class GetProject(ProjectRequest[ProjectSummary | None], kw_only=True):
     """A project's kind, classes, counts and settings."""
 
-    def answer(self, context: Context) -> object:
+    def answer(self, context: Context) -> ProjectSummary:
         entry, results = context.entry, context.entry.latest()
         project = results.project
         states = np.bincount(project.consensus.view.tasks["state"], minlength=len(STATES))
@@ -84,11 +107,10 @@ class GetProject(Request, kw_only=True):
         }
 
 
-class SetProject(Request, kw_only=True):
+class SetProject(ProjectRequest[ProjectSummary | None], kw_only=True):
     """Change a project's settings. Null puts one back to its default."""
 
-    writes: ClassVar[bool] = True
-
+    writes = True
     settings: dict[str, Any]
 
     def configuration(self, project_store: ProjectStore, overrides: dict[str, Any]) -> Configure:
@@ -98,11 +120,9 @@ class SetProject(Request, kw_only=True):
                 project_store.settings.for_project(self.project, overrides).model_dump(), overrides
             )
         except ValidationError as invalid:
-            error = invalid.errors()[-1]
-            cause = "is not a setting" if error["type"] == "extra_forbidden" else error["msg"]
-            raise Refusal(str(error["loc"][0]), cause.removeprefix("Value error, ")) from None
+            raise refusals(invalid)[-1] from None
 
-    def answer(self, context: Context) -> object:
+    def answer(self, context: Context) -> ProjectSummary | None:
         entry = context.entry
         step = self.configuration(context.project_store, entry.project.overrides)
         entry.header.visit_at, entry.header.active = 0, context.state.now
@@ -111,34 +131,40 @@ class SetProject(Request, kw_only=True):
         return GetProject().answer(context)
 
 
-class DeleteProject(Request, kw_only=True):
+class DeleteProject(ProjectRequest[Deleted | None], kw_only=True):
     """Delete all that is stored of a project."""
 
-    writes: ClassVar[bool] = True
+    writes = True
 
-    def answer(self, context: Context) -> object:
+    def answer(self, context: Context) -> Deleted:
         context.maintenance.delete(context.state, context.entry)
         return {"project": self.project, "status": "deleted"}
 
 
-class GetTask(Request, kw_only=True):
+class GetTask(ProjectRequest[Task | None], kw_only=True):
     """A task's consensus."""
 
     task: str
 
-    def answer(self, context: Context) -> object:
+    def decode(self, answer: bytes) -> Any:
+        return msgspec.json.decode(answer)  # Unchecked, to keep the fields of each kind of task.
+
+    def answer(self, context: Context) -> Any:
         results = context.entry.latest()
         if (number := results.project.tasks.numbers.get(self.task)) is None:
             return archive.find_task(context.state, context.entry, self.task)
         return results.task(number)
 
 
-class ListTasks(Paged, kw_only=True):
+class ListTasks(Paged[TaskPage | None], kw_only=True):
     """A page of tasks. Of those that need reports, the least sure come first."""
 
     state: Literal["needs-reports", "tied", "settled", "resolved", "void"] | None = None
 
-    def answer(self, context: Context) -> object:
+    def decode(self, answer: bytes) -> Any:
+        return msgspec.json.decode(answer)  # Unchecked, to keep the fields of each kind of task.
+
+    def answer(self, context: Context) -> Any:
         results = context.entry.latest()
         tasks = results.project.consensus.view.tasks
         numbers = np.arange(len(tasks))
@@ -150,12 +176,12 @@ class ListTasks(Paged, kw_only=True):
         return {"total": len(numbers), "rows": results.tasks(numbers[self.page])}
 
 
-class Export(Request, kw_only=True):
+class Export(ProjectRequest[tuple[list[TaskRow], list[WorkerRow]] | None], kw_only=True):
     """One part of all tasks, retired ones too, and of all workers. No change moves a row."""
 
-    part: Annotated[int, msgspec.Meta(ge=0, lt=archive.BUCKETS)]
+    part: Annotated[int, msgspec.Meta(ge=0, lt=EXPORT_PARTS)]
 
-    def answer(self, context: Context) -> object:
+    def answer(self, context: Context) -> tuple[list[TaskRow], list[WorkerRow]]:
         results = context.entry.latest()
         leaderboard = results.leaderboard.at(context.state.now)
         tasks, workers = (
@@ -166,34 +192,40 @@ class Export(Request, kw_only=True):
         return [*results.tasks(tasks), *retired], leaderboard.rows(workers)
 
 
-class ExportCredits(Request, kw_only=True):
-    """Every report with its credit, compressed, for a private release to read."""
+class ExportCredits(ProjectRequest[credits.Reports], kw_only=True):
+    """Every report with its credit, for a private release to read."""
 
-    def answer(self, context: Context) -> object:
+    def decode(self, answer: bytes) -> credits.Reports:
+        packed = msgspec.json.decode(answer, type=bytes | None)
+        return decompressed(packed, credits.Reports) if packed else credits.Reports()
+
+    def answer(self, context: Context) -> Any:
         return credits.export(context.entry.project)
 
 
-class GetWorker(Request, kw_only=True):
+class GetWorker(ProjectRequest[RankedWorker | None], kw_only=True):
     """A worker's reputation, score and rank."""
 
     worker: str
 
-    def answer(self, context: Context) -> object:
+    def answer(self, context: Context) -> RankedWorker | None:
         results = context.entry.latest()
         leaderboard = results.leaderboard.at(context.state.now)
         if (number := leaderboard.numbers.get(self.worker)) is None:
             return None
         [row], rank = leaderboard.rows(np.array([number])), (leaderboard.ranking == number).argmax()
-        return msgspec.structs.asdict(row) | {"rank": int(rank) + 1, "of": len(leaderboard.ranking)}
+        return RankedWorker(
+            **msgspec.structs.asdict(row), rank=int(rank) + 1, of=len(leaderboard.ranking)
+        )
 
 
-class ListWorkers(Paged, kw_only=True):
+class ListWorkers(Paged[WorkerPage | None], kw_only=True):
     """A page of workers, the best first."""
 
     search: str = ""
     flag: Literal["spammer", "contrary"] | None = None
 
-    def answer(self, context: Context) -> object:
+    def answer(self, context: Context) -> WorkerPage:
         leaderboard = context.entry.latest().leaderboard.at(context.state.now)
         ranks = np.arange(len(leaderboard.ranking))
         if self.flag:
@@ -207,31 +239,29 @@ class ListWorkers(Paged, kw_only=True):
         return {"total": len(ranks), "rows": rows, "ranks": (ranks[self.page] + 1).tolist()}
 
 
-class EraseWorker(Request, kw_only=True):
+class EraseWorker(ProjectRequest[Erased | None], kw_only=True):
     """Erase a worker's reports, scores and payments."""
 
-    writes: ClassVar[bool] = True
-
+    writes = True
     worker: str
 
-    def answer(self, context: Context) -> object:
+    def answer(self, context: Context) -> Erased:
         return {
             "erased_reports": context.maintenance.erase(context.state, context.entry, self.worker)
         }
 
 
-class Assign(Request, kw_only=True):
+class Assign(ProjectRequest[list[Leased] | None], kw_only=True):
     """Lease tasks to a worker, or a task to workers."""
 
-    writes: ClassVar[bool] = True
-
+    writes = True
     worker: str | None = None
     task: str | None = None
     count: Count = 1
     among: list[str | int] | None = None
     """The workers who are available, if not all that are known."""
 
-    def answer(self, context: Context) -> object:
+    def answer(self, context: Context) -> list[Leased] | None:
         project, now = context.entry.project, context.state.now
         if self.worker and not self.task:
             pairs = [
@@ -252,12 +282,12 @@ class Assign(Request, kw_only=True):
         return [{"task": t, "worker": w, "expires": project.leases[t][w]} for t, w in pairs]
 
 
-class GetPayments(Paged, kw_only=True):
+class GetPayments(Paged[PaymentPage | None], kw_only=True):
     """A closed period's payments and rate, or with no period, the open one's payments so far."""
 
     period: str | None = None
 
-    def answer(self, context: Context) -> object:
+    def answer(self, context: Context) -> PaymentPage | None:
         if self.period:
             rows = archive.find_period(context.state, context.entry, self.period)
         else:
@@ -266,15 +296,14 @@ class GetPayments(Paged, kw_only=True):
         return None if rows is None else {"total": len(rows), "rows": rows[self.page], "rate": rate}
 
 
-class ClosePeriod(Paged, kw_only=True):
+class ClosePeriod(Paged[PaymentPage | None], kw_only=True):
     """Close the open pay period under a name, with a rate. Doing so again changes no payment."""
 
-    writes: ClassVar[bool] = True
-
+    writes = True
     period: str
     rate: Annotated[float, msgspec.Meta(ge=0, le=1e15)] | None = None
 
-    def answer(self, context: Context) -> object:
+    def answer(self, context: Context) -> PaymentPage | None:
         state, entry = context.state, context.entry
         payments.agreed_rate(entry.header.rates.get(self.period), self.rate)
         if self.period not in entry.header.periods:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import msgspec
-
+from trueward.agents.admin import answer_request
 from trueward.agents.crowd import archive, credits, metrics
-from trueward.agents.crowd.admin import REQUEST, AnyRequest, Context, SetProject
+from trueward.agents.crowd.admin import REQUEST, AnyRequest, Context, ProjectRequest, SetProject
 from trueward.agents.crowd.answers import corrections
 from trueward.agents.crowd.changelog import Add
 from trueward.agents.crowd.maintenance import Maintenance, publish
@@ -29,7 +28,6 @@ from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import Answer, State, Store
 
 _STORED = b'{"status":"stored"}'
-_decode_request = msgspec.json.Decoder(AnyRequest).decode
 
 
 class CrowdProcessor:
@@ -49,7 +47,8 @@ class CrowdProcessor:
     def _process_kind(self, state: State, events: Sequence[Event]) -> list[Answer]:
         kind = events[0].kind
         if kind == REQUEST:
-            return [self._answer(event, state) for event in events]
+            respond = partial(self._answer, state)
+            return [answer_request(event, state, AnyRequest, respond) for event in events]
         batch = read_events(kind, events)
         answers: list[Answer] = [_STORED] * len(events)
         # Kafka's timestamps are the producer's, and may be absent or ahead of our clock.
@@ -99,24 +98,13 @@ class CrowdProcessor:
             self._maintenance.keep_within_size(state, entry)
         return refusals
 
-    def _answer(self, event: Event, state: State) -> Answer:
-        request = _decode_request(event.body)
-        if (shard := state.shards.of(request.project.encode())) not in state.shards.owned:
-            return state.forward(shard, event)
-        try:
-            find = self.project_store.find if request.writes else self.project_store.read
-            entry = find(state, request.project)
-            if not entry and isinstance(request, SetProject):
-                request.configuration(
-                    self.project_store, {}
-                )  # A refusal must leave no project behind.
-                entry = self.project_store.create(
-                    state, request.project, self.project_store.blank(request.project)
-                )
-            context = entry and Context(state, entry, self.project_store, self._maintenance)
-            return msgspec.json.encode(context and request.answer(context))
-        except Refusal as refusal:
-            return refusal
+    def _answer(self, state: State, request: ProjectRequest[Any]) -> object:
+        projects, name = self.project_store, request.project
+        entry = (projects.find if request.writes else projects.read)(state, name)
+        if not entry and isinstance(request, SetProject):
+            request.configuration(projects, {})  # A refusal must leave no project behind.
+            entry = projects.create(state, name, projects.blank(name))
+        return entry and request.answer(Context(state, entry, projects, self._maintenance))
 
 
 def _emit_events(state: State, entry: Entry, step: Add) -> None:

@@ -1,20 +1,97 @@
-"""What operators read of the experts pipeline. Each is None if there is no such thing."""
+"""The experts pipeline's admin interface. It only reads: the crowd's requests delete and erase."""
 
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Annotated, Any, Self, TypedDict, TypeVar, cast
 
 import numpy as np
+from msgspec import Meta
 
+from trueward.agents.admin import Admin, Request
 from trueward.agents.experts import history
 from trueward.agents.experts.leaderboard import Summary, decode_summary, leaderboard, summaries
 from trueward.agents.experts.registry import Registry
 from trueward.agents.experts.round_store import Tables, read_rounds
+from trueward.agents.reports.events import DEFAULT_PROJECT, read_project
 from trueward.models.experts.forecasts import FORECAST, REPORTS
 from trueward.models.experts.rounds import LABEL, OPEN, STATUS
 from trueward.streams.runtime.shards import shard_of
 from trueward.streams.runtime.state import Store
 
 _STATUSES = ("new", "open", "held", "closed")
+
+A = TypeVar("A")
+
+
+class Performance(TypedDict):
+    rounds: int
+    brier: float | None
+    regret: float | None
+    bound: float | None
+
+
+class Expert(Performance):
+    expert: str
+    weight: float
+
+
+class Leaderboard(Performance):
+    project: str
+    algorithm: str
+    blend: bool
+    expert_count: int
+    abandoned_tasks: int
+    why_no_bound: str | None
+    experts: list[Expert]
+
+
+class HistoryPoint(Performance):
+    time: float
+    weights: dict[str, float]
+
+
+class Forecast(TypedDict):
+    project: str
+    task: str
+    probability: float | None
+    experts: int
+    status: str
+    label: int | None
+
+
+class ProjectQuery(Request[A], kw_only=True):
+    project: str = DEFAULT_PROJECT
+
+    @classmethod
+    def read(cls, fields: Mapping[str, Any]) -> Self:
+        return super().read({**fields, "project": read_project(fields)})
+
+
+class GetLeaderboard(ProjectQuery[Leaderboard | None], kw_only=True):
+    """A project's heaviest experts, with regrets and bounds."""
+
+    limit: Annotated[int, Meta(ge=0, le=10_000)] = 100
+
+    def run(self, admin: Admin) -> Leaderboard | None:
+        found = describe_experts(admin.store, admin.store.shard_count, self.project, self.limit)
+        return cast(Leaderboard | None, found)
+
+
+class GetHistory(ProjectQuery[list[HistoryPoint] | None], kw_only=True):
+    """A project's weights and regret over time."""
+
+    def run(self, admin: Admin) -> list[HistoryPoint] | None:
+        found = describe_history(admin.store, admin.store.shard_count, self.project)
+        return cast(list[HistoryPoint] | None, found)
+
+
+class GetForecast(ProjectQuery[Forecast | None], kw_only=True):
+    """A task's combined forecast."""
+
+    task: str
+
+    def run(self, admin: Admin) -> Forecast | None:
+        return describe_forecast(admin.store, admin.store.shard_count, self.project, self.task)
 
 
 def describe_experts(
@@ -45,9 +122,7 @@ def describe_history(store: Store, shard_count: int, project: str) -> list[dict[
     return history.read(store.get_all(tables.history), registry)
 
 
-def describe_forecast(
-    store: Store, shard_count: int, project: str, task: str
-) -> dict[str, Any] | None:
+def describe_forecast(store: Store, shard_count: int, project: str, task: str) -> Forecast | None:
     [record] = store.get(Tables.of(project, _shard(project, shard_count)).rounds, [task.encode()])
     if record is None:
         return None

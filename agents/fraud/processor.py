@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from trueward.agents.fraud.admin.operations import OPERATION, Operations
+from trueward.agents.fraud.admin.changes import REQUEST, Context
 from trueward.agents.fraud.features.entities import EntityHistory
 from trueward.agents.fraud.labels import Labelling
 from trueward.agents.fraud.learning import seeding
@@ -47,10 +47,10 @@ class FraudProcessor:
         )
         parts = self.learner, self.entities, self.labelling
         self.scoring = Scoring(settings, entity_key, store, shards, *parts, earlier)
-        self._operations = Operations(settings, self.scoring, self.entities)
+        self._admin = Context(settings, self.scoring, self.entities)
         self._sweep_at = 0.0
         seeds = seeding.SEED_MODEL, seeding.SEED_SAMPLE
-        self.kinds = TRANSACTIONS, LABELS, *seeds, EXAMPLE, *self.entities.by_kind, OPERATION
+        self.kinds = TRANSACTIONS, LABELS, *seeds, EXAMPLE, *self.entities.by_kind, REQUEST
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         # Transactions first, so that the labels beside them need not wait.
@@ -61,7 +61,7 @@ class FraudProcessor:
             state.store
         ):
             self.scoring.adopt_policy(state.store)
-        self._operations.respell_once(state)
+        self._admin.respell_once(state)
         self.learner.on_timer(state)
         expired = state.now - self.settings.retention
         if state.now >= self._sweep_at and not self.entities.sweep(state, expired):
@@ -77,8 +77,8 @@ class FraudProcessor:
             return self.scoring.process(events, state)
         if kind == LABELS:
             return self.labelling.process(events, state)
-        if kind == OPERATION:
-            return [self._operations.process(event, state) for event in events]
+        if kind == REQUEST:
+            return [self._admin.process(event, state) for event in events]
         if kind == seeding.SEED_MODEL:
             parts = self.settings, self.learner, self.scoring.names
             return [seeding.load_model(event, *parts, state) for event in events]

@@ -1,19 +1,20 @@
 """The privacy pipeline's processor: it runs continual releases of what other pipelines do."""
 
 import logging
-import secrets
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 import msgspec
 
+from trueward.agents.admin import answer_request
 from trueward.agents.domain_events import (
     LabelledAsFraud,
     ReportsAccepted,
     ReportsCredited,
     TransactionsScored,
 )
+from trueward.agents.privacy.admin import REQUEST, AnyStep
 from trueward.agents.privacy.running import Running
 from trueward.agents.privacy.samplers import SecureNoise
 from trueward.agents.privacy.series import OF_TRANSACTIONS, Series
@@ -22,9 +23,9 @@ from trueward.streams.durations import DAY
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
-from trueward.streams.runtime.state import Answer, Elsewhere, State, Store, Subscription, Table
+from trueward.streams.runtime.state import Answer, State, Store, Subscription
 
-REQUEST, PEOPLE = "privacy-request", "privacy-people"
+PEOPLE = "privacy-people"
 KEPT_SECONDS = 120 * DAY
 
 _COUNTING_SHARD = 0
@@ -105,29 +106,4 @@ class PrivacyProcessor:
             if name in self._all and not self._all[name].is_over:
                 self._all[name].count(people, state)
             return b"{}"
-        action, home, argument = msgspec.json.decode(event.body, type=tuple[str, str, Any])
-        if (shard := state.shards.of(home.encode())) not in state.shards.owned:
-            return Elsewhere(shard)
-        if action != "stop":
-            return self._begin(action, Series.model_validate(argument), shard, state)
-        if argument not in self._all:
-            return b"null"
-        self._all[argument].stop(state)
-        return msgspec.json.encode(self._all[argument].describe())
-
-    def _begin(self, action: str, series: Series, shard: int, state: State) -> Answer:
-        """A series is reserved, and then started once it is paid for, or else cancelled."""
-        # A restore leaves this table out, or one payment could start a series twice.
-        reserved, terms = Table("series-reserved", shard), series.model_dump_json().encode()
-        known = self._all.get(series.name)
-        if known and known.series.model_dump() != series.model_dump():
-            return Refusal("name", "is taken by another series", conflict=True)
-        if action == "reserve" and not known:
-            token = state.get(reserved, [terms])[0] or secrets.token_hex(8).encode()
-            state.put(reserved, [(terms, token)])
-            return msgspec.json.encode(token.decode())
-        state.delete(reserved, [terms])
-        if action != "start":
-            return b"null"
-        running = self._all[series.name] = known or Running.start(series, shard, state)
-        return msgspec.json.encode(running.describe())
+        return answer_request(event, state, AnyStep, lambda step: step.answer(self._all, state))

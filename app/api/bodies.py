@@ -18,7 +18,7 @@ MAX_DEPTH = 100
 _split_short_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-def read_object(body: bytes, most_values: int) -> dict[str, Any]:
+def read_object(body: bytes, most_values: int = MAX_VALUES) -> dict[str, Any]:
     if _count(body, b",[{") > most_values:
         raise Refusal(None, f"this body has at most {most_values} values")
     parsed = parse_json(body)

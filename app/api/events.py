@@ -1,12 +1,14 @@
 """The routes that take events."""
 
 import time
+from typing import Any, Literal, NotRequired, TypedDict
 
 from aiohttp import web
 
+from trueward.agents.fraud.store.records import Decision
 from trueward.agents.router import KINDS
 from trueward.api.bodies import split_list
-from trueward.api.routes import Backend, Handler, Route, Routes, error_body, json_response
+from trueward.api.routes import Handler, Route, Routes, Service, error_body, json_response
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
 from trueward.streams.runtime import metrics
@@ -15,15 +17,71 @@ _DURATIONS = metrics.series(
     metrics.timer("http_request_duration_seconds", "Time to answer a POST of events", "kind"), KINDS
 )
 
+# The pipelines read events by hand, for speed, so these types only describe them.
+Id = str | int
+Cell = str | float | bool | None
+
+
+class Transaction(TypedDict):
+    """Every other field is a feature: a number, text, a boolean or null."""
+
+    id: Id
+    time: NotRequired[str | float | None]
+
+
+class Label(TypedDict):
+    id: Id
+    label: bool | int | str
+
+
+class NewTask(TypedDict):
+    task: Id
+    project: NotRequired[Id]
+    topic: NotRequired[Cell]
+    group: NotRequired[Cell]
+    features: NotRequired[dict[str, Cell] | list[Cell] | None]
+
+
+class Report(NewTask):
+    worker: Id
+    label: NotRequired[Cell]
+    probability: NotRequired[float | None]
+    time: NotRequired[str | float | None]
+
+
+class Outcome(TypedDict):
+    task: Id
+    project: NotRequired[Id]
+    label: NotRequired[Cell]
+    void: NotRequired[bool]
+    time: NotRequired[str | float | None]
+
+
+class LabelReceipt(TypedDict):
+    id: str
+    status: Literal["joined", "waiting"]
+
+
+class Receipt(TypedDict):
+    status: Literal["stored"]
+
+
+_TYPES = {
+    "transactions": (Transaction, Decision),
+    "labels": (Label, LabelReceipt),
+    "reports": (Report, Receipt),
+    "outcomes": (Outcome, Receipt),
+    "tasks": (NewTask, Receipt),
+}
+
 
 def _accepting(kind: str) -> Handler:
-    async def accept(backend: Backend, request: web.Request) -> web.Response:
-        """Store one event, or a list of them, and answer each."""
+    async def accept(service: Service, request: web.Request) -> web.Response:
         started = time.perf_counter()
         try:
             body, now = await request.read(), time.time()
             is_list = body.lstrip().startswith(b"[")
-            answers = await backend.submit(
+            answers = await service.submit(
                 [Event(kind, b, now) for b in (split_list(body) if is_list else [body])]
             )
         finally:
@@ -38,10 +96,16 @@ def _accepting(kind: str) -> Handler:
     return accept
 
 
-routes = Routes(Route("POST", f"/v1/{kind}", "submitter", _accepting(kind)) for kind in KINDS)
+def _route(kind: str, event: Any, answer: Any) -> Route:
+    summary = "Store one event, or a list of them, and answer each."
+    takes, gives = event | list[event], answer | list[answer]
+    return Route("POST", f"/v1/{kind}", "submitter", _accepting(kind), summary, takes, gives)
+
+
+routes = Routes(_route(kind, *_TYPES[kind]) for kind in KINDS)
 
 
 @routes.add("GET", "/v1/fields", "submitter")
-async def fields(backend: Backend, _: web.Request) -> object:
+async def fields(service: Service, _: web.Request) -> dict[str, list[str] | str]:
     """The fields of a transaction that have a role. Send entities and categories as text."""
-    return backend.settings.fraud.field_roles
+    return service.settings.fraud.field_roles

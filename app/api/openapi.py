@@ -1,16 +1,21 @@
-"""The OpenAPI description, made from the routes and their shapes."""
+"""The OpenAPI document. msgspec and Pydantic make its JSON Schema from the routes' own types."""
 
 import re
 from collections.abc import Iterable
 from importlib.metadata import version
-from typing import Any
+from typing import Any, get_args
 
-from trueward.api.routes import Route
-from trueward.api.shapes import ERROR, SHAPES
+import msgspec
+from aiohttp import web
+from pydantic import BaseModel
+
+from trueward.api.routes import Failure, Route, takes_body
 
 Schema = dict[str, Any]
 
-_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", None: "null"}
+_REFERENCE = "#/components/schemas/"
+_TEXT = {"type": "string"}
+_ROLES = {"anyone": [], "submitter": ["submitter", "operator"], "operator": ["operator"]}
 _FAILURES = {
     "4XX": "Refused, with the cause. For a list of events, the others are stored and answered.",
     "503": "Not now. Sending the request again is safe, unless the route says that it pays again.",
@@ -19,72 +24,79 @@ _FAILURES = {
 
 def describe(routes: Iterable[Route]) -> Schema:
     paths: dict[str, Schema] = {}
+    named: dict[str, Schema] = {}
     for route in routes:
         path = re.sub(r":[^}]*", "", route.path)
-        paths.setdefault(path, {})[route.method.lower()] = _operation(route, path)
+        paths.setdefault(path, {})[route.method.lower()] = _operation(route, path, named)
     return {
         "openapi": "3.1.0",
         "info": {"title": "Trueward", "version": version("trueward")},
         "paths": paths,
         "components": {
+            "schemas": named,
             "securitySchemes": {
                 role: {"type": "http", "scheme": "bearer"} for role in ("submitter", "operator")
-            }
-        },
-    }
-
-
-def _operation(route: Route, path: str) -> Schema:
-    shape = SHAPES.get(f"{route.method} {path}")
-    roles = {"anyone": [], "submitter": ["submitter", "operator"], "operator": ["operator"]}
-    places = {
-        "path": dict.fromkeys(re.findall(r"{(\w+)}", path), str),
-        "query": (shape and shape.query) or {},
-    }
-    operation: Schema = {
-        "summary": route.handler.__doc__,
-        "security": [{role: []} for role in roles[route.role]],
-        "parameters": [
-            {
-                "name": name.rstrip("?"),
-                "in": place,
-                "required": name[-1] != "?",
-                "schema": _schema(kind),
-            }
-            for place, parameters in places.items()
-            for name, kind in parameters.items()
-        ],
-        "responses": {
-            "200": {"description": "Done."} | (_json(shape.gives) if shape else {}),
-            **{
-                code: {"description": text} | _json((ERROR, [Any]))
-                for code, text in _FAILURES.items()
             },
         },
     }
-    if shape and shape.takes is not None:
-        operation["requestBody"] = {"required": True} | _json(shape.takes)
+
+
+def _operation(route: Route, path: str, named: dict[str, Schema]) -> Schema:
+    takes = _schema(route.takes, named, inline=True) if route.takes else {}
+    fields, required = takes.get("properties", {}), takes.get("required", [])
+    parameters = [
+        {"name": name, "in": "path", "required": True, "schema": fields.pop(name, _TEXT)}
+        for name in re.findall(r"{(\w+)}", path)
+    ]
+    required[:] = [name for name in required if name in fields]
+    # An answer of None is sent as a 404, and a response that a handler makes itself is not JSON.
+    choices = get_args(route.gives)
+    gives = choices[0] if choices[1:] == (type(None),) else route.gives
+    is_json = not (isinstance(gives, type) and issubclass(gives, web.StreamResponse))
+    failure = _json(_schema(Failure | list[Any], named))
+    operation: Schema = {
+        "summary": " ".join((route.summary or "").partition("\n\n")[0].split()),
+        "security": [{role: []} for role in _ROLES[route.role]],
+        "parameters": parameters,
+        "responses": {
+            "200": {"description": "Done."} | (_json(_schema(gives, named)) if is_json else {}),
+            **{code: {"description": text} | failure for code, text in _FAILURES.items()},
+        },
+    }
+    if not takes_body(route.method):
+        parameters += [
+            {"name": name, "in": "query", "required": name in required, "schema": schema}
+            for name, schema in fields.items()
+        ]
+    elif fields or "properties" not in takes:
+        operation["requestBody"] = {"required": True} | _json(takes)
     return operation
 
 
-def _json(shape: Any) -> Schema:
-    return {"content": {"application/json": {"schema": _schema(shape)}}}
+def _json(schema: Schema) -> Schema:
+    return {"content": {"application/json": {"schema": schema}}}
 
 
-def _schema(shape: Any) -> Schema:
-    match shape:
-        case dict():
-            fields = {name: kind for name, kind in shape.items() if name != "*"}
-            return {
-                "type": "object",
-                "properties": {name.rstrip("?"): _schema(kind) for name, kind in fields.items()},
-                "required": [name for name in fields if name[-1] != "?"],
-                "additionalProperties": "*" in shape and _schema(shape["*"]),
-            }
-        case list():
-            return {"type": "array", "items": _schema(shape[0])}
-        case tuple():
-            return {"anyOf": list(map(_schema, shape))}
-        case set():
-            return {"enum": sorted(shape)}
-    return {} if shape is Any else {"type": _TYPES[shape]}
+def _schema(type_: Any, named: dict[str, Schema], *, inline: bool = False) -> Schema:
+    """Adds the types that it mentions to `named`. With `inline`, it is not itself a reference."""
+    if isinstance(type_, tuple):
+        return {"anyOf": [_schema(choice, named) for choice in type_]}
+    found: dict[str, Schema] = {}
+
+    def of_pydantic(model: type[BaseModel]) -> Schema:
+        found[model.__name__] = model.model_json_schema(ref_template=_REFERENCE + "{model}")
+        found.update(found[model.__name__].pop("$defs", {}))
+        return {"$ref": _REFERENCE + model.__name__}
+
+    [schema], own = msgspec.json.schema_components(
+        [type_], schema_hook=of_pydantic, ref_template=_REFERENCE + "{name}"
+    )
+    found |= own
+    if inline and "$ref" in schema:
+        schema = found.pop(schema["$ref"].removeprefix(_REFERENCE))
+        if config := getattr(type_, "__struct_config__", None):
+            schema["properties"].pop(config.tag_field, None)  # Only processes send the tag.
+    for name, definition in found.items():
+        if named.setdefault(name, definition) != definition:
+            raise TypeError(f"the API has two types named {name}")
+    return schema

@@ -1,89 +1,68 @@
 """Routes for private releases and strategy-proof decisions."""
 
-import asyncio
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Literal
 
 from aiohttp import web
+from pydantic import BaseModel, create_model
 
-from trueward.agents.privacy.terms import Terms
+from trueward.agents.privacy import admin
+from trueward.agents.privacy.choices import Choice
 from trueward.agents.reports.events import read_project
-from trueward.api.routes import Backend, Routes, body_of
-from trueward.releases import continual, deciding, planner, releasing
-from trueward.releases.site import Site
+from trueward.api.bodies import MAX_TABLE_VALUES, read_object
+from trueward.api.routes import Routes, Service
+from trueward.releases import deciding, planner, releasing
 from trueward.releases.sources import InMemory
-from trueward.releases.statement import change_budget, describe_budget
 from trueward.streams.errors import Refusal
-from trueward.streams.validation import validated
 
 routes = Routes()
+routes.expose("GET", "/v1/budget", admin.GetBudget)
+routes.expose("PUT", "/v1/budget", admin.SetBudget, body="terms")
+routes.expose("GET", "/v1/series", admin.ListSeries)
+routes.expose("PUT", "/v1/series/{name}", admin.StartSeries, body="series")
+routes.expose("DELETE", "/v1/series/{name}", admin.StopSeries)
+routes.expose("GET", "/v1/choices", admin.ListChoices)
 
 
-@routes.add("GET", "/v1/budget")
-async def budget(backend: Backend, _: web.Request) -> object:
-    """The privacy budget, what was spent from it, and what that lets an attacker learn."""
-    return await backend.read(describe_budget)
+class _Data(BaseModel):
+    rows: list[dict[str, str | float | bool | None]] | None = None
+    stored: Literal["transactions", "reports"] | None = None
+    project: str | int | None = None
 
 
-@routes.add("PUT", "/v1/budget")
-async def set_budget(backend: Backend, request: web.Request) -> object:
-    """Set the budget's `epsilon` and `delta`. What was spent stays spent."""
-    return await backend.read(change_budget, validated(Terms, await body_of(request)))
+def _with_data(kinds: Iterable[type[BaseModel]]) -> tuple[type[BaseModel], ...]:
+    """The bodies, for the OpenAPI document: each kind's options, with the data beside them."""
+    return tuple(create_model(kind.__name__, __base__=(_Data, kind)) for kind in kinds)
 
 
-@routes.add("POST", "/v1/releases/{kind}")
-async def release(backend: Backend, request: web.Request) -> object:
+@routes.add("POST", "/v1/releases/{kind}", takes=_with_data(releasing.KINDS.values()))
+async def release(service: Service, request: web.Request) -> releasing.Released:
     """Pay for and release a statistic or a model. A repeat of its `Idempotency-Key` is free."""
-    options = await body_of(request)
+    options = read_object(await request.read(), MAX_TABLE_VALUES)
     if key := request.headers.get("Idempotency-Key"):
         options = {"key": key} | options
-    data, asked = _data(options), releasing.read_request(request.match_info["kind"], options)
+    data, asked = _data(options), releasing.read_release(request.match_info["kind"], options)
 
     def is_awaited() -> bool:
         return (transport := request.transport) is not None and not transport.is_closing()
 
-    return await _at_site(backend, partial(releasing.release, is_awaited=is_awaited), asked, data)
+    return await service.call(releasing.MakeRelease(asked, data, is_awaited=is_awaited))
 
 
-@routes.add("POST", "/v1/plans/{kind}")
-async def plan(_: Backend, request: web.Request) -> object:
+@routes.add("POST", "/v1/plans/{kind}", takes=planner.SampleSizeQuestion)
+async def plan(_: Service, request: web.Request) -> planner.SampleSize:
     """The rows that a private mean or covariance needs. It costs nothing."""
-    return planner.plan(request.match_info["kind"], **await body_of(request))
+    return planner.plan(request.match_info["kind"], **read_object(await request.read()))
 
 
-@routes.add("GET", "/v1/series")
-async def series(backend: Backend, _: web.Request) -> object:
-    """The continual releases, each with its latest value."""
-    return await _at_site(backend, continual.describe)
-
-
-@routes.add("PUT", "/v1/series/{name}")
-async def start_series(backend: Backend, request: web.Request) -> object:
-    """Pay for and start a series. A repeat is free."""
-    return await _at_site(backend, continual.start, await body_of(request) | request.match_info)
-
-
-@routes.add("DELETE", "/v1/series/{name}")
-async def stop_series(backend: Backend, request: web.Request) -> object:
-    """Stop a continual release. Nothing is refunded."""
-    return await _at_site(backend, continual.stop, request.match_info["name"])
-
-
-@routes.add("POST", "/v1/choices/{kind}")
-async def decide(backend: Backend, request: web.Request) -> object:
+@routes.add("POST", "/v1/choices/{kind}", takes=_with_data(deciding.KINDS.values()))
+async def decide(service: Service, request: web.Request) -> Choice:
     """Make a strategy-proof decision (between, shared or threshold) from `rows` or `stored`."""
-    options = await body_of(request)
+    options = read_object(await request.read(), MAX_TABLE_VALUES)
     if options.get("predictions") is not None:
         options["predictions"] = _table("predictions", options["predictions"])
     kind = request.match_info["kind"]
-    return await _at_site(backend, deciding.decide, kind, _data(options), options)
-
-
-@routes.add("GET", "/v1/choices")
-async def decisions(backend: Backend, _: web.Request) -> object:
-    """The latest strategy-proof decisions, with their draws, the newest first."""
-    return await backend.read(deciding.recorded)
+    return await service.call(deciding.MakeChoice(kind, _data(options), options))
 
 
 def _data(options: dict[str, Any]) -> InMemory | releasing.Stored:
@@ -101,13 +80,3 @@ def _table(field: str, rows: object) -> InMemory:
     if not isinstance(rows, list):
         raise Refusal(field, "must be a list of objects")
     return InMemory(rows, "a request")
-
-
-async def _at_site(backend: Backend, work: Callable[..., object], *arguments: object) -> object:
-    """Off the event loop, which is busy scoring."""
-    loop = asyncio.get_running_loop()
-
-    def ask(kind: str, body: object) -> Any:
-        return asyncio.run_coroutine_threadsafe(backend.answer(kind, body), loop).result()
-
-    return await asyncio.to_thread(work, Site(backend.settings, backend.store, ask), *arguments)

@@ -1,52 +1,66 @@
 """What a route is, and what its handler has to work with."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, get_type_hints
 
 import msgspec
 from aiohttp import web
 
-from trueward.api.bodies import MAX_TABLE_VALUES, MAX_VALUES, read_object
+from trueward.agents.admin import Admin, OwnerRequest, Request, answer_type
+from trueward.api.bodies import read_object
 from trueward.settings import Settings
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
 from trueward.streams.redis.store import RedisStore
 
-Submit = Callable[[Sequence[Event]], Awaitable[list[bytes | Refusal]]]
-Letters = Callable[[int], Awaitable[list[bytes]]]
-"""Gives so many of the latest dead letters."""
+A = TypeVar("A")
+
 Role = Literal["anyone", "submitter", "operator"]
+Check = Callable[[], str | None]
+"""Returns what is wrong, if anything is."""
+DeadLetters = Callable[[int], Awaitable[list[bytes]]]
+"""Gives so many of the latest dead letters."""
 
-_TAKING_TABLES = "/v1/releases/", "/v1/choices/"
-
-
-@dataclass(frozen=True)
-class Backend:
-    settings: Settings
-    store: RedisStore
-    submit: Submit
-    dead_letters: Letters | None = None
-
-    async def ask(self, kind: str, body: object) -> msgspec.Raw:
-        """Have one event processed by its owner. Raises its refusal."""
-        [answer] = await self.submit([Event(kind, msgspec.json.encode(body), time.time())])
-        if isinstance(answer, Refusal):
-            raise answer
-        return msgspec.Raw(answer)
-
-    async def answer(self, kind: str, body: object) -> Any:
-        """The same, decoded."""
-        return msgspec.json.decode(await self.ask(kind, body))
-
-    async def read(self, reader: Callable[..., Any], *arguments: object) -> Any:
-        """Call `reader(store, *arguments)` off the event loop, which is busy scoring."""
-        return await asyncio.to_thread(reader, self.store, *arguments)
+_WAITING_THREADS = 64
 
 
-Handler = Callable[[Backend, web.Request], Awaitable[object]]
+class Service:
+    """The running service, as a handler sees it. Make it on the event loop."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        store: RedisStore,
+        submit: Callable[[Sequence[Event]], Any],
+        dead_letters: DeadLetters,
+        health: Check,
+        readiness: Check,
+    ) -> None:
+        self.settings, self.store, self.dead_letters = settings, store, dead_letters
+        self.health, self.readiness = health, readiness
+        self.submit: Callable[[Sequence[Event]], Awaitable[list[bytes | Refusal]]] = submit
+        loop = self._loop = asyncio.get_running_loop()
+        self._admin = Admin(
+            settings, store, lambda e: asyncio.run_coroutine_threadsafe(submit(e), loop).result()
+        )
+        # Not the loop's own threads, which the engine needs in order to answer these. A request
+        # that only waits for an owner must not queue behind those that compute.
+        self._working, self._waiting = ThreadPoolExecutor(), ThreadPoolExecutor(_WAITING_THREADS)
+
+    async def call(self, request: Request[A]) -> A:
+        """`Admin.call`, off the event loop, which is busy scoring."""
+        threads = self._waiting if isinstance(request, OwnerRequest) else self._working
+        return await self._loop.run_in_executor(threads, self._admin.call, request)
+
+    async def close(self) -> None:
+        """Let the requests under way finish, while the loop can still answer them."""
+        for threads in (self._working, self._waiting):
+            await asyncio.to_thread(threads.shutdown, cancel_futures=True)
+
+
+Handler = Callable[[Service, web.Request], Awaitable[object]]
 """Returns a response, or a value to send as JSON, or None if there is no such thing."""
 
 
@@ -55,30 +69,70 @@ class Route(NamedTuple):
     path: str
     role: Role
     handler: Handler
+    summary: str | None
+    takes: Any
+    """The type of the body or the query; a tuple of types is a choice."""
+    gives: Any
 
 
 class Routes(list[Route]):
-    def add(self, method: str, path: str, role: Role = "operator") -> Callable[[Handler], Handler]:
+    def expose(
+        self,
+        method: str,
+        path: str,
+        kind: type[Request[Any]],
+        role: Role = "operator",
+        *,
+        body: str | None = None,
+        parse: Callable[[bytes], dict[str, Any]] = read_object,
+    ) -> None:
+        """Serve an admin request. Its fields come from the path, the JSON body and the query.
+
+        With `body`, that one field takes the whole body, and any other part of the path.
+        """
+        if kind.writes == (method == "GET"):
+            raise TypeError(f"{method} {path}: GET is for requests that only read, and only GET")
+        types = {field.name: field.type for field in msgspec.structs.fields(kind)}
+        has_body = takes_body(method) and any(f"{{{name}" not in path for name in types)
+
+        async def handle(service: Service, request: web.Request) -> object:
+            given, in_path = parse(await request.read()) if has_body else {}, request.match_info
+            if body:
+                given = {body: given | {k: v for k, v in in_path.items() if k not in types}}
+            named = {name: value for name, value in in_path.items() if name in types}
+            return await service.call(kind.read({**request.query, **given, **named}))
+
+        takes = types[body] if body else kind
+        self.append(Route(method, path, role, handle, kind.__doc__, takes, answer_type(kind)))
+
+    def add(
+        self, method: str, path: str, role: Role = "operator", takes: Any = None
+    ) -> Callable[[Handler], Handler]:
+        """Serve a handler. Its docstring and its return type describe the route."""
+
         def register(handler: Handler) -> Handler:
-            self.append(Route(method, path, role, handler))
+            gives = get_type_hints(handler)["return"]
+            self.append(Route(method, path, role, handler, handler.__doc__, takes, gives))
             return handler
 
         return register
 
 
-async def body_of(request: web.Request) -> dict[str, Any]:
-    most = MAX_TABLE_VALUES if request.path.startswith(_TAKING_TABLES) else MAX_VALUES
-    return read_object(await request.read(), most)
+def takes_body(method: str) -> bool:
+    return method not in ("GET", "DELETE")
 
 
-def whole_number(name: str, text: str) -> int:
-    if not (text.isdecimal() and len(text) < 19):
-        raise Refusal(name, "must be a whole number")
-    return int(text)
+class Fault(TypedDict):
+    field: str | None
+    cause: str
+
+
+class Failure(TypedDict):
+    error: Fault
 
 
 def error_body(field: str | None, cause: str) -> bytes:
-    return msgspec.json.encode({"error": {"field": field, "cause": cause}})
+    return msgspec.json.encode(Failure(error={"field": field, "cause": cause}))
 
 
 def failure(status: int, cause: str, field: str | None = None) -> web.Response:

@@ -1,80 +1,73 @@
 """Puts the routes together, and turns what their handlers return or raise into responses."""
 
-from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
-import msgspec
-import redis
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from trueward import dashboard
+from trueward.agents.admin import encode
 from trueward.api import crowd, events, experts, fraud, privacy, system
 from trueward.api.access import Access
-from trueward.api.intake import Intake
+from trueward.api.backpressure import Backpressure
 from trueward.api.openapi import describe
-from trueward.api.routes import Backend, Route, failure, json_response
+from trueward.api.routes import Route, Routes, Service, failure, json_response
 from trueward.streams.errors import Refusal, Unavailable
+from trueward.streams.redis.store import StoreError
 from trueward.streams.runtime.metrics import gauge
 
 MAX_BODY_BYTES = 16 * 2**20
 
 _HEALTHY = gauge("healthy", "1 while this process is making progress, as /healthz has it")
 
-Check = Callable[[], str | None]
-"""Returns what is wrong, if anything is."""
+routes = Routes(
+    route
+    for part in (events, fraud, crowd, experts, privacy, system, dashboard)
+    for route in part.routes
+)
 
 
-def create_api(backend: Backend, *, health: Check, readiness: Check) -> web.Application:
-    routes = [
-        *(
-            route
-            for part in (events, fraud, crowd, experts, privacy, system, dashboard)
-            for route in part.routes
-        ),
-        _probe("/healthz", health, "Whether this process is making progress."),
-        _probe("/readyz", readiness, "Whether this process can take events."),
-    ]
+@routes.add("GET", "/openapi.json", "submitter")
+async def description(_: Service, __: web.Request) -> dict[str, Any]:
+    """This description."""
+    return openapi_document()
 
-    async def description(_: Backend, __: web.Request) -> object:
-        """This description."""
-        return describe(routes)
 
-    routes.append(Route("GET", "/openapi.json", "submitter", description))
-    _HEALTHY.set_function(lambda: health() is None)
-    api, access = web.Application(client_max_size=MAX_BODY_BYTES), Access(backend.settings)
-    intake = Intake()
+@cache
+def openapi_document() -> dict[str, Any]:
+    return describe(routes)
+
+
+def create_api(service: Service) -> web.Application:
+    _HEALTHY.set_function(lambda: service.health() is None)
+    api, access = web.Application(client_max_size=MAX_BODY_BYTES), Access(service.settings)
+    backpressure = Backpressure()
     api.add_routes(
-        web.route(r.method, r.path, _serving(r, backend, access, intake)) for r in routes
+        web.route(r.method, r.path, _serving(r, service, access, backpressure)) for r in routes
     )
+    api.on_cleanup.append(lambda _: service.close())
     return api
 
 
-def _serving(route: Route, backend: Backend, access: Access, intake: Intake) -> Handler:
+def _serving(route: Route, service: Service, access: Access, backpressure: Backpressure) -> Handler:
     async def serve(request: web.Request) -> web.StreamResponse:
         if (refused := access.refusal(request, route.role)) is not None:
             return refused
         try:
-            result = await intake.handle(request, partial(route.handler, backend))
+            result = await backpressure.handle(request, partial(route.handler, service))
         except web.HTTPRequestEntityTooLarge:
             return failure(413, f"a request has at most {MAX_BODY_BYTES} bytes")
         except Refusal as refusal:
             return failure(409 if refusal.conflict else 400, refusal.cause, refusal.field)
         except Unavailable as error:
             return failure(503, f"{error}; sending the same request again is safe")
-        except redis.RedisError as error:
-            return failure(503, backend.store.explain(error))
+        except StoreError as error:
+            return failure(503, service.store.explain(error))
         if isinstance(result, web.StreamResponse):
             return result
-        body = msgspec.json.encode(result)
-        return failure(404, "none is stored") if body == b"null" else json_response(200, body)
+        if result is None:
+            return failure(404, "none is stored")
+        return json_response(200, encode(result))
 
     return serve
-
-
-def _probe(path: str, check: Check, summary: str) -> Route:
-    async def report(_: Backend, __: web.Request) -> object:
-        return failure(503, trouble) if (trouble := check()) else {"status": "ok"}
-
-    report.__doc__ = summary
-    return Route("GET", path, "anyone", report)

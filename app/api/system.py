@@ -1,23 +1,25 @@
 """Routes about the deployment itself."""
 
+import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import msgspec
 import numpy as np
-import redis
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from trueward.agents.admin import Admin, Request
+from trueward.agents.privacy.budget import refresh_metrics
 from trueward.agents.router import KINDS
-from trueward.agents.worker_stats import VITALS, Report
-from trueward.api.routes import Backend, Routes
-from trueward.releases.statement import refresh_metrics
+from trueward.agents.worker_stats import WORKER_STATS, Report
+from trueward.api.routes import Route, Routes, Service, failure
 from trueward.streams.events import Event
-from trueward.streams.redis.store import RedisStore
+from trueward.streams.redis.store import RedisStore, StoreError
 from trueward.streams.runtime import metrics
 
 DEMO_KEY = "demo"
@@ -26,64 +28,112 @@ _LETTERS_SHOWN = 50
 routes = Routes()
 
 
+class Process(TypedDict):
+    process: str
+    shards: list[int]
+    memory_bytes: float
+
+
+class Lag(TypedDict):
+    topic: str
+    partition: int
+    records: float
+
+
+class Throughput(TypedDict):
+    time: int
+    events_per_second: dict[str, float]
+    batch_seconds: dict[str, float | None]
+
+
+class System(TypedDict):
+    name: str
+    mode: Literal["kafka", "embedded"]
+    processes: list[Process]
+    lag: list[Lag]
+    redis: dict[str, int]
+    history: list[Throughput]
+
+
+class DeadLetter(TypedDict):
+    """It also says where the event came from."""
+
+    kind: str
+    cause: str
+    event: str
+
+
+class GetSystem(Request[System]):
+    """Throughput, latency, lag and memory, over all workers."""
+
+    def run(self, admin: Admin) -> System:
+        shards = range(admin.store.shard_count)
+        answers = admin.submit([Event(WORKER_STATS, b"%d" % s, time.time()) for s in shards])
+        found = (msgspec.json.decode(a, type=Report) for a in set(answers) if isinstance(a, bytes))
+        reports = sorted({r.process: r for r in found}.values(), key=lambda r: r.shards)
+        return {
+            "name": admin.settings.name,
+            "mode": "kafka" if admin.settings.kafka else "embedded",
+            "processes": [
+                {"process": r.process, "shards": r.shards, "memory_bytes": r.memory_bytes}
+                for r in reports
+            ],
+            "lag": [
+                {"topic": topic, "partition": partition, "records": records}
+                for topic, partition, records in sorted(lag for r in reports for lag in r.lag)
+            ],
+            "redis": admin.store.memory(),
+            "history": _history(reports),
+        }
+
+
+class GetDemo(Request[dict[str, Any]]):
+    """Whether the traffic is the demo's, and if so, how a plain learner is faring on it."""
+
+    def run(self, admin: Admin) -> dict[str, Any]:
+        stored = admin.store.metadata().get(DEMO_KEY)
+        return msgspec.json.decode(stored) if stored else {"simulated": False}
+
+
+routes.expose("GET", "/v1/system", GetSystem)
+routes.expose("GET", "/v1/demo", GetDemo)
+
+
+@routes.add("GET", "/v1/dead-letters")
+async def dead_letters(service: Service, _: web.Request) -> list[DeadLetter]:
+    """The latest dead letters, the newest first. To resend one, post its event to its kind."""
+    letters = await service.dead_letters(_LETTERS_SHOWN)
+    return [msgspec.json.decode(letter) for letter in reversed(dict.fromkeys(letters))]
+
+
 @routes.add("GET", "/metrics")
-async def scrape(backend: Backend, _: web.Request) -> object:
+async def scrape(service: Service, _: web.Request) -> web.Response:
     """This process's metrics, for Prometheus."""
-    with suppress(redis.RedisError):
-        memory = await backend.read(_redis_memory)
-        metrics.REDIS_MEMORY.set(memory["used_bytes"])
-        metrics.REDIS_MEMORY_LIMIT.set(memory["limit_bytes"])
-        await backend.read(refresh_metrics)
+    with suppress(StoreError):
+        await asyncio.to_thread(_refresh_metrics, service.store)
     body = generate_latest(metrics.REGISTRY)
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
 
-@routes.add("GET", "/v1/system")
-async def system(backend: Backend, _: web.Request) -> object:
-    """Throughput, latency, lag and memory, over all workers."""
-    shards = range(backend.store.shard_count)
-    answers = await backend.submit([Event(VITALS, b"%d" % shard, time.time()) for shard in shards])
-    decoded = (msgspec.json.decode(a, type=Report) for a in set(answers) if isinstance(a, bytes))
-    reports = sorted(
-        {report.process: report for report in decoded}.values(), key=lambda r: r.shards
-    )
-    return {
-        "name": backend.settings.name,
-        "mode": "kafka" if backend.settings.kafka else "embedded",
-        "processes": [
-            {"process": r.process, "shards": r.shards, "memory_bytes": r.memory_bytes}
-            for r in reports
-        ],
-        "lag": [
-            dict(zip(("topic", "partition", "records"), lag, strict=True))
-            for lag in sorted(lag for report in reports for lag in report.lag)
-        ],
-        "redis": await backend.read(_redis_memory),
-        "history": _history(reports),
-    }
+def _probe(path: str, summary: str, check: Callable[[Service], str | None]) -> None:
+    async def report(service: Service, _: web.Request) -> object:
+        return failure(503, trouble) if (trouble := check(service)) else {"status": "ok"}
+
+    routes.append(Route("GET", path, "anyone", report, summary, None, dict[str, str]))
 
 
-@routes.add("GET", "/v1/dead-letters")
-async def dead_letters(backend: Backend, _: web.Request) -> object:
-    """The latest dead letters, the newest first. To resend one, post its event to its kind."""
-    letters = await backend.dead_letters(_LETTERS_SHOWN) if backend.dead_letters else []
-    return [msgspec.json.decode(letter) for letter in reversed(dict.fromkeys(letters))]
+_probe("/healthz", "Whether this process is making progress.", lambda service: service.health())
+_probe("/readyz", "Whether this process can take events.", lambda service: service.readiness())
 
 
-@routes.add("GET", "/v1/demo")
-async def demo(backend: Backend, _: web.Request) -> object:
-    """Whether the traffic is the demo's, and if so, how a plain learner is faring on it."""
-    story = (await backend.read(RedisStore.metadata)).get(DEMO_KEY)
-    return msgspec.Raw(story) if story else {"simulated": False}
+def _refresh_metrics(store: RedisStore) -> None:
+    memory = store.memory()
+    metrics.REDIS_MEMORY.set(memory["used_bytes"])
+    metrics.REDIS_MEMORY_LIMIT.set(memory["limit_bytes"])
+    refresh_metrics(store)
 
 
-def _redis_memory(store: RedisStore) -> dict[str, int]:
-    info = store.client.info("memory")
-    limit = info["maxmemory"] or info.get("total_system_memory", 0)
-    return {"used_bytes": info["used_memory"], "limit_bytes": limit}
-
-
-def _history(reports: list[Report]) -> list[dict[str, Any]]:
+def _history(reports: list[Report]) -> list[Throughput]:
     rates: defaultdict[int, Any] = defaultdict(int)
     batches: defaultdict[int, Any] = defaultdict(int)
     for report in reports:

@@ -1,40 +1,30 @@
-"""Commands that work on a deployment, whether or not its service is running."""
+"""The decorator of commands that use a deployment's admin interface."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trueward.commands import options
 from trueward.commands.terminal import print_json, refusing
 
-if TYPE_CHECKING:
-    from trueward.api.routes import Backend
-
-Command = Callable[..., Awaitable[object]]
-
 _PLACES = {"data_dir": options.DataDir, "redis": options.Redis, "config": options.Config}
 
 
-def attached(command: Command) -> Callable[..., None]:
-    """Give a command the options that find a deployment, and a backend. Results print as JSON."""
+def with_admin(command: Callable[..., object]) -> Callable[..., None]:
+    """Add the options that find a deployment, and pass its `Admin` as the first argument.
+
+    The service need not be running. What the command returns is printed as JSON.
+    """
 
     @wraps(command)
     def run(data_dir: Path | None, redis: str | None, config: Path | None, **given: Any) -> None:
-        import asyncio
-
         from trueward import settings
-        from trueward.service import deployment
-        from trueward.service.connection import backend_of
+        from trueward.service.connection import connect
 
-        async def work() -> object:
-            async with backend_of(deployment.as_last_run(chosen, store), store) as backend:
-                return await command(backend, **given)
-
-        chosen = settings.load(config, data_dir=data_dir, redis=redis)
-        with deployment.attach(chosen) as store, refusing():
-            result = asyncio.run(work())
+        with connect(settings.load(config, data_dir=data_dir, redis=redis)) as admin, refusing():
+            result = command(admin, **given)
         if result is not None:
             print_json(result)
 
@@ -46,15 +36,3 @@ def attached(command: Command) -> Callable[..., None]:
     run.__signature__ = inspect.Signature([*own, *places])  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *places)}
     return run
-
-
-def with_fraud_admin(command: Command) -> Callable[..., None]:
-    """The same, with the fraud operator's desk in place of the backend."""
-
-    @wraps(command)
-    def with_admin(backend: "Backend", **given: Any) -> Awaitable[object]:
-        from trueward.service.fraud_admin import FraudAdmin
-
-        return command(FraudAdmin(backend), **given)
-
-    return attached(with_admin)

@@ -76,11 +76,11 @@ def restore(
 
 @contextmanager
 def _explained(file: Path) -> Iterator[None]:
-    from redis import RedisError
+    from trueward.streams.redis.store import StoreError
 
     try:
         yield
-    except RedisError as error:
+    except StoreError as error:
         raise OperatorError(f"Redis failed part of the way through: {error}") from None
     except OSError as error:
         raise OperatorError(f"{file}: {error.strerror}.") from None

@@ -7,7 +7,7 @@ from typer import Option
 
 from trueward.commands import options
 from trueward.commands import release_options as common
-from trueward.commands.release_options import curating, data_in, group, options_in
+from trueward.commands.release_options import curator_for, data_in, group, options_in
 from trueward.commands.terminal import print_json
 
 decisions = group("Choose a model from labels whose owners gain nothing by lying.")
@@ -25,7 +25,7 @@ def _decide(kind: str, given: dict[str, Any]) -> None:
     from trueward.releases import decide
 
     uses_service = any(given[name] for name in ("stored", "apply", "data_dir", "redis", "config"))
-    with curating(given) as curator:
+    with curator_for(given) as curator:
         print_json(
             (curator.decide if uses_service else decide)(kind, data_in(given), **options_in(given))
         )
@@ -119,5 +119,5 @@ def history(
     data_dir: options.DataDir = None, redis: options.Redis = None, config: options.Config = None
 ) -> None:
     """The deployment's latest decisions, with their draws."""
-    with curating(locals()) as curator:
+    with curator_for(locals()) as curator:
         print_json(curator.decisions())

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import BadParameter, Option, Typer
 
 from trueward.commands import options
-from trueward.commands.attached import attached
+from trueward.commands.attached import with_admin
 from trueward.commands.leaderboard import print_alarms, print_leaderboard
 from trueward.models.expert_algorithms import Algorithm
 from trueward.simulation.output import Out, show
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
-    from trueward.api.routes import Backend
+    from trueward.agents.admin import Admin
 
 commands, replays, simulations = Typer(), Typer(), Typer()
 
 
 @commands.command()
-@attached
-async def experts(
-    backend: "Backend",
+@with_admin
+def experts(
+    admin: "Admin",
     project: Annotated[str, Option(metavar="NAME", help="The project.")] = "default",
     task: Annotated[
         str | None, Option(metavar="ID", help="Show this task's combined forecast.")
@@ -35,16 +35,15 @@ async def experts(
     as_json: options.AsJson = False,
 ) -> object:
     """Show the weights of a project's forecasters, and regret beside its bound."""
-    from trueward.agents.experts import admin
+    from trueward.agents.experts.admin import GetForecast, GetHistory, GetLeaderboard
 
-    place = backend.store, backend.store.shard_count, project
     found: Any
     if task:
-        found = admin.describe_forecast(*place, task)
+        found = admin.call(GetForecast(project=project, task=task))
     elif history:
-        found = admin.describe_history(*place)
+        found = admin.call(GetHistory(project=project))
     else:
-        found = admin.describe_experts(*place, limit)
+        found = admin.call(GetLeaderboard(project=project, limit=limit))
     if found is None:
         wanted = f"task {task!r}" if task else "forecasts"
         raise OperatorError(f"The project {project!r} has no {wanted}.")
@@ -55,12 +54,12 @@ async def experts(
 
 
 @commands.command()
-@attached
-async def alarms(backend: "Backend", as_json: options.AsJson = False) -> object:
+@with_admin
+def alarms(admin: "Admin", as_json: options.AsJson = False) -> object:
     """List recent alarms: monitored streams whose mean has moved."""
-    from trueward.agents.alarms.monitor import recent_alarms
+    from trueward.agents.alarms.admin import ListAlarms
 
-    recent = recent_alarms(backend.store, backend.store.shard_count)
+    recent = admin.call(ListAlarms())
     if as_json:
         return recent
     print_alarms(recent)

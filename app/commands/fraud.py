@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from trueward.commands import options, policy, versions
-from trueward.commands.attached import with_fraud_admin
+from trueward.commands.attached import with_admin
 from trueward.commands.options import AsJson
 from trueward.commands.terminal import moment, plain, print_table
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
-    from trueward.service.fraud_admin import FraudAdmin
+    from trueward.agents.admin import Admin
+    from trueward.agents.fraud.admin.queries import Queued, QueuePage
 
 commands = Typer()
 commands.add_typer(policy.commands)
@@ -23,10 +24,12 @@ After = Annotated[str, Option(metavar="CURSOR", help="Carry on from an earlier p
 
 
 @commands.command()
-@with_fraud_admin
-async def model(admin: "FraudAdmin", as_json: AsJson = False) -> object:
+@with_admin
+def model(admin: "Admin", as_json: AsJson = False) -> object:
     """Show the fraud model's weights, and how easily each feature is gamed."""
-    summary = await admin.model()
+    from trueward.agents.fraud.admin.queries import GetModel
+
+    summary = admin.call(GetModel())
     if as_json:
         return summary
     print("Version {model_version}, {status}".format(**summary) + ", pinned" * summary["pinned"])
@@ -52,72 +55,83 @@ async def model(admin: "FraudAdmin", as_json: AsJson = False) -> object:
 
 
 @commands.command()
-@with_fraud_admin
-async def explain(admin: "FraudAdmin", transaction: Transaction) -> object:
+@with_admin
+def explain(admin: "Admin", transaction: Transaction) -> object:
     """Show a stored decision with its inputs, version and main reasons."""
-    return _stored(await admin.decision(transaction), transaction)
+    from trueward.agents.fraud.admin.queries import GetDecision
+
+    return _stored(admin.call(GetDecision(id=transaction)), transaction)
 
 
 @commands.command()
-@with_fraud_admin
-async def activity(
-    admin: "FraudAdmin",
+@with_admin
+def activity(
+    admin: "Admin",
     span: Annotated[str, Option(metavar="quarter-hour|day|month")] = "day",
     series: Annotated[bool, Option("--series", help="Include the time series.")] = False,
 ) -> object:
     """Show recent decisions, and their precision and recall."""
-    found = await admin.activity(span)
+    from trueward.agents.fraud.admin.queries import GetActivity
+
+    found = admin.call(GetActivity(span=span))
     return found if series else found["totals"]
 
 
 @commands.command()
-@with_fraud_admin
-async def reviews(
-    admin: "FraudAdmin", limit: Limit = 20, after: After = "", as_json: AsJson = False
+@with_admin
+def reviews(
+    admin: "Admin", limit: Limit = 20, after: After = "", as_json: AsJson = False
 ) -> object:
-    """List the reviews that await a verdict, the oldest first."""
-    page = await admin.review_queue("reviews", after, limit)
+    """List the reviews that a verdict, the oldest first."""
+    from trueward.agents.fraud.admin.queries import ListReviews
+
+    page = admin.call(ListReviews.read({"after": after, "limit": limit}))
     return page if as_json else _print_page(page, "awaiting a verdict")
 
 
 @commands.command()
-@with_fraud_admin
-async def verdict(
-    admin: "FraudAdmin",
+@with_admin
+def verdict(
+    admin: "Admin",
     transaction: Transaction,
     verdict: Annotated[str, Argument(metavar="fraud|honest")],
 ) -> object:
     """Settle a review. The verdict becomes the transaction's label."""
-    return _stored(await admin.verdict(transaction, verdict), transaction)
+    from trueward.agents.fraud.admin.changes import GiveVerdict
+
+    return _stored(admin.call(GiveVerdict(id=transaction, verdict=verdict)), transaction)
 
 
 @commands.command()
-@with_fraud_admin
-async def let_through(
-    admin: "FraudAdmin",
+@with_admin
+def let_through(
+    admin: "Admin",
     share: Annotated[float | None, Argument(metavar="[SHARE]", help="From 0 to 1.")] = None,
     limit: Limit = 20,
     after: After = "",
     as_json: AsJson = False,
 ) -> object:
     """Set the share of the model's declines that is let through, or list those that were."""
+    from trueward.agents.fraud.admin.changes import SetPolicy
+    from trueward.agents.fraud.admin.queries import ListLetThrough
+
     if share is not None:
-        return {
-            "let_through": (await admin.change("set-policy", {"let_through": share}))["let_through"]
-        }
-    page = await admin.review_queue("let-through", after, limit)
+        return {"let_through": admin.call(SetPolicy(parts={"let_through": share})).let_through}
+    page = admin.call(ListLetThrough.read({"after": after, "limit": limit}))
     return page if as_json else _print_page(page, "let through")
 
 
 @commands.command()
-@with_fraud_admin
-async def erase_entity(
-    admin: "FraudAdmin",
+@with_admin
+def erase_entity(
+    admin: "Admin",
     field: Annotated[str, Argument(metavar="FIELD", help="An entity field, such as card.")],
     value: Annotated[str, Argument(metavar="VALUE", help="Its value, or its keyed hash.")],
 ) -> object:
     """Erase an entity's history, transactions, sampled rows and list entries."""
-    return await admin.erase_entity({"field": field, "value": value})
+    from trueward.agents.fraud.admin.changes import EraseEntity
+
+    return admin.call(EraseEntity.read({"entity": {"field": field, "value": value}}))
 
 
 def _stored(found: object, transaction: str) -> object:
@@ -126,8 +140,8 @@ def _stored(found: object, transaction: str) -> object:
     return found
 
 
-def _print_page(page: dict[str, Any], state: str) -> Any:
-    def reasons(item: dict[str, Any]) -> str:
+def _print_page(page: "QueuePage", state: str) -> Any:
+    def reasons(item: "Queued") -> str:
         towards_fraud = (reason for reason in item["reasons"] if reason.get("effect", 1) > 0)
         return ", ".join([reason.get("rule") or reason["field"] for reason in towards_fraud][:2])
 

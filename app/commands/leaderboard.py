@@ -1,11 +1,12 @@
 """Experts' standings and alarms, for a terminal."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trueward.commands.terminal import moment, print_table
 
 
-def print_leaderboard(leaderboard: dict[str, Any]) -> None:
+def print_leaderboard(leaderboard: Mapping[str, Any]) -> None:
     print(
         f"{leaderboard['rounds']:,} rounds learned; Brier score {_figure(leaderboard['brier'], 4)}"
     )
@@ -32,7 +33,7 @@ def print_leaderboard(leaderboard: dict[str, Any]) -> None:
         print(f"and {hidden:,} more")
 
 
-def print_alarms(alarms: list[dict[str, Any]]) -> None:
+def print_alarms(alarms: Sequence[Mapping[str, Any]]) -> None:
     if not alarms:
         print("No recent alarms.")
         return

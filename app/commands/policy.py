@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, BadParameter, Option, Typer
 
 from trueward.commands.arguments import Assignments, assigned, read_document
-from trueward.commands.attached import with_fraud_admin
+from trueward.commands.attached import with_admin
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
-    from trueward.service.fraud_admin import FraudAdmin
+    from trueward.agents.admin import Admin
 
 commands = Typer()
 lists = Typer(help="Allow and block lists, which override the fraud model.", no_args_is_help=True)
@@ -24,36 +24,39 @@ Values = Annotated[list[str] | None, Argument(metavar="[VALUE]...", show_default
 ValueFile = Annotated[Path | None, Option(metavar="FILE", help="Values, one on each line.")]
 
 
-async def _part(admin: "FraudAdmin", part: str, value: object, off: bool) -> dict[str, object]:
+def _part(admin: "Admin", part: str, value: object, off: bool) -> dict[str, object]:
+    from trueward.agents.fraud.admin.changes import SetPolicy
+    from trueward.agents.fraud.admin.queries import GetPolicy
+
     if off and value is not None:
         raise BadParameter("--off takes nothing else")
-    if off or value is not None:
-        return {part: (await admin.change("set-policy", {part: value}))[part]}
-    return {part: (await admin.policy())[part]}
+    request = SetPolicy(parts={part: value}) if off or value is not None else GetPolicy()
+    return admin.call(request).model_dump(mode="json", include={part})
 
 
 @commands.command()
-@with_fraud_admin
-async def policy(admin: "FraudAdmin", file: Document = None) -> object:
+@with_admin
+def policy(admin: "Admin", file: Document = None) -> object:
     """Show the fraud policy, or replace the parts of it that a file names."""
-    return await (admin.change("set-policy", read_document(file)) if file else admin.policy())
+    from trueward.agents.fraud.admin.changes import SetPolicy
+    from trueward.agents.fraud.admin.queries import GetPolicy
+
+    return admin.call(SetPolicy.read({"parts": read_document(file)}) if file else GetPolicy())
 
 
 @commands.command()
-@with_fraud_admin
-async def rules(admin: "FraudAdmin", file: Document = None, off: Off = False) -> object:
+@with_admin
+def rules(admin: "Admin", file: Document = None, off: Off = False) -> object:
     """Show the rules that override the fraud model, or replace them with a file's."""
     written = read_document(file) if file else None
     if isinstance(written, dict):
         written = written.get("rules", written)
-    return await _part(admin, "rules", written, off)
+    return _part(admin, "rules", written, off)
 
 
 @commands.command()
-@with_fraud_admin
-async def thresholds(
-    admin: "FraudAdmin", assignments: Assignments = None, off: Off = False
-) -> object:
+@with_admin
+def thresholds(admin: "Admin", assignments: Assignments = None, off: Off = False) -> object:
     """Show or set the thresholds for review and decline.
 
     \b
@@ -61,51 +64,61 @@ async def thresholds(
     by=capacity reviews_per_day=200 decline_above=0.8
     by=cost missed_fraud=15 missed_fraud_share=1 false_decline_share=0.1 review=4
     """
-    await _part(admin, "thresholds", assigned(assignments) if assignments else None, off)
-    return await admin.thresholds()
+    from trueward.agents.fraud.admin.queries import GetThresholds
+
+    _part(admin, "thresholds", assigned(assignments) if assignments else None, off)
+    return admin.call(GetThresholds())
 
 
 @commands.command()
-@with_fraud_admin
-async def shadow(admin: "FraudAdmin", assignments: Assignments = None, off: Off = False) -> object:
+@with_admin
+def shadow(admin: "Admin", assignments: Assignments = None, off: Off = False) -> object:
     """Start a shadow fraud model, as with learner=plain, or compare it with the live one."""
-    shown = await _part(admin, "shadow", assigned(assignments) if assignments else None, off)
+    from trueward.agents.fraud.admin.queries import GetActivity
+
+    shown = _part(admin, "shadow", assigned(assignments) if assignments else None, off)
     if assignments or off:
         return shown
-    return {**shown, "last_day": (await admin.activity("day"))["totals"]}
+    return {**shown, "last_day": admin.call(GetActivity(span="day"))["totals"]}
 
 
 @lists.command()
-@with_fraud_admin
-async def show(admin: "FraudAdmin") -> object:
+@with_admin
+def show(admin: "Admin") -> object:
     """Print both lists. Entities appear as their keyed hashes."""
-    return await admin.lists()
+    from trueward.agents.fraud.admin.queries import GetLists
+
+    return admin.call(GetLists())
 
 
 @lists.command()
-@with_fraud_admin
-async def add(
-    admin: "FraudAdmin",
+@with_admin
+def add(
+    admin: "Admin",
     name: ListName,
     field: FieldName,
     values: Values = None,
     file: ValueFile = None,
 ) -> object:
     """Put a field's values on a list, and off the other."""
-    return await admin.change("enlist", _entries(name, field, values, file))
+    from trueward.agents.fraud.admin.changes import AddToList
+
+    return admin.call(AddToList.read({"entries": _entries(name, field, values, file)}))
 
 
 @lists.command()
-@with_fraud_admin
-async def remove(
-    admin: "FraudAdmin",
+@with_admin
+def remove(
+    admin: "Admin",
     name: ListName,
     field: FieldName,
     values: Values = None,
     file: ValueFile = None,
 ) -> object:
     """Take a field's values off a list."""
-    return await admin.change("delist", _entries(name, field, values, file))
+    from trueward.agents.fraud.admin.changes import RemoveFromList
+
+    return admin.call(RemoveFromList.read({"entries": _entries(name, field, values, file)}))
 
 
 def _entries(name: str, field: str, values: list[str] | None, file: Path | None) -> object:

@@ -1,15 +1,18 @@
 """Commands for the privacy budget and its audit, and the groups for releases and decisions."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 from trueward.commands import options
 from trueward.commands.decide import decisions
 from trueward.commands.release import releases
-from trueward.commands.release_options import curating, group
+from trueward.commands.release_options import curator_for, group
 from trueward.commands.terminal import print_json, refusing
+
+if TYPE_CHECKING:
+    from trueward.agents.privacy.budget import Statement
 
 _RATES_SHOWN = (0.001, 0.01, 0.05, 0.1, 0.5)
 _ENTRIES_SHOWN = 20
@@ -34,7 +37,7 @@ def set_budget(
     config: options.Config = None,
 ) -> None:
     """Set the budget. What was spent stays spent."""
-    with curating(locals()) as curator:
+    with curator_for(locals()) as curator:
         (print_json if as_json else _print_budget)(curator.set_budget(epsilon, delta))
 
 
@@ -46,7 +49,7 @@ def show_budget(
     config: options.Config = None,
 ) -> None:
     """Show what was spent, and what an attacker could learn from it."""
-    with curating(locals()) as curator:
+    with curator_for(locals()) as curator:
         (print_json if as_json else _print_budget)(curator.budget())
 
 
@@ -83,21 +86,21 @@ def audit(
     raise Exit(any(found["violated"] for found in findings))
 
 
-def _print_budget(facts: dict[str, Any]) -> None:
+def _print_budget(statement: "Statement") -> None:
     from textwrap import fill
 
-    if facts["limit"]:
-        print("Budget:    epsilon {epsilon:g} at delta {delta:g}".format(**facts["limit"]))
-        print("Spent:     {spent:.6g}\nRemaining: {remaining:.6g}".format(**facts))
-        if estimate := facts["central_limit_estimate"]:
+    if statement["limit"]:
+        print("Budget:    epsilon {epsilon:g} at delta {delta:g}".format(**statement["limit"]))
+        print("Spent:     {spent:.6g}\nRemaining: {remaining:.6g}".format(**statement))
+        if estimate := statement["central_limit_estimate"]:
             print(f"The central limit puts the spending at {estimate:.4g}: an estimate only.")
         print(f"\n{'wrong guesses accepted':>22}  right ones, at most  with all spent")
-        for point in facts["curve"]:
+        for point in statement["curve"]:
             if (rate := point["false_alarm_rate"]) in _RATES_SHOWN:
                 print(f"{rate:22.1%}{1 - point['miss_rate']:21.2%}{1 - point['at_limit']:16.2%}")
         print()
-    print(fill(facts["meaning"], 88))
-    if entries := facts["entries"]:
+    print(fill(statement["meaning"], 88))
+    if entries := statement["entries"]:
         print(
             f"\nReleases: {len(entries):,}",
             *["(the latest follow)"] * (len(entries) > _ENTRIES_SHOWN),

@@ -4,17 +4,19 @@ import math
 import sys
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, BadParameter, Option, Typer
 
 from trueward.commands import options
 from trueward.commands.arguments import parse_prior, split_assignments
-from trueward.commands.attached import attached
+from trueward.commands.attached import with_admin
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
-    from trueward.api.routes import Backend
+    from trueward.agents.admin import Admin, Request
+
+A = TypeVar("A")
 
 commands = Typer()
 group = Typer(help="Read and manage the crowd's projects.", no_args_is_help=True)
@@ -24,61 +26,59 @@ ProjectName = Annotated[str, Option("--project", metavar="NAME", help="The proje
 
 
 @group.command()
-@attached
-async def show(
-    backend: "Backend",
+@with_admin
+def show(
+    admin: "Admin",
     project: Annotated[str | None, Option(metavar="NAME", help="Without it, list them.")] = None,
     task: Annotated[str | None, Option(metavar="ID", help="Show this task.")] = None,
     worker: Annotated[str | None, Option(metavar="ID", help="Show this worker.")] = None,
 ) -> object:
     """Print projects, a task or a worker as JSON."""
+    from trueward.agents.crowd.admin import GetProject, GetTask, GetWorker, ListProjects
+
     if task:
-        return await _ask(backend, "GetTask", project=project, task=task)
+        return _ask(admin, GetTask, project=project, task=task)
     if worker:
-        return await _ask(backend, "GetWorker", project=project, worker=worker)
-    return await _ask(backend, "GetProject", project=project) if project else _projects(backend)
+        return _ask(admin, GetWorker, project=project, worker=worker)
+    return _ask(admin, GetProject, project=project) if project else admin.call(ListProjects())
 
 
 @group.command("set")
-@attached
-async def set_(
-    backend: "Backend",
+@with_admin
+def set_(
+    admin: "Admin",
     changes: Annotated[
         list[str], Argument(metavar="NAME=VALUE...", help="Such as prior=0.3. NAME= resets one.")
     ],
     project: ProjectName = "default",
 ) -> object:
     """Change a project's settings, without a restart."""
+    from trueward.agents.crowd.admin import SetProject
+
     chosen = {
         name: (parse_prior(value) if name == "prior" else value) if value else None
         for name, value in split_assignments(changes).items()
     }
-    return await _ask(backend, "SetProject", project=project, settings=chosen)
+    return _ask(admin, SetProject, project=project, settings=chosen)
 
 
 @group.command()
-@attached
-async def export(
-    backend: "Backend", out: options.ResultsFolder, project: ProjectName = "default"
-) -> None:
+@with_admin
+def export(admin: "Admin", out: options.ResultsFolder, project: ProjectName = "default") -> None:
     """Write a project's consensus and workers, as a replay does."""
-    import msgspec
-
-    from trueward.agents.crowd.archive import BUCKETS
-    from trueward.agents.crowd.results import TaskRow, WorkerRow
+    from trueward.agents.crowd.admin import EXPORT_PARTS, Export, GetProject
     from trueward.replay.crowd.results import result_files
 
-    kind = (await _ask(backend, "GetProject", project=project))["kind"]
+    kind = _ask(admin, GetProject, project=project)["kind"]
     with result_files(out, forecasts=kind == "forecasts") as files:
-        for part in range(BUCKETS):
-            rows = await _ask(backend, "Export", project=project, part=part)
-            files.write(*msgspec.convert(rows, tuple[list[TaskRow], list[WorkerRow]]))
+        for part in range(EXPORT_PARTS):
+            files.write(*_ask(admin, Export, project=project, part=part))
 
 
 @group.command()
-@attached
-async def pay(
-    backend: "Backend",
+@with_admin
+def pay(
+    admin: "Admin",
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the payments, as CSV.")],
     close: Annotated[
         str | None, Option(metavar="NAME", help="Close the open period under this name.")
@@ -90,7 +90,9 @@ async def pay(
     project: ProjectName = "default",
 ) -> None:
     """Export scores as payments: the open period's so far, or a closed one's."""
-    from trueward.agents.crowd.admin import MOST_ROWS
+    from msgspec.structs import astuple
+
+    from trueward.agents.crowd.admin import MOST_ROWS, ClosePeriod, GetPayments
     from trueward.agents.crowd.payments import Payment, agreed_rate
     from trueward.streams.files import CsvWriter
 
@@ -98,14 +100,14 @@ async def pay(
         raise BadParameter("give --close or --period, not both")
     if rate is not None and not math.isfinite(rate):
         raise BadParameter("must be a finite number", param_hint="--rate")
-    request, terms = ("ClosePeriod", {"rate": rate}) if close else ("GetPayments", {})
+    request, terms = (ClosePeriod, {"rate": rate}) if close else (GetPayments, {})
     with CsvWriter(out, [*Payment.__struct_fields__, "amount"]) as writer:
         for offset in count(0, MOST_ROWS):
             asked = {"project": project, "period": close or period, "offset": offset}
-            page = await _ask(backend, request, **asked, **terms, limit=MOST_ROWS)
+            page = _ask(admin, request, **asked, **terms, limit=MOST_ROWS)
             rate, rows = agreed_rate(page["rate"], rate), page["rows"]
             worth = 1.0 if rate is None else rate
-            writer.write([*row.values(), round(worth * row["total"], 6)] for row in rows)
+            writer.write([*astuple(row), round(worth * row.total, 6)] for row in rows)
             if len(rows) < MOST_ROWS:
                 break
     if rate is None:
@@ -113,43 +115,39 @@ async def pay(
 
 
 @group.command()
-@attached
-async def assign(
-    backend: "Backend",
+@with_admin
+def assign(
+    admin: "Admin",
     worker: Annotated[str | None, Option(metavar="ID", help="Find tasks for this worker.")] = None,
     task: Annotated[str | None, Option(metavar="ID", help="Find workers for this task.")] = None,
     count: Annotated[int, Option(metavar="N", help="How many at most.")] = 1,
     project: ProjectName = "default",
 ) -> object:
     """Lease the next tasks to a worker, or a task to the best workers."""
-    return await _ask(backend, "Assign", project=project, worker=worker, task=task, count=count)
+    from trueward.agents.crowd.admin import Assign
+
+    return _ask(admin, Assign, project=project, worker=worker, task=task, count=count)
 
 
 @commands.command()
-@attached
-async def erase_worker(
-    backend: "Backend", worker: Annotated[str, Argument(metavar="ID", help="The worker or expert.")]
+@with_admin
+def erase_worker(
+    admin: "Admin", worker: Annotated[str, Argument(metavar="ID", help="The worker or expert.")]
 ) -> None:
     """Erase a worker's reports, scores and payments, from every project."""
+    from trueward.agents.crowd.admin import EraseWorker, ListProjects
+
     erased = 0
-    for project in _projects(backend):
-        answer = await _ask(backend, "EraseWorker", project=project, worker=worker)
+    for project in admin.call(ListProjects()):
+        answer = _ask(admin, EraseWorker, project=project, worker=worker)
         erased += answer["erased_reports"]
     print(f"Erased {erased:,} reports.")
 
 
-async def _ask(backend: "Backend", name: str, **fields: Any) -> Any:
-    from trueward.agents.crowd import admin
-
+def _ask(admin: "Admin", request: "type[Request[A | None]]", **fields: Any) -> A:
+    """Options that are None count as not given, and an answer of None is an error."""
     given = {field: value for field, value in fields.items() if value is not None}
-    found = await backend.answer(admin.REQUEST, getattr(admin, name).read(given))
-    if found is None:
+    if (found := admin.call(request.read(given))) is None:
         names = (f"{k} {v!r}" for k, v in given.items() if isinstance(v, str))
         raise OperatorError(f"Nothing is stored for {', '.join(names)}.")
     return found
-
-
-def _projects(backend: "Backend") -> list[str]:
-    from trueward.agents.crowd.project_store import list_projects
-
-    return list_projects(backend.store, backend.store.shard_count)

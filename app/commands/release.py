@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from trueward.commands import options
 from trueward.commands import release_options as shared
-from trueward.commands.release_options import curating, data_in, group, options_in
+from trueward.commands.release_options import curator_for, data_in, group, options_in
 from trueward.commands.series import series
 from trueward.commands.terminal import print_json, refusing
 from trueward.streams.errors import OperatorError
@@ -40,8 +40,8 @@ Key = Annotated[
 _WITH_BOUNDS = re.compile(r"(.+)=([^=:]+):([^=:]+)")
 
 
-def _show(facts: object) -> None:
-    print_json(facts)
+def _show(result: object) -> None:
+    print_json(result)
     sys.stdout.flush()
 
 
@@ -53,7 +53,7 @@ def _release(kind: str, given: dict[str, Any]) -> None:
         chosen["bounds"] = [m.groups()[1:] if m else given["bounds"] for m in matches]
         if None in chosen["bounds"]:
             raise OperatorError("Give each column its bounds, or give --bounds for the rest.")
-    with curating(given) as curator:
+    with curator_for(given) as curator:
         curator.release(kind, data_in(given), _show, **chosen)
 
 

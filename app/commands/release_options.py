@@ -36,7 +36,7 @@ def group(summary: str) -> Typer:
 
 
 @contextmanager
-def curating(given: Mapping[str, Any]) -> Iterator["Curator"]:
+def curator_for(given: Mapping[str, Any]) -> Iterator["Curator"]:
     """`given` is a command's parameters, here and below."""
     from trueward.releases import Curator
 

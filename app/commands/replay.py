@@ -50,8 +50,6 @@ def fraud(
     config: options.Config = None,
 ) -> None:
     """Score each row before its label is known, and report how well that went."""
-    import asyncio
-
     from rich.console import Console
 
     from trueward import settings
@@ -116,7 +114,7 @@ def fraud(
         if store:  # Nothing is learned yet, so this only finds out early if it would be refused.
             from trueward.replay.fraud.seed import seed
 
-            asyncio.run(seed(chosen, store, start().store, replace))
+            seed(chosen, store, start().store, replace)
         replay, backtest = in_time_order(
             lambda: chunks_with_progress(file, layout),
             run,
@@ -126,8 +124,8 @@ def fraud(
         if report:
             from trueward.replay.fraud.report import write_report
 
-            write_report(report, backtest, replay.store, chosen.fraud, file.name, label_delay)
+            write_report(report, backtest, replay, chosen.fraud, file.name, label_delay)
         if store:
             replay.finish()
-            asyncio.run(seed(chosen, store, replay.store, replace))
+            seed(chosen, store, replay.store, replace)
             print("Seeded. Run the service with the same entities, categories and amount.")

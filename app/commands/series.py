@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from trueward.commands import options
 from trueward.commands import release_options as shared
-from trueward.commands.release_options import curating, group, options_in
+from trueward.commands.release_options import curator_for, group, options_in
 from trueward.commands.terminal import print_json
 from trueward.streams.errors import OperatorError
 
@@ -46,7 +46,7 @@ def start(
 ) -> None:
     """Pay for a whole series, and start it."""
     given = dict(locals())
-    with curating(given) as curator:
+    with curator_for(given) as curator:
         print_json(curator.start_series(**options_in(given), project=project))
 
 
@@ -58,7 +58,7 @@ def stop(
     config: options.Config = None,
 ) -> None:
     """Stop a series. Nothing is refunded."""
-    with curating(locals()) as curator:
+    with curator_for(locals()) as curator:
         if (stopped := curator.stop_series(name)) is None:
             raise OperatorError(f"There is no series {name!r}.")
     print_json(stopped)
@@ -69,5 +69,5 @@ def show_all(
     data_dir: options.DataDir = None, redis: options.Redis = None, config: options.Config = None
 ) -> None:
     """Show every series, with its latest value."""
-    with curating(locals()) as curator:
+    with curator_for(locals()) as curator:
         print_json(curator.series())

@@ -17,8 +17,14 @@ def refusing() -> Iterator[None]:
         raise OperatorError(plain(str(refusal))) from None
 
 
-def print_json(facts: object) -> None:
-    print(json.dumps(facts, indent=2))
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, default=_as_builtins))
+
+
+def _as_builtins(value: object) -> object:
+    from trueward.agents.admin import encode
+
+    return json.loads(encode(value))
 
 
 def plain(text: str) -> str:

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from trueward.commands.arguments import read_document
-from trueward.commands.attached import with_fraud_admin
+from trueward.commands.attached import with_admin
 from trueward.commands.options import AsJson
 from trueward.commands.terminal import moment, print_table
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
-    from trueward.service.fraud_admin import FraudAdmin
+    from trueward.agents.admin import Admin
 
 commands = Typer(help="Saved versions of the fraud model.", no_args_is_help=True)
 
@@ -23,10 +23,12 @@ OrLatest = Annotated[
 
 
 @commands.command("list")
-@with_fraud_admin
-async def list_(admin: "FraudAdmin", as_json: AsJson = False) -> object:
+@with_admin
+def list_(admin: "Admin", as_json: AsJson = False) -> object:
     """List the saved versions."""
-    found = await admin.versions()
+    from trueward.agents.fraud.admin.queries import ListVersions
+
+    found = admin.call(ListVersions())
     if as_json:
         return found
     pinned = "" if found["pinned"] is None else f", and version {found['pinned']} is pinned"
@@ -34,13 +36,7 @@ async def list_(admin: "FraudAdmin", as_json: AsJson = False) -> object:
     print_table(
         (">version", "saved (UTC)", ">honest", ">fraud", "reason"),
         (
-            (
-                str(n["version"]),
-                moment(n["saved_at"]),
-                f"{n['honest']:,}",
-                f"{n['fraud']:,}",
-                n["reason"],
-            )
+            (str(n.version), moment(n.saved_at), f"{n.honest:,}", f"{n.fraud:,}", n.reason)
             for n in found["saved"]
         ),
     )
@@ -48,40 +44,48 @@ async def list_(admin: "FraudAdmin", as_json: AsJson = False) -> object:
 
 
 @commands.command()
-@with_fraud_admin
-async def pin(admin: "FraudAdmin", version: OrLatest = None) -> None:
+@with_admin
+def pin(admin: "Admin", version: OrLatest = None) -> None:
     """Score with one version, while learning goes on."""
-    policy = await admin.change("set-policy", {"pinned": "latest" if version is None else version})
-    print(f"Version {policy['pinned']} scores until `trueward versions unpin`.")
+    from trueward.agents.fraud.admin.changes import LATEST, SetPolicy
+
+    policy = admin.call(SetPolicy(parts={"pinned": LATEST if version is None else version}))
+    print(f"Version {policy.pinned} scores until `trueward versions unpin`.")
 
 
 @commands.command()
-@with_fraud_admin
-async def unpin(admin: "FraudAdmin") -> None:
+@with_admin
+def unpin(admin: "Admin") -> None:
     """Score with the latest version again."""
-    await admin.change("set-policy", {"pinned": None})
+    from trueward.agents.fraud.admin.changes import SetPolicy
+
+    admin.call(SetPolicy(parts={"pinned": None}))
     print("The latest version scores.")
 
 
 @commands.command()
-@with_fraud_admin
-async def roll_back(admin: "FraudAdmin", version: Version) -> None:
+@with_admin
+def roll_back(admin: "Admin", version: Version) -> None:
     """Discard what has been learned since a saved version."""
-    answer = await admin.change("roll-back", version)
+    from trueward.agents.fraud.admin.changes import RollBack
+
+    answer = admin.call(RollBack(version=version))
     print(f"Version {version} is back, as version {answer['model_version']}.")
 
 
 @commands.command()
-@with_fraud_admin
-async def export(
-    admin: "FraudAdmin",
+@with_admin
+def export(
+    admin: "Admin",
     out: Annotated[Path, Option(metavar="FILE", help="Where to write it, as JSON.")],
     version: OrLatest = None,
 ) -> None:
     """Write a version to a file. It holds no transaction."""
     import msgspec
 
-    file = await admin.export(version)
+    from trueward.agents.fraud.admin.queries import ExportModel
+
+    file = admin.call(ExportModel(version="latest" if version is None else str(version)))
     try:
         out.write_bytes(msgspec.json.encode(file))
     except OSError as error:
@@ -90,8 +94,10 @@ async def export(
 
 
 @commands.command("import")
-@with_fraud_admin
-async def import_(admin: "FraudAdmin", file: Annotated[Path, Argument(metavar="FILE")]) -> None:
+@with_admin
+def import_(admin: "Admin", file: Annotated[Path, Argument(metavar="FILE")]) -> None:
     """Score and learn with an exported model. The present one is saved first."""
-    answer = await admin.change("import", read_document(file))
+    from trueward.agents.fraud.admin.changes import ImportModel
+
+    answer = admin.call(ImportModel.read({"file": read_document(file)}))
     print(f"Imported as version {answer['model_version']}.")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from trueward.api.routes import Backend, Routes
+from trueward.api.routes import Routes, Service
 
 _HEADERS = {
     # Plotly sets styles inline. No script runs but these files, whatever a user's text holds.
@@ -24,17 +24,17 @@ routes = Routes()
 
 
 @routes.add("GET", "/")
-async def page(_: Backend, __: web.Request) -> object:
+async def page(_: Service, __: web.Request) -> web.FileResponse:
     """The dashboard."""
     return web.FileResponse(_FILES["index.html"], headers=_HEADERS)
 
 
 @routes.add("GET", "/static/{name}")
-async def static(_: Backend, request: web.Request) -> object:
+async def static(_: Service, request: web.Request) -> web.FileResponse | None:
     """A file of the dashboard."""
     name = request.match_info["name"]
     file = _plotly() if name == "plotly.min.js" else _FILES.get(name)
-    return file and web.FileResponse(file, headers=_HEADERS)
+    return web.FileResponse(file, headers=_HEADERS) if file else None
 
 
 def _plotly() -> Path | None:

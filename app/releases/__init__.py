@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from trueward.streams.errors import Refusal
 
 if TYPE_CHECKING:
+    from trueward.agents.privacy.ledger import OverBudget
     from trueward.releases.audits import audit
     from trueward.releases.curator import Curator, decide
-    from trueward.releases.ledger import OverBudget
     from trueward.releases.planner import plan
     from trueward.releases.releasing import Stored
     from trueward.releases.sources import File
@@ -16,18 +16,18 @@ if TYPE_CHECKING:
 __all__ = ["Curator", "File", "OverBudget", "Refusal", "Stored", "audit", "decide", "plan"]
 
 _MODULES = {
-    "Curator": "curator",
-    "File": "sources",
-    "OverBudget": "ledger",
-    "Stored": "releasing",
-    "audit": "audits",
-    "decide": "curator",
-    "plan": "planner",
+    "Curator": ".curator",
+    "File": ".sources",
+    "OverBudget": "trueward.agents.privacy.ledger",
+    "Stored": ".releasing",
+    "audit": ".audits",
+    "decide": ".curator",
+    "plan": ".planner",
 }
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that the service needs only the ledger until it is asked for more.
+    # Loaded on first use, so that importing one module of this package does not load the rest.
     if name in _MODULES:
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return getattr(import_module(_MODULES[name], __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -15,7 +15,7 @@ from trueward.models.privacy.accuracy_first import NoiseReduction
 from trueward.models.privacy.continual import Blocks
 from trueward.models.privacy.costs import Floats
 from trueward.models.privacy.noise import Noise
-from trueward.releases.base import Facts, Release
+from trueward.releases.base import Json, Release
 from trueward.releases.columns import Columns, Texts
 from trueward.releases.regressions import Logistic, Ridge
 from trueward.releases.statistics import Counts, Covariance, Mean
@@ -24,7 +24,7 @@ from trueward.streams.validation import validated
 
 _ROWS, _DIMENSIONS = 21, 12
 _MIDDLE = 1e6  # Far enough from zero for a non-negative mean of so few rows.
-_ONE_COLUMN: Facts = {"columns": ["x"], "norm": 1, "intercept": False}
+_ONE_COLUMN: Json = {"columns": ["x"], "norm": 1, "intercept": False}
 
 
 class _Audit(Terms):
@@ -73,8 +73,8 @@ def _covariance(epsilon: float, delta: float, *, unbiased: bool) -> attacks.Tria
     )
 
     def release(rows: Floats, noise: Noise) -> Floats:
-        facts = _released(request, noise, **dict(zip(names, rows.T, strict=True)))
-        return np.asarray(facts["value"] - np.diag(facts.get("added_to_diagonal", [0])))
+        result = _released(request, noise, **dict(zip(names, rows.T, strict=True)))
+        return np.asarray(result["value"] - np.diag(result.get("added_to_diagonal", [0])))
 
     return attacks.on_covariance(release, _ROWS, _DIMENSIONS)
 
@@ -130,7 +130,7 @@ def audit(
     trials: int = 1000,
     broken: bool = False,
     noise: Noise | None = None,
-) -> list[Facts]:
+) -> list[Json]:
     """A lower bound on each mechanism's epsilon. With `broken`, each gets 1% of its noise."""
     validated(_Audit, {"epsilon": epsilon, "delta": delta, "trials": trials})
     if not delta:

@@ -15,7 +15,7 @@ from trueward.models.privacy.noise import MAX_ROWS, Noise
 from trueward.releases.columns import Columns
 
 MAX_COLUMNS = 200
-Facts = dict[str, Any]
+Json = dict[str, Any]
 
 
 def _check_bounds(pair: tuple[float, float]) -> Interval:
@@ -38,7 +38,7 @@ class Plan(NamedTuple):
     """All that can be refused has been. What `draw` gives is shown only once it is paid for."""
 
     cost: Cost
-    draw: Callable[[], Facts]
+    draw: Callable[[], Json]
 
 
 class Release(Terms):
@@ -130,7 +130,7 @@ class OfRows(Release):
         intervals = [Interval(*pair) for pair in self.bounds]
         return Region.box(intervals * (len(self.columns) // len(intervals)))
 
-    def rows(self, data: Columns, noise: Noise) -> Floats:
+    def matrix(self, data: Columns, noise: Noise) -> Floats:
         table = np.column_stack([data.numbers[name] for name in self.numbers])
         if self.people:
             chosen = self.sample(data, 1, noise, ~np.isnan(table).any(axis=1))

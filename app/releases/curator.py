@@ -3,16 +3,21 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from filelock import FileLock
 
 from trueward import settings
-from trueward.agents.privacy.terms import Terms
-from trueward.releases import deciding, releasing
-from trueward.releases.base import Facts
-from trueward.releases.site import opened
-from trueward.releases.statement import change_budget, describe_budget
+from trueward.agents.admin import Request
+from trueward.agents.privacy import admin
+from trueward.agents.privacy.budget import Statement
+from trueward.agents.privacy.choices import Choice
+from trueward.releases import deciding
+from trueward.releases.releasing import MakeRelease, Released, Stored, read_release
+from trueward.service.connection import connect
 from trueward.streams.errors import NoDeployment, OperatorError
-from trueward.streams.validation import validated
+
+A = TypeVar("A")
 
 
 class Curator:
@@ -30,61 +35,58 @@ class Curator:
     ) -> None:
         self._settings = settings.load(config, data_dir=data_dir, redis=redis)
 
-    def set_budget(self, epsilon: float, delta: float = 0.0) -> Facts:
-        terms = validated(Terms, {"epsilon": epsilon, "delta": delta})
-        with opened(self._settings, create=True) as site:
-            return change_budget(site.store, terms)
+    def set_budget(self, epsilon: float, delta: float = 0.0) -> Statement:
+        terms = {"epsilon": epsilon, "delta": delta}
+        return self._call(admin.SetBudget.read({"terms": terms}), create=True)
 
-    def budget(self) -> Facts:
-        with opened(self._settings) as site:
-            return describe_budget(site.store)
+    def budget(self) -> Statement:
+        return self._call(admin.GetBudget())
 
     def release(
-        self, kind: str, data: Any, show: Callable[[Facts], None] | None = None, /, **options: Any
-    ) -> Facts:
+        self,
+        kind: str,
+        data: Any,
+        show: Callable[[Released], None] | None = None,
+        /,
+        **options: Any,
+    ) -> Released:
         """A mean, counts, a covariance, or a logistic or ridge regression.
 
         After a failure, the same call gets the answer that was paid for. `show` is given the
         answer before it counts as received.
         """
-        request = releasing.read_request(kind, options)
-        with ExitStack() as stack:
-            try:
-                site = stack.enter_context(opened(self._settings))
-            except NoDeployment as error:
-                raise OperatorError(
-                    f"{error} A release needs `trueward budget set` first."
-                ) from None
-            return releasing.release(site, request, data, show)
+        try:
+            return self._call(MakeRelease(read_release(kind, options), data, show))
+        except NoDeployment as error:
+            raise OperatorError(f"{error} A release needs `trueward budget set` first.") from None
 
-    def start_series(self, name: str, **options: Any) -> Facts:
-        from trueward.releases import continual  # Here and below, since it loads the pipelines.
+    def start_series(self, name: str, **options: Any) -> admin.SeriesState:
+        return self._call(admin.StartSeries.read({"series": {"name": name, **options}}))
 
-        with opened(self._settings) as site:
-            return continual.start(site, {"name": name, **options})
+    def stop_series(self, name: str) -> admin.SeriesState | None:
+        return self._call(admin.StopSeries(name=name))
 
-    def stop_series(self, name: str) -> Facts | None:
-        from trueward.releases import continual
+    def series(self) -> list[admin.SeriesState]:
+        return self._call(admin.ListSeries())
 
-        with opened(self._settings) as site:
-            return continual.stop(site, name)
-
-    def series(self) -> list[Facts]:
-        from trueward.releases import continual
-
-        with opened(self._settings) as site:
-            return continual.describe(site)
-
-    def decide(self, kind: str, data: Any, /, **options: Any) -> Facts:
+    def decide(self, kind: str, data: Any, /, **options: Any) -> Choice:
         """As `decide`, with the draw and the result recorded."""
-        with opened(self._settings, create=not isinstance(data, releasing.Stored)) as site:
-            return deciding.decide(site, kind, data, options)
+        request = deciding.MakeChoice(kind, data, options)
+        return self._call(request, create=not isinstance(data, Stored))
 
-    def decisions(self) -> list[Facts]:
-        with opened(self._settings) as site:
-            return deciding.recorded(site.store)
+    def decisions(self) -> list[Choice]:
+        return self._call(admin.ListChoices())
+
+    def _call(self, request: Request[A], *, create: bool = False) -> A:
+        folder = self._settings.data_dir
+        with ExitStack() as stack:
+            if not self._settings.redis and (create or folder.is_dir()):
+                # In turn, or a command that started the folder's Redis would stop it under another.
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                stack.enter_context(FileLock(folder / "releases.lock"))
+            return stack.enter_context(connect(self._settings, create=create)).call(request)
 
 
-def decide(kind: str, data: Any, /, **options: Any) -> Facts:
+def decide(kind: str, data: Any, /, **options: Any) -> Choice:
     """Choose `between` two classifiers, among candidates on `shared` points, or a `threshold`."""
     return deciding.decide(None, kind, data, options)

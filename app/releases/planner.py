@@ -1,20 +1,20 @@
 """Questions about sample size. They read no data, and cost nothing."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NotRequired, Self, TypedDict
 
 from pydantic import Field, model_validator
 
 from trueward.agents.privacy.terms import Terms
 from trueward.models.privacy import planning
 from trueward.models.privacy.costs import Cost
-from trueward.releases.base import Bounds, Facts
+from trueward.releases.base import Bounds
 from trueward.streams.validation import validated
 
 Size = Annotated[float, Field(ge=1e-12, le=1e12)]
 
 
-class _Question(Terms):
+class SampleSizeQuestion(Terms):
     kind: Literal["mean", "covariance"]
     error: Size
     bounds: Bounds | None = None
@@ -30,9 +30,17 @@ class _Question(Terms):
         return self
 
 
-def plan(kind: str, /, **options: object) -> Facts:
+class SampleSize(TypedDict):
+    rows: int
+    meaning: str
+    norm: NotRequired[float]
+    orders: NotRequired[dict[str, float]]
+    dominant: NotRequired[str]
+
+
+def plan(kind: str, /, **options: object) -> SampleSize:
     """The rows that a mean or a covariance needs, to be within an `error`."""
-    asked = validated(_Question, {"kind": kind, **options})
+    asked = validated(SampleSizeQuestion, {"kind": kind, **options})
     cost = Cost.of_noise(asked.epsilon, asked.delta)
     if asked.kind == "mean" and asked.bounds:
         return {

@@ -164,8 +164,8 @@ class Threshold(Question):
             )
         return Outcome(
             rule="iterative random dictator",
-            guarantee=PROOF + "No numeric bound on the total is known: it can grow with the "
-            "square of the most labels that one party has.",
+            guarantee=PROOF + "The expected total of errors is at most O(k²) times the least, "
+            "where k is the most labels that one party has. No constant is stated.",
             ratio=None,
             parties=names,
             candidates=cuts.tolist(),

@@ -12,7 +12,7 @@ from trueward.models.privacy.bounds import Interval
 from trueward.models.privacy.costs import Floats
 from trueward.models.privacy.fixed_epsilon import NoisyRidge, TiltedLogistic
 from trueward.models.privacy.noise import Noise
-from trueward.releases.base import Bounds, Facts, OfRows, Plan
+from trueward.releases.base import Bounds, Json, OfRows, Plan
 from trueward.releases.columns import Columns
 
 _PENALTY_FOR_A_TARGET = 0.005
@@ -44,20 +44,20 @@ class _Regression(OfRows):
 
     def plan(self, data: Columns, noise: Noise) -> Plan:
         dimensions = len(self.columns) + self.intercept
-        size, table = self.public_size(data, self.people, dimensions + 1), self.rows(data, noise)
+        size, table = self.public_size(data, self.people, dimensions + 1), self.matrix(data, noise)
         x, y = self.region.mapped(table[:, :-1], self.order, self.intercept), self._y(table[:, -1])
         is_left_out = np.isnan(y) | np.isnan(x[:, 0])
         x[is_left_out], y[is_left_out] = 0, 0
         if self.target is None:
             fixed = self._at_fixed_epsilon(size, dimensions)
-            return Plan(fixed.cost, lambda: self._facts(fixed.release(x, y, noise), fixed.penalty))
+            return Plan(fixed.cost, lambda: self._result(fixed.release(x, y, noise), fixed.penalty))
         problem = self.problem(size, dimensions, self.penalty or _PENALTY_FOR_A_TARGET)
         method = NoiseReduction if self.method == "noise-reduction" else Doubling
         search = method(problem, self.target, self.risk, self.epsilon)
 
-        def draw() -> Facts:
+        def draw() -> Json:
             found = search.release(x, y, noise)
-            return self._facts(found.weights, problem.penalty) | {
+            return self._result(found.weights, problem.penalty) | {
                 "target": self.target,
                 "met_target": found.weights is not None,
                 "risk": self.risk,
@@ -69,7 +69,7 @@ class _Regression(OfRows):
 
         return Plan(search.cost, draw)
 
-    def _facts(self, weights: Floats | None, penalty: float) -> Facts:
+    def _result(self, weights: Floats | None, penalty: float) -> Json:
         if weights is None:
             return {"value": None, "penalty": penalty}
         region, (centre, radius) = self.region, self._label_scale()

@@ -25,7 +25,6 @@ from trueward.streams.events import parse_json
 from trueward.streams.files import workbook
 from trueward.streams.files.layout import FileError, fold
 
-SCORE, LIVE, SHADOW = "model.score", "model.live", "model.shadow"
 """Columns of stored transactions: the score, and whether each model declined."""
 
 _DELIMITERS = ",;\t|"

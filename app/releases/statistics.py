@@ -11,7 +11,7 @@ from trueward.models.privacy import bounds, covariance, means
 from trueward.models.privacy.bounds import Interval
 from trueward.models.privacy.costs import Cost, Infeasible
 from trueward.models.privacy.noise import Noise, Perturbation, Sensitivity
-from trueward.releases.base import Bounds, Facts, OfRows, People, Plan, Release
+from trueward.releases.base import Bounds, Json, OfRows, People, Plan, Release
 from trueward.releases.columns import Columns
 
 _FEWEST_ROWS = 2
@@ -54,11 +54,11 @@ class Mean(Release):
                 size, interval.low / interval.width, self.epsilon, self.delta
             )
             shares = bounds.resized(shares, size, noise) if self.person else shares
-            return Plan(bounded.cost, lambda: self._facts(bounded.release(shares, noise), size))
+            return Plan(bounded.cost, lambda: self._result(bounded.release(shares, noise), size))
         mean = means.Mean(self.epsilon, self.delta)
-        return Plan(mean.cost, lambda: self._facts(mean.release(shares, noise, size), size))
+        return Plan(mean.cost, lambda: self._result(mean.release(shares, noise, size), size))
 
-    def _facts(self, found: means.Estimate, size: int | None) -> Facts:
+    def _result(self, found: means.Estimate, size: int | None) -> Json:
         (low, high), warnings = self.bounds, []
         if size and found.present < size - _SURELY_MISSING * found.deviation * found.present:
             warnings.append(
@@ -113,7 +113,7 @@ class Counts(Release):
         sensitivity = Sensitivity(size, moved * self.max_rows, math.sqrt(moved) * self.max_rows)
         added = Perturbation.calibrated(sensitivity, cost)
 
-        def draw() -> Facts:
+        def draw() -> Json:
             other, *listed = np.rint(added.add(counts, noise)).clip(0).astype(int).tolist()
             named = {"value": dict(zip(self.categories, listed, strict=True)), "other": other}
             errors = {"error": added.error, "standard_error": added.deviation}
@@ -149,23 +149,23 @@ class Covariance(OfRows):
             if self.min_eigenvalue and self.min_eigenvalue < reach.max():
                 needed = math.ceil(size * reach.max() / self.min_eigenvalue) + 1
                 raise Infeasible(f"too few rows: that least eigenvalue needs {needed:,}")
-        rows = self.region.mapped(self.rows(data, noise), 2)
+        rows = self.region.mapped(self.matrix(data, noise), 2)
 
-        def draw() -> Facts:
+        def draw() -> Json:
             units, found = np.outer(scales, scales), mechanism.release(rows, noise)
             spread = found.deviation * np.sqrt((1 + np.eye(dimensions)) / 2)
             shift = reach / found.present
             is_shifted = shift.max() > (self.min_eigenvalue or 0)
-            facts: Facts = {
+            result: Json = {
                 "columns": self.columns,
                 "value": (found.value * units + np.diag(shift) * is_shifted).tolist(),
                 "error": float(np.linalg.norm(np.hypot(spread, found.doubt) * units)),
             }
             if found.present < 1:
                 of = "pairs of rows" if self.unbiased and not self.centred else "rows"
-                facts["warnings"] = [
+                result["warnings"] = [
                     f"about {1 - found.present:.2%} of {of} lack a number, and were left out"
                 ]
-            return facts | {"added_to_diagonal": shift.tolist()} if is_shifted else facts
+            return result | {"added_to_diagonal": shift.tolist()} if is_shifted else result
 
         return Plan(mechanism.cost, draw)

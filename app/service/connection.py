@@ -1,52 +1,59 @@
-"""Lets a command change or query a deployment, through its service if one is running."""
+"""Connects a command to a deployment's admin interface, through its service if one is running."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from typing import Any, cast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, contextmanager
+from functools import cache
+from typing import cast
 
-from trueward.api.routes import Backend, Submit
+from trueward.agents.admin import Admin
 from trueward.service import deployment
 from trueward.settings import Settings
-from trueward.streams.errors import Refusal
+from trueward.streams.errors import OperatorError, Refusal
 from trueward.streams.events import Event
 from trueward.streams.redis.relay import Relay
-from trueward.streams.redis.store import RedisStore
+from trueward.streams.redis.store import RedisStore, StoreError
 from trueward.streams.runtime.owner import Assignment, Owner
 
-
-@asynccontextmanager
-async def backend_of(settings: Settings, store: RedisStore) -> AsyncIterator[Backend]:
-    opened: list[Submit] = []
-    async with AsyncExitStack() as stack:
-
-        async def submit(events: Sequence[Event]) -> list[bytes | Refusal]:
-            if not opened:  # With no service this claims the shards, which reading need not.
-                await stack.enter_async_context((relay := Relay(store)).listening())
-                running = await relay.anyone_serving()
-                opened.append(relay.submit if running else _directly(settings, store))
-            return await opened[0](events)
-
-        yield Backend(settings, store, submit)
+_Submit = Callable[[Sequence[Event]], list[bytes | Refusal]]
 
 
 @contextmanager
-def asking(settings: Settings, store: RedisStore) -> Iterator[Callable[[str, object], Any]]:
-    """A function that has one event of a kind processed, and returns the answer."""
-    with asyncio.Runner() as runner:
-        stack = AsyncExitStack()
-        backend = runner.run(stack.enter_async_context(backend_of(settings, store)))
-        try:
-            yield lambda kind, body: runner.run(backend.answer(kind, body))
-        finally:
-            runner.run(stack.aclose())
+def connect(settings: Settings, *, create: bool = False) -> Iterator[Admin]:
+    """The deployment that the settings point to, with the settings that its service last had."""
+    try:
+        with (
+            deployment.attach(settings, create=create) as store,
+            admin_of(deployment.as_last_run(settings, store), store) as admin,
+        ):
+            yield admin
+    except StoreError as error:
+        raise OperatorError(f"Cannot use Redis: {error}") from None
 
 
-def _directly(settings: Settings, store: RedisStore) -> Submit:
+@contextmanager
+def admin_of(settings: Settings, store: RedisStore) -> Iterator[Admin]:
+    with ExitStack() as stack:
+
+        @cache
+        def submitter() -> _Submit:
+            """On first use, since with no service it claims the shards, which reading need not."""
+            run = stack.enter_context(asyncio.Runner()).run
+            relay, listening = Relay(store), AsyncExitStack()
+            run(listening.enter_async_context(relay.listening()))
+            stack.callback(lambda: run(listening.aclose()))
+            if run(relay.anyone_serving()):
+                return lambda events: run(relay.submit(events))
+            return _directly(settings, store)
+
+        yield Admin(settings, store, lambda events: submitter()(events))
+
+
+def _directly(settings: Settings, store: RedisStore) -> _Submit:
     everything = Assignment(frozenset(range(store.shard_count)))
     owner = Owner(store, deployment.processor_factory(settings, store), everything, "command")
 
-    async def submit(events: Sequence[Event]) -> list[bytes | Refusal]:
+    def submit(events: Sequence[Event]) -> list[bytes | Refusal]:
         state = owner.begin()
         answers = owner.process(events, {}, state)
         owner.commit(state, delivered=False)  # What is unsent stays for the next worker.

@@ -1,4 +1,4 @@
-"""Opens a deployment's stored data, and holds the settings to what is stored."""
+"""Opens a deployment's stored data, and refuses settings that contradict it."""
 
 import hashlib
 import json
@@ -9,14 +9,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 
-import redis
-
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.settings import Pipelines
 from trueward.settings import Settings
 from trueward.streams.errors import NoDeployment, OperatorError
 from trueward.streams.redis import local_server
-from trueward.streams.redis.store import RedisStore
+from trueward.streams.redis.store import RedisStore, StoreError
 from trueward.streams.runtime.owner import MakeProcessor
 
 ADDRESS_FILE = "address"
@@ -31,9 +29,9 @@ _ROLES_KEY = "roles:"
 def open_store(url: str, settings: Settings, *, create: bool) -> Iterator[RedisStore]:
     try:
         store = RedisStore(url, settings.name, settings.shards if create else None)
-    except (redis.RedisError, ValueError, TypeError) as error:
+    except (StoreError, ValueError, TypeError) as error:
         raise OperatorError(f"Cannot use Redis: {error}") from None
-    with closing(store.client):
+    with closing(store):
         if "shards" in settings.model_fields_set and settings.shards != store.shard_count:
             raise OperatorError(
                 f"This deployment was created with shards = {store.shard_count}, which is for life."
@@ -137,10 +135,10 @@ def _earlier_roles(
     if before != current:
         store.record(before, repr(time.time()))
     return [
-        FraudSettings.model_validate_json(fact.removeprefix(_ROLES_KEY))
-        for fact, ended in store.metadata().items()
-        if fact.startswith(_ROLES_KEY)
-        and fact != current
+        FraudSettings.model_validate_json(key.removeprefix(_ROLES_KEY))
+        for key, ended in store.metadata().items()
+        if key.startswith(_ROLES_KEY)
+        and key != current
         and float(ended) > time.time() - fraud.retention
     ]
 

@@ -16,13 +16,13 @@ from typing import Any
 from aiohttp import web
 from yarl import URL
 
-from trueward.agents.crowd import admin
-from trueward.agents.fraud.admin.operations import OPERATION
+from trueward.agents.crowd.admin import REQUEST as CROWD_REQUEST
+from trueward.agents.fraud.admin.changes import REQUEST as FRAUD_REQUEST
 from trueward.agents.router import KINDS
 from trueward.agents.topology import OUTPUTS
 from trueward.agents.warm_up import warm_up
-from trueward.agents.worker_stats import VITALS
-from trueward.api.routes import Backend, Letters
+from trueward.agents.worker_stats import WORKER_STATS
+from trueward.api.routes import DeadLetters, Service
 from trueward.api.server import create_api
 from trueward.service import deployment
 from trueward.settings import Settings
@@ -37,7 +37,12 @@ from trueward.streams.runtime.progress import KAFKA_KEY
 
 Job = Callable[[], Coroutine[Any, Any, None]]
 
-_TAKEN_WHEN_FULL = VITALS, OPERATION, admin.REQUEST  # So an operator can look, and delete.
+# So that an operator can look, and delete.
+_TAKEN_WHEN_FULL = (
+    WORKER_STATS,
+    FRAUD_REQUEST,
+    CROWD_REQUEST,
+)
 _STOP_SECONDS = 15
 _READ_BYTES = 2**16  # A connection buffers twice this of a body that waits its turn.
 
@@ -48,7 +53,7 @@ log = logging.getLogger(__name__)
 class _Parts:
     engine: Engine
     last_progress: Callable[[], float]
-    dead_letters: Letters
+    dead_letters: DeadLetters
     jobs: list[Job]
     trouble: Callable[[], str] = str
 
@@ -83,8 +88,9 @@ async def serve(
         stack.push_async_callback(_wind_down, engine, tasks)
         if not settings.kafka:
             await _until_ready(engine, running)
-        backend = Backend(settings, engine.store, relay.submit, parts.dead_letters)
-        app = create_api(backend, health=health, readiness=readiness)
+        app = create_api(
+            Service(settings, engine.store, relay.submit, parts.dead_letters, health, readiness)
+        )
         url = await stack.enter_async_context(_listening(app, settings))
         log.info("Listening on %s", url)
         tasks.append(asyncio.create_task(stop.wait()))

@@ -20,6 +20,8 @@ RESTORING_KEY = "restoring"
 _FENCE = "fence"
 _REPLICA_MS = b"2000"
 
+StoreError = redis.RedisError
+"""What any method raises if Redis fails or cannot be reached."""
 Change = tuple[str, int, Sequence[bytes], Sequence[bytes | None]]
 """A table's name and shard, some keys, and their new values."""
 _Plan = Callable[[list[bytes | None], bool], list[Command]]
@@ -118,6 +120,14 @@ class RedisStore:
         except redis.OutOfMemoryError:
             self.was_full = True
         return self.was_full
+
+    def memory(self) -> dict[str, int]:
+        info = self.client.info("memory")
+        limit = info["maxmemory"] or info.get("total_system_memory", 0)
+        return {"used_bytes": info["used_memory"], "limit_bytes": limit}
+
+    def close(self) -> None:
+        self.client.close()
 
     def explain(self, error: redis.RedisError) -> str:
         return full.explain(error, self.client.get_connection_kwargs().get("path"))

@@ -1,1 +1,1 @@
-"""What operators read of the fraud pipeline, and change in it."""
+"""The fraud pipeline's admin interface: `queries` read it, and `changes` change it."""

@@ -1,6 +1,6 @@
 """The deployment's recent traffic and quality, as an operator reads them."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -18,9 +18,29 @@ Quality = dict[str, float | None]
 _SHADOWED = {"shadow": SHADOW, "live_beside_shadow": LIVE_BESIDE_SHADOW}
 
 
+class Totals(TypedDict):
+    traffic: dict[str, int]
+    quality: dict[str, Quality]
+
+
+class TimeSeries(TypedDict):
+    start: list[float]
+    traffic: dict[str, list[int]]
+    quality: dict[str, dict[str, list[float | None]]]
+    weights: dict[str, list[float | None]]
+
+
+class Overview(TypedDict):
+    span: str
+    bucket_seconds: int
+    totals: Totals
+    scores: dict[str, list[float]]
+    series: TimeSeries
+
+
 def overview(
     settings: FraudSettings, store: Store, shard_count: int, span: str, now: float
-) -> dict[str, Any]:
+) -> Overview:
     """Totals over a span, and series with an entry for each bucket. None is undefined."""
     if span not in activity.SPANS:
         raise Refusal("span", f"must be one of {', '.join(activity.SPANS)}")

@@ -1,25 +1,53 @@
-"""What operators decide while the service runs. It is all data, and none of it is evaluated."""
+"""The policy: rules, thresholds and the shadow model. It is data, and is never evaluated."""
 
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from trueward.agents.fraud.settings import ModelSettings, Probability
-from trueward.streams import validation
-from trueward.streams.errors import Refusal
 from trueward.streams.events import MAX_NAME_CHARACTERS
 
-T = TypeVar("T")
-
 SCORE_FIELD = "model.score"
+LIVE_FIELD, SHADOW_FIELD = "model.live", "model.shadow"
+"""In an export, whether each model declined."""
 ORDERINGS = ("<", "<=", ">", ">=")
 MAX_RULES = 200
 MAX_CONDITIONS = 16
 MAX_VALUES = 1000
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS, pattern=r"^[^\x00]*$")]
-Value = bool | int | float | Annotated[str, Field(max_length=MAX_NAME_CHARACTERS)]
 Money = Annotated[float, Field(ge=0, le=1e15)]
+
+
+def _one_complaint(cause: str) -> WrapValidator:
+    """For a union, of which Pydantic would complain once for each type."""
+
+    def validate(value: object, handler: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(cause) from None
+
+    return WrapValidator(validate)
+
+
+_VALUE = f"must be a finite number, a boolean, or text of at most {MAX_NAME_CHARACTERS} characters"
+Value = Annotated[
+    bool | int | float | Annotated[str, Field(max_length=MAX_NAME_CHARACTERS)],
+    _one_complaint(_VALUE),
+]
+Operand = Annotated[
+    Value | Annotated[list[Value], Field(min_length=1, max_length=MAX_VALUES)] | None,
+    _one_complaint(f"{_VALUE}, or a list of 1 to {MAX_VALUES} of those"),
+]
 
 
 class Data(BaseModel):
@@ -29,7 +57,7 @@ class Data(BaseModel):
 class Condition(Data):
     field: Name
     op: Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in", "missing", "present"]
-    value: Value | Annotated[list[Value], Field(min_length=1, max_length=MAX_VALUES)] | None = None
+    value: Operand = None
 
     @model_validator(mode="after")
     def _value_suits(self) -> Self:
@@ -115,22 +143,3 @@ class Policy(Data):
     let_through: Probability = 0.0
     pinned: Annotated[int, Field(ge=0, lt=2**63, strict=True)] | None = None
     shadow: Shadow | None = None
-
-
-def validated(kind: type[T], value: object) -> T:
-    try:
-        return validation.validated(kind, value)
-    except Refusal as refusal:
-        place, cause = (refusal.field or "").split("."), refusal.cause
-        if "value" in place[:-1]:  # One complaint for each type that it might have had.
-            place = place[: place.index("value") + 1]
-            cause = (
-                f"must be a finite number, a boolean, text of at most {MAX_NAME_CHARACTERS} "
-                f"characters, or a list of 1 to {MAX_VALUES} of those"
-            )
-        elif place[:1] == ["values"] and len(place) > 2:
-            place, cause = (
-                place[:2],
-                f"must be a number, a boolean, or text of at most {MAX_NAME_CHARACTERS} characters",
-            )
-        raise Refusal(".".join(place) or None, cause) from None

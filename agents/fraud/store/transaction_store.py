@@ -1,6 +1,6 @@
 """Where records are kept, from scoring until they expire."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Protocol
 
@@ -18,6 +18,7 @@ RECORDS = Table("transactions")
 RETAINED = "retained"
 
 _ERASED = b"erased"
+_SCANNED_PER_STEP = 2000
 
 
 class TransactionStore(Protocol):
@@ -95,6 +96,18 @@ def stored_as(
     stored = zip(ids, source.get(RECORDS, ids), strict=True)
     found = {id_: record for id_, record in stored if record and record[0] == kind}
     return list(found), list(found.values())
+
+
+def scan_scored(store: Store, shard: int) -> Iterator[dict[bytes, bytes]]:
+    """A shard's scored transactions by id, some thousands at a time, and each only once."""
+    cursor, more, seen = 0, True, set[bytes]()
+    while more:
+        cursor, found = store.scan(Table(RECORDS.name, shard), cursor, _SCANNED_PER_STEP)
+        new = {id_: r for id_, r in found.items() if r[0] == SCORED and id_ not in seen}
+        seen.update(found)
+        more = cursor != 0
+        if new:
+            yield new
 
 
 def _notes(shard: int) -> Table:

@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.agents.fraud.admin.operations import operation
-from trueward.agents.fraud.policy.schema import ByCapacity
+from trueward.agents.fraud.admin.changes import SetPolicy
+from trueward.agents.fraud.policy.schema import ByCapacity, Policy
 from trueward.agents.fraud.replay_processor import Numbers, ReplayProcessor
 from trueward.agents.fraud.scoring import CLOCK_SKEW_SECONDS, CONFLICT
 from trueward.agents.fraud.settings import FraudSettings
@@ -21,7 +20,6 @@ from trueward.models.features.rows import Rows
 from trueward.replay.fraud.rows import BadRow, read_rows
 from trueward.streams.durations import parse_seconds
 from trueward.streams.errors import Refusal
-from trueward.streams.events import Event
 from trueward.streams.files import Chunk, FileError
 from trueward.streams.runtime.state import MemoryStore, State
 
@@ -92,13 +90,17 @@ class Replay:
     def model(self) -> Ensemble:
         return self._processor.learner.live.model
 
+    @property
+    def policy(self) -> Policy:
+        return self._processor.scoring.policy_store.policy
+
     def set_policy(self, policy: object) -> None:
         """Decide by a policy's rules and thresholds, and leave the rest. Raises a refusal."""
         if isinstance(policy, dict):
             policy = policy | dict.fromkeys(("let_through", "pinned", "shadow"))
-        kind, body = operation("set-policy", policy)
+        request = SetPolicy.read({"parts": policy})
         state = State(self.store, self.store.shards, 0.0)
-        [answer] = self._processor.process([Event(kind, msgspec.json.encode(body), 0.0)], state)
+        [answer] = self._processor.process([request.event(0.0)], state)
         if isinstance(answer, Refusal):
             raise answer
         self.store.commit(state.writes)

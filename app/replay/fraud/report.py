@@ -9,7 +9,6 @@ from plotly.offline import get_plotlyjs
 
 from trueward.agents.fraud.features.field_names import names_by_key
 from trueward.agents.fraud.policy.decider import thresholds_of
-from trueward.agents.fraud.policy.policy_store import read_in_force
 from trueward.agents.fraud.policy.schema import ByCost
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.commands.terminal import plain
@@ -18,8 +17,8 @@ from trueward.models.features.definitions import Floats
 from trueward.plotting import as_elements
 from trueward.replay.fraud import charts
 from trueward.replay.fraud.backtest import LEVELS, Backtest, shown
+from trueward.replay.fraud.replay import Replay
 from trueward.streams.errors import OperatorError
-from trueward.streams.runtime.state import Store
 
 USUAL_COSTS = ByCost(by="cost", missed_fraud_share=1, false_decline_share=0.1)
 
@@ -27,9 +26,9 @@ _TABLED = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9)
 
 
 def write_report(
-    path: Path, backtest: Backtest, store: Store, settings: FraudSettings, source: str, delay: str
+    path: Path, backtest: Backtest, replay: Replay, settings: FraudSettings, source: str, delay: str
 ) -> None:
-    policy, names = read_in_force(store).policy, names_by_key(store, [0])
+    policy, names = replay.policy, names_by_key(replay.store, [0])
     thresholds = thresholds_of(policy, settings)
     setup = {
         "labels late by": f"{int(delay):,} rows" if delay.isdecimal() else delay,

@@ -3,17 +3,17 @@
 from itertools import chain
 
 from trueward.agents.fraud.learning.seeding import entity_seeds, model_seed, sample_seeds
-from trueward.service.connection import backend_of
+from trueward.service.connection import admin_of
 from trueward.settings import Settings
 from trueward.streams.errors import OperatorError, Refusal
 from trueward.streams.redis.store import RedisStore
 from trueward.streams.runtime.state import MemoryStore
 
 
-async def seed(settings: Settings, store: RedisStore, replayed: MemoryStore, replace: bool) -> None:
-    async with backend_of(settings, store) as backend:
-        [answer] = await backend.submit([model_seed(replayed, settings.fraud, replace=replace)])
+def seed(settings: Settings, store: RedisStore, replayed: MemoryStore, replace: bool) -> None:
+    with admin_of(settings, store) as admin:
+        [answer] = admin.submit([model_seed(replayed, settings.fraud, replace=replace)])
         if isinstance(answer, Refusal):
             raise OperatorError(f"Nothing was seeded: {answer}.")
         for event in chain(sample_seeds(replayed), entity_seeds(replayed, store.shard_count)):
-            await backend.submit([event])
+            admin.submit([event])

@@ -6,6 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.pipeline import START, Pipeline, traffic
+from trueward.agents.fraud.admin.changes import (
+    EraseHistory,
+)
 from trueward.agents.fraud.features import entities
 from trueward.agents.fraud.features.entities import ENTITIES
 from trueward.agents.fraud.store.packing import unpack
@@ -128,11 +131,11 @@ def test_a_long_run_gives_the_same_history_as_one_that_keeps_restarting(monkeypa
     steady, restarted = (Pipeline(entities=["card"], retention="3d") for _ in range(2))
     for day in range(12):
         transactions, labels = traffic(15, seed=day, prefix=f"{day}-")
-        erased = steady.processor.scoring.reader.hash("card", transactions[0]["card"]).hex()
+        erased = steady.processor.scoring.reader.hash("card", transactions[0]["card"])
         for pipeline in (steady, restarted):
             pipeline.send("transactions", *transactions)
             pipeline.send("labels", *labels)
-            assert pipeline.operate("erase-history", erased) == {"histories": 1}
+            assert pipeline.call(EraseHistory(entity=erased)) == 1
             pipeline.wait(DAY)
         restarted.restart()
         assert steady.stored()["entities"] == restarted.stored()["entities"]

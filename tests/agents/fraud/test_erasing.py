@@ -1,29 +1,14 @@
-import asyncio
-from types import SimpleNamespace
-
 import pytest
 
 from tests.pipeline import Pipeline
-from trueward.service.fraud_admin import FraudAdmin
+from trueward.agents.fraud.admin.changes import Entity, EraseEntity
 from trueward.streams.durations import DAY
 
 SENT = {"id": "a", "card": "c", "amount": 1}
 
 
 def erase(pipeline, meanwhile=lambda: None):
-    """Through the desk, with something else happening before each of its changes."""
-
-    async def answer(kind, body):
-        meanwhile()
-        return pipeline.send(kind, body)[0]
-
-    async def read(reader, *arguments):
-        return reader(pipeline.store, *arguments)
-
-    admin = FraudAdmin(
-        SimpleNamespace(answer=answer, read=read, store=SimpleNamespace(shard_count=1))
-    )
-    return asyncio.run(admin.erase_entity({"field": "card", "value": "c"}))
+    return pipeline.call(EraseEntity(entity=Entity(field="card", value="c")), meanwhile)
 
 
 def test_labels_that_come_during_an_erase_leave_nothing_of_the_entity():

@@ -6,11 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.pipeline import Pipeline, traffic
-from trueward.agents.fraud.admin import inspection
+from trueward.agents.fraud.admin.changes import (
+    Entity,
+    EraseEntity,
+    SetPolicy,
+)
+from trueward.agents.fraud.admin.queries import ListLetThrough, ListReviews
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.store import review_queue
 from trueward.streams.durations import DAY
-from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import MemoryStore, State
@@ -32,7 +36,9 @@ def decisions(pipeline, transactions):
 
 
 def page(pipeline, name=review_queue.REVIEWS, after="", limit=500):
-    return inspection.queue_page(pipeline.settings, pipeline.store, 1, name, after, limit)
+    return pipeline.call(
+        (ListReviews if name == "reviews" else ListLetThrough)(after=after, limit=limit)
+    )
 
 
 @pytest.mark.parametrize("copies", [1, 40])
@@ -72,12 +78,12 @@ def test_the_block_list_beats_the_allow_list_which_beats_rules_in_order():
     rules = [rule(("a", "present"), then="review", name="first"), rule(("id2", "missing"))]
     pipeline = Pipeline(entities=["card"]).set(rules=rules)
     for list_, field, value in (("block", "Card", CARD), ("allow", "email", "A@b.nz")):
-        assert pipeline.operate("enlist", {"list": list_, "field": field, "values": [value]})
+        assert pipeline.enlist(list_, field, value)
     pipeline.restart()
     sent = [{"card": CARD, "email": "a@b.nz"}, {"email": "a@b.nz", "a": 1}, {"a": 1}, {}]
     made = decisions(pipeline, [{"id": i, **fields} for i, fields in enumerate(sent)])
     assert made.tolist() == ["decline", "approve", "review", "decline"]
-    pipeline.set(rules=None).operate("enlist", {"list": "allow", "field": "card", "values": [CARD]})
+    pipeline.set(rules=None).enlist("allow", "card", CARD)
     names = [pipeline.explain(str(i))["reasons"][0]["rule"] for i in range(4)]
     assert names == ["block list: card", "allow list: email", "first", "r"]
     assert pipeline.score({"id": "later", "card": CARD})["decision"] == "approve"
@@ -105,7 +111,7 @@ def test_the_block_list_beats_the_allow_list_which_beats_rules_in_order():
 )
 def test_a_bad_policy_is_named_and_changes_nothing(policy, field):
     pipeline = Pipeline(entities=["card"], ignore=["secret"])
-    assert pipeline.operate("set-policy", policy).field == field
+    assert pipeline.call(SetPolicy(parts=policy)).field == field
     assert not pipeline.stored()
     assert pipeline.processor.scoring.policy_store.in_force.revision == 0
 
@@ -116,13 +122,13 @@ def test_values_from_before_a_field_was_an_entity_are_hashed_and_can_be_erased(f
     other = CARD + "7"
     rules = [rule((field, "in", [other]), then="review"), rule((field, ">", 5), name="order")]
     pipeline = Pipeline().set(rules=rules, shadow={"rules": rules})
-    pipeline.operate("enlist", {"list": "block", "field": field, "values": [CARD, "kept"]})
+    pipeline.enlist("block", field, CARD, "kept")
     pipeline.settings = Pipeline(entities=["card"]).settings
     pipeline.restart()
     if tended:
         pipeline.wait(1)
         assert CARD not in repr(pipeline.stored())
-    assert pipeline.operate("erase-entity", {"field": "card", "value": CARD})["list_entries"] == 1
+    assert pipeline.call(EraseEntity(entity=Entity(field="card", value=CARD)))["list_entries"] == 1
     assert CARD not in repr(pipeline.stored())
     for n in range(2):
         sent = [{"id": f"{n}{i}", "card": c} for i, c in enumerate([CARD, "kept", other, 5])]
@@ -134,7 +140,7 @@ def test_another_worker_takes_up_a_change_without_a_restart():
     pipeline, shards = linear(), Shards(2, frozenset({1}))
     follower = FraudProcessor(pipeline.settings, b"key", pipeline.store, shards)
     pipeline.set(pinned="latest", shadow={"learner": "plain"}).train(100, prefix="more")
-    pipeline.operate("enlist", {"list": "block", "field": "country", "values": ["NZ"]})
+    pipeline.enlist("block", "country", "NZ")
     follower.on_timer(state := State(pipeline.store, shards, pipeline.now))
     event = b'{"id": "a", "country": "NZ"}'
     [theirs] = follower.process([Event("transactions", event, 0.0)], state)
@@ -191,8 +197,7 @@ def test_a_label_settles_a_review_and_the_rest_expire():
     assert (first["total"], first["items"][0]["inputs"]) == (2, {"x": "é" * 64})
     rest = page(pipeline, after=first["next"])
     assert ([item["id"] for item in rest["items"]], rest["next"]) == (["2"], None)
-    with pytest.raises(Refusal, match="after"):
-        page(pipeline, after="nonsense")
+    assert page(pipeline, after="nonsense").field == "after"
     pipeline.wait(121 * DAY)
     assert "reviews" not in pipeline.stored()
 

@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 
 from tests.pipeline import Pipeline, traffic
-from trueward.agents.fraud.admin import inspection
+from trueward.agents.fraud.admin.changes import (
+    ImportModel,
+    RollBack,
+)
+from trueward.agents.fraud.admin.queries import ListVersions
 from trueward.agents.fraud.learning import versions
 from trueward.agents.fraud.learning.stored_model import LoadedModel
 from trueward.models.ensemble import Forest
@@ -50,13 +54,13 @@ def test_a_rollback_undoes_bad_labels_for_the_trees_too_and_can_itself_be_undone
     good, version = probe(trained, "a")
     poison(trained)
     bad, spoiled = probe(trained, "b")
-    assert trained.operate("roll-back", version) == {"model_version": spoiled + 1}
+    assert trained.call(RollBack(version=version)) == {"model_version": spoiled + 1}
     trained.restart()
     assert probe(trained, "c") == (good, spoiled + 1)
     assert trained.processor.learner.live.model.sample.counts.sum() == 400
-    trained.operate("roll-back", spoiled)
+    trained.call(RollBack(version=spoiled))
     assert probe(trained, "d")[0] == bad
-    assert trained.operate("roll-back", 999).field == "version"
+    assert trained.call(RollBack(version=999)).field == "version"
 
 
 def test_a_correction_takes_back_only_a_label_that_the_model_still_has(trained):
@@ -74,13 +78,13 @@ def test_a_correction_takes_back_only_a_label_that_the_model_still_has(trained):
     good = trained.set(pinned="latest").set(pinned=None).model()["model_version"]
     trained.wait(1)
     mislabel("c", "d", "e")
-    spoiled = trained.operate("roll-back", good)["model_version"] - 1
+    spoiled = trained.call(RollBack(version=good))["model_version"] - 1
     mislabel("f", "g")
     trained.restart()
     assert [correct(id_) for id_ in "acf"] == [[1, -1], [1, 0], [1, -1]]
-    trained.operate("roll-back", spoiled)
+    trained.call(RollBack(version=spoiled))
     assert [correct(id_) for id_ in "dg"] == [[1, -1], [1, 0]]
-    trained.operate("import", exported(Pipeline().train(100)))
+    trained.call(ImportModel.read({"file": exported(Pipeline().train(100))}))
     sample = trained.processor.learner.live.model.sample
     before = sample.counts
     assert correct("b") == [1, 0]
@@ -109,9 +113,8 @@ def test_labels_for_another_models_scores_leave_the_model_calibrated(scorer):
     transactions, labels = traffic(3000, 2, "late", fraud_share=0.05)
     pipeline.send("transactions", *transactions)
     if scorer != "pinned":
-        pipeline.operate(
-            *(("roll-back", version) if scorer == "rolled back" else ("import", sound))
-        )
+        back = scorer == "rolled back"
+        pipeline.call(RollBack(version=version) if back else ImportModel.read({"file": sound}))
     for start in range(0, 3000, 200):
         pipeline.send("labels", *labels[start : start + 200])
     transactions, labels = traffic(2000, 3, "new", fraud_share=0.05)
@@ -124,14 +127,14 @@ def test_saved_versions_are_thinned_but_the_pinned_one_stays():
     pipeline = Pipeline(learner="plain").train(100).set(pinned="latest")
     for step in range(150):
         pipeline.train(2, prefix=f"{step}-").wait(DAY / 3)
-    saved = [note["version"] for note in inspection.describe_versions(pipeline.store)["saved"]]
+    saved = [note.version for note in pipeline.call(ListVersions())["saved"]]
     assert (saved[0], saved[-1]) == (151, 1)
     assert 30 < len(saved) == len(pipeline.stored()["versions"]) < 45
 
 
 def test_an_export_scores_the_same_elsewhere_until_there_is_a_sample_to_refit_on(trained):
     other = Pipeline()
-    assert other.operate("import", exported(trained)) == {"model_version": 1}
+    assert other.call(ImportModel.read({"file": exported(trained)})) == {"model_version": 1}
     other.restart()
     assert probe(other, "a")[0] == probe(trained, "a")[0]
     assert other.model()["features"] == trained.model()["features"]
@@ -149,7 +152,7 @@ def test_a_damaged_or_unsuitable_model_is_refused(trained, damage):
     loaded.model.arrays["calibration"][0] = np.nan if damage == "nan" else 0
     file = msgspec.to_builtins(versions.ModelFile.of(loaded.pages(), 1, trained.settings, []))
     file |= {"cut": {"model": file["model"][:400]}, "format": {"format": "x"}}.get(damage, {})
-    assert isinstance(other.operate("import", file), ValueError)
+    assert isinstance(other.call(ImportModel.read({"file": file})), ValueError)
     assert not other.stored()
 
 
@@ -158,7 +161,7 @@ def test_trees_that_inflate_without_end_are_refused_in_little_memory():
     trees = b"".join(deflater.compress(bytes(2**24)) for _ in range(6)) + deflater.flush()
     file = versions.ModelFile.of({b"trees": trees}, 1, pipeline.settings, [])
     tracemalloc.start()
-    refusal = pipeline.operate("import", file)
+    refusal = pipeline.call(ImportModel.read({"file": file}))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert "too large" in str(refusal)

@@ -4,8 +4,10 @@ import pytest
 from pytest import approx
 
 from tests.pipeline import START, encode
+from trueward.agents import admin
 from trueward.agents.fraud.store.entity_order import places_of
-from trueward.agents.privacy.processor import KEPT_SECONDS, REQUEST
+from trueward.agents.privacy.admin import REQUEST, Begin, End
+from trueward.agents.privacy.processor import KEPT_SECONDS
 from trueward.agents.privacy.running import PRIVATE_TOPIC
 from trueward.agents.privacy.series import Series
 from trueward.agents.settings import Pipelines
@@ -31,8 +33,8 @@ class Service:
         self.store, self.now, self.published = TwoShards(), START, []
         self.restart()
         if series:
-            series = Series(**EXACT | series)
-            self.send(REQUEST, ("start", series.home.decode(), series.model_dump()))
+            self.series = Series(**EXACT | series)
+            self.send(REQUEST, admin.encode(Begin(series=self.series)))
 
     def restart(self, entities=("shop", "card"), shards=MemoryStore.shards):
         self.shards = shards
@@ -121,7 +123,7 @@ def test_a_finished_series_keeps_nothing_exact_and_then_goes():
         *({"task": t, "worker": w, "label": 1} for w, t in ("a1", "a1", "b1", "b2", "b3")),
     )
     assert service.step() == 3
-    service.send(REQUEST, ("stop", "default", "s"))
+    service.send(REQUEST, admin.encode(End(series=service.series)))
     service.step()
     assert len(service.published) == 1
     assert not service.store._tables["series-counted:s"]

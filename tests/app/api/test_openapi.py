@@ -94,8 +94,9 @@ def call(service, method, target, body, role):
         return response.status, json.load(response) if is_json else None
 
 
-def conforms(value, part):
-    jsonschema.validate(value, part["content"]["application/json"]["schema"])
+def conforms(value, part, spec):
+    schema = part["content"]["application/json"]["schema"]
+    jsonschema.Draft202012Validator(schema | {"components": spec["components"]}).validate(value)
 
 
 def test_every_route_does_as_it_is_described(tmp_path, compiled):
@@ -116,16 +117,16 @@ def test_every_route_does_as_it_is_described(tmp_path, compiled):
             assert operation["summary"], line
             assert set(re.findall(r"(\w+)=", query)) <= {p["name"] for p in operation["parameters"]}
             if body is not None:
-                conforms(body, operation["requestBody"])
+                conforms(body, operation["requestBody"], spec)
 
             allowed = [role for scheme in operation["security"] for role in scheme]
             for role, expected in ((None, 401), ("submitter", 403)):
                 if allowed and role not in allowed:
                     status, refusal = call(service, method, target, body, role)
                     assert status == expected, line
-                    conforms(refusal, operation["responses"]["4XX"])
+                    conforms(refusal, operation["responses"]["4XX"], spec)
             status, answer = call(service, method, target, body, allowed[0] if allowed else None)
             assert status == 200, (line, answer)
             if answer is not None:
-                conforms(answer, operation["responses"]["200"])
+                conforms(answer, operation["responses"]["200"], spec)
     assert not uncalled

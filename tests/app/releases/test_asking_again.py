@@ -1,5 +1,6 @@
 """Asking again for what was paid for."""
 
+import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,11 +12,12 @@ from typer.testing import CliRunner
 
 from tests.services import RedisServer, trueward
 from trueward import settings
+from trueward.agents.privacy.admin import StartSeries
+from trueward.agents.privacy.answers import Claim
 from trueward.cli import program
 from trueward.models.privacy.means import Mean
-from trueward.releases import Curator, OverBudget, Refusal, Stored, continual
-from trueward.releases.answers import Claim
-from trueward.releases.site import opened
+from trueward.releases import Curator, OverBudget, Refusal, Stored
+from trueward.service.connection import connect
 from trueward.streams.errors import Unavailable
 
 MEAN = {"column": "x", "bounds": (0, 10), "epsilon": 1}
@@ -86,7 +88,8 @@ def test_a_key_gets_its_first_answer_whatever_the_rows_have_become(curator):
 def test_a_process_that_dies_after_paying_leaves_its_answer(curator, server):
     script = f"""
 import os
-from trueward.releases import Curator, answers
+from trueward.agents.privacy import answers
+from trueward.releases import Curator
 answers.Claim.collect = lambda *_: os._exit(9)
 Curator(redis={server.url!r}).release("mean", {TABLE}, **{MEAN})
 """
@@ -122,15 +125,16 @@ def test_a_draw_that_fails_is_paid_for(curator, monkeypatch):
 
 
 def start_and_fail(server):
-    with opened(settings.load(None, redis=server.url)) as site:
+    with connect(settings.load(None, redis=server.url)) as admin:
 
-        def ask(kind, body):
-            if body[0] == "start":
+        def submit(events):
+            if json.loads(events[0].body)["type"] == "Begin":
                 raise Unavailable("no commit")
-            return site.ask(kind, body)
+            return admin.submit(events)
 
+        request = StartSeries.read({"series": SERIES | {"name": "s", "epsilon": 6}})
         with pytest.raises(Unavailable):
-            continual.start(replace(site, ask=ask), SERIES | {"name": "s", "epsilon": 6})
+            replace(admin, submit=submit).call(request)
 
 
 def test_a_series_that_was_paid_for_and_did_not_start_starts_free(curator, server):

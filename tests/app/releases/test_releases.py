@@ -16,11 +16,11 @@ from redis.client import Pipeline
 from typer.testing import CliRunner
 
 from tests.services import RedisServer, trueward
+from trueward.agents.privacy.budget import refresh_metrics
 from trueward.cli import program
 from trueward.models.privacy.simulation import SimulatedNoise
 from trueward.releases import Curator, File, OverBudget, Refusal, audit, plan
 from trueward.releases.sources import InMemory
-from trueward.releases.statement import refresh_metrics
 from trueward.streams.redis.store import RedisStore
 from trueward.streams.runtime.metrics import REGISTRY
 

@@ -8,9 +8,10 @@ import redis
 
 from tests.pipeline import traffic
 from tests.services import RedisServer, wait_for
-from trueward.releases import Curator, ledger
-from trueward.releases.releasing import read_request, release
-from trueward.releases.site import Site
+from trueward.agents.admin import Admin
+from trueward.agents.privacy import ledger
+from trueward.releases import Curator
+from trueward.releases.releasing import MakeRelease, read_release
 from trueward.streams.redis.store import RedisStore
 
 
@@ -48,14 +49,14 @@ def test_spending_waits_for_a_replica(tmp_path_factory, monkeypatch):
         wait_for(lambda: primary.client.role()[2])
         store = RedisStore(primary.url, "trueward", 1)
         store.servers.can_fail_over = True
-        transaction_store = ledger.Ledger(store)
-        transaction_store.set(2, 0)
-        asked = Site(None, store, None), read_request("counts", {"epsilon": 1}), {"x": [1, 2]}
-        assert release(*asked)["budget"]["remaining"] == 1
+        ledger.Ledger(store).set(2, 0)
+        admin = Admin(None, store, None)
+        request = MakeRelease(read_release("counts", {"epsilon": 1}), {"x": [1, 2]})
+        assert admin.call(request)["budget"]["remaining"] == 1
         monkeypatch.setattr(ledger, "_REPLICA_MS", 100)
         with replica.frozen():
             for _ in range(2):
                 with pytest.raises(redis.TimeoutError, match="no replica"):
-                    release(*asked)
+                    admin.call(request)
         monkeypatch.undo()
-        assert release(*asked)["budget"]["remaining"] == 0
+        assert admin.call(request)["budget"]["remaining"] == 0

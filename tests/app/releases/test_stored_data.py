@@ -15,7 +15,7 @@ from tests.pipeline import traffic
 from tests.services import Service, wait_for
 from trueward import settings
 from trueward.releases import Curator, Refusal, Stored
-from trueward.releases.site import opened
+from trueward.service.connection import connect
 
 EXACT = 1e6
 TRANSACTIONS, LABELS = traffic(600)
@@ -116,14 +116,14 @@ def test_an_answer_whose_caller_hung_up_is_kept_for_the_retry(service, curator, 
 
     before = len(curator.budget()["entries"])
     asked = {"rows": [{"x": 1}] * 9, "column": "x", "bounds": [0, 9], "epsilon": 1}
-    with opened(settings.load(None, data_dir=folder / "trueward-data")) as site:
-        site.store.client.client_pause(60_000, all=False)
+    with connect(settings.load(None, data_dir=folder / "trueward-data")) as admin:
+        admin.store.client.client_pause(60_000, all=False)
         with closing(HTTPConnection(service.url.removeprefix("http://"), timeout=0.2)) as caller:
             caller.request("POST", "/v1/releases/mean", json.dumps(asked))
             with pytest.raises(TimeoutError):
                 caller.getresponse()
         assert service.request("/healthz")[0] == 200  # By now it has seen the caller go.
-        site.store.client.client_unpause()
+        admin.store.client.client_unpause()
     wait_for(entries)
     _, found = service.post("releases/mean", asked)
     assert [entry["time"] for entry in entries()] == [found["time"]]

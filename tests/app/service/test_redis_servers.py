@@ -1,5 +1,6 @@
 """Redis with a password and TLS, behind Sentinel, and as a Cluster."""
 
+import time
 from contextlib import ExitStack, suppress
 from functools import partial
 
@@ -14,6 +15,7 @@ from tests.services import Process, RedisServer, Service, wait_for
 from trueward import settings
 from trueward.service import connection, deployment
 from trueward.streams.errors import OperatorError
+from trueward.streams.events import Event
 from trueward.streams.redis.local_server import server_program
 from trueward.streams.redis.store import RedisStore
 from trueward.streams.runtime.state import Table
@@ -58,8 +60,8 @@ class Caller:
             store = RedisStore(self.url, "trueward", None)
             channel = f"trueward:relay:{store.holders()[0]}"
             if store.client.pubsub_numsub(channel)[0][1]:
-                with connection.asking(settings.load(redis=self.url), store) as ask:
-                    return ask("labels", {"id": 1, "label": 1})
+                with connection.admin_of(settings.load(redis=self.url), store) as admin:
+                    return admin.submit([Event("labels", b'{"id":1,"label":1}', time.time())])
         return False
 
 

@@ -15,7 +15,7 @@ _UNSIZED_READERS = 4
 _Handler = Callable[[web.Request], Awaitable[object]]
 
 
-class Intake:
+class Backpressure:
     def __init__(self) -> None:
         self._held = 0
         self._unsized = asyncio.Semaphore(_UNSIZED_READERS)

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import msgpack
 
-from trueward.releases.ledger import Budget, Entry, Ledger, key_beside
+from trueward.agents.privacy.ledger import Budget, Entry, Ledger, key_beside
 from trueward.streams.durations import DAY
 from trueward.streams.errors import Refusal
 from trueward.streams.redis.store import RedisStore
@@ -33,7 +33,7 @@ return redis.call('GET', KEYS[1]) == ARGV[1]
 class Answer(msgspec.Struct):
     terms: str
     token: str
-    facts: dict[str, Any]
+    result: dict[str, Any] = msgspec.field(name="facts")
 
 
 def digest(*parts: object) -> str:
@@ -74,13 +74,13 @@ class Claim:
         self._ledger.await_replica(answer.token)
         return answer
 
-    def pay(self, entry: Entry, facts: dict[str, Any]) -> None:
+    def pay(self, entry: Entry, result: dict[str, Any]) -> None:
         """Pays and keeps the answer, or does neither if another asker has just done so."""
 
         def keep(transaction: Any, budget: Budget) -> None:
             left = {"budget": {"spent": budget.spent, "remaining": budget.remaining}}
             seconds = self._seconds if self._uncollected == self._own else _UNCOLLECTED_SECONDS
-            answer = Answer(self._terms, entry.token, facts | left)
+            answer = Answer(self._terms, entry.token, result | left)
             transaction.set(self._uncollected, msgpack.encode(answer), ex=seconds)
 
         self._ledger.spend(entry, unless=(self._own, self._uncollected), also=keep)

@@ -1,14 +1,13 @@
-"""The budget as people read it, and as Prometheus does."""
+"""The statement of the privacy budget, for people, and its metrics, for Prometheus."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
-from trueward.agents.privacy.terms import Terms
+from trueward.agents.privacy.ledger import Budget, Entry, Ledger
 from trueward.models.privacy.accounting import Composition
 from trueward.models.privacy.costs import Cost
-from trueward.releases.ledger import Budget, Entry, Ledger
 from trueward.streams.redis.store import RedisStore
 from trueward.streams.runtime import metrics
 
@@ -23,6 +22,16 @@ _DELTA = metrics.gauge("privacy_delta", "The delta at which the privacy budget i
 _RELEASES = metrics.gauge("privacy_releases", "Entries in the privacy ledger")
 
 
+class Statement(TypedDict):
+    limit: dict[str, float] | None
+    spent: float
+    remaining: float
+    central_limit_estimate: float | None
+    meaning: str
+    curve: list[dict[str, float]]
+    entries: list[dict[str, Any]]
+
+
 def refresh_metrics(store: RedisStore) -> None:
     """From the ledger, since commands and other workers spend too."""
     budget = Ledger(store).budget() or Budget(0, 0)
@@ -33,12 +42,7 @@ def refresh_metrics(store: RedisStore) -> None:
     _RELEASES.set(budget.releases)
 
 
-def change_budget(store: RedisStore, terms: Terms) -> dict[str, Any]:
-    Ledger(store).set(terms.epsilon, terms.delta)
-    return describe_budget(store)
-
-
-def describe_budget(store: RedisStore) -> dict[str, Any]:
+def describe_budget(store: RedisStore) -> Statement:
     budget, entries = Ledger(store).read()
     composition = Composition([entry.cost for entry in entries])
     now = composition.miss_rates(_RATES)
@@ -47,7 +51,7 @@ def describe_budget(store: RedisStore) -> dict[str, Any]:
     )
     delta = budget.delta if budget else 0
     return {
-        "limit": budget and {"epsilon": budget.epsilon, "delta": budget.delta},
+        "limit": {"epsilon": budget.epsilon, "delta": budget.delta} if budget else None,
         "spent": budget.spent if budget else 0.0,
         "remaining": budget.remaining if budget else 0.0,
         "central_limit_estimate": composition.central_limit_epsilon(delta) if delta else None,

@@ -1,0 +1,71 @@
+"""The types of the answers to the crowd's admin requests."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from trueward.agents.crowd.payments import Payment
+from trueward.agents.crowd.results import WorkerRow
+
+
+class ProjectSummary(TypedDict):
+    project: str
+    kind: str | None
+    classes: list[str]
+    reports: int
+    workers: int
+    tasks: dict[str, int]
+    refining: bool
+    prior_fits: bool
+    majority_overturned: bool
+    prior_contradicts_majority: bool
+    closed_periods: list[str]
+    settings: dict[str, Any]
+
+
+class Deleted(TypedDict):
+    project: str
+    status: Literal["deleted"]
+
+
+class Task(TypedDict):
+    """The fields of its consensus depend on the project's kind."""
+
+    task: str
+    project: str
+    state: Literal["needs-reports", "tied", "settled", "resolved", "void", "retired"]
+    reports: int
+    confidence: float
+    label: NotRequired[str | None]
+    probability: NotRequired[float]
+    probabilities: NotRequired[dict[str, float]]
+
+
+class TaskPage(TypedDict):
+    total: int
+    rows: list[Task]
+
+
+class RankedWorker(WorkerRow):
+    rank: int
+    of: int
+
+
+class WorkerPage(TypedDict):
+    total: int
+    rows: list[WorkerRow]
+    ranks: list[int]
+
+
+class Erased(TypedDict):
+    erased_reports: int
+
+
+class Leased(TypedDict):
+    task: str
+    worker: str
+    expires: float
+
+
+class PaymentPage(TypedDict):
+    total: int
+    rows: list[Payment]
+    rate: float | None

@@ -1,0 +1,297 @@
+"""The requests that change the fraud pipeline. Each checks all its input before it writes."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Container
+from typing import Annotated, Any, Literal, TypedDict, TypeVar
+
+import msgspec
+from pydantic import Field
+
+from trueward.agents.admin import Admin, OwnerRequest, Request, answer_request
+from trueward.agents.fraud.admin.queries import GetDecision
+from trueward.agents.fraud.features.entities import EntityHistory
+from trueward.agents.fraud.labels import read_label
+from trueward.agents.fraud.learning import versions
+from trueward.agents.fraud.learning.stored_model import LEARNER_SHARD
+from trueward.agents.fraud.policy.policy_store import MAX_LIST_ENTRIES
+from trueward.agents.fraud.policy.rules import LISTS
+from trueward.agents.fraud.policy.schema import Data, Name, Policy, Value
+from trueward.agents.fraud.scoring import Scoring
+from trueward.agents.fraud.settings import FraudSettings, ModelSettings
+from trueward.agents.fraud.store import packing, transaction_store
+from trueward.streams.errors import Refusal
+from trueward.streams.events import Event
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import Answer, State
+from trueward.streams.validation import validated
+
+REQUEST = "fraud-request"
+LATEST = "latest"
+
+A = TypeVar("A")
+
+
+class Context:
+    """The parts of the processor that changes act on."""
+
+    def __init__(self, settings: FraudSettings, scoring: Scoring, entities: EntityHistory) -> None:
+        self.settings, self.scoring, self.entities = settings, scoring, entities
+        self.policy_store, self.learner = scoring.policy_store, scoring.learner
+        self._respelled = False
+
+    def respell_once(self, state: State) -> None:
+        """The settings may name entities that they did not when a rule or list entry was stored."""
+        if not self._respelled and LEARNER_SHARD in state.shards.owned:
+            self._respelled = True
+            if self.policy_store.respell(state):
+                self.scoring.adopt_policy(state.store, state)
+
+    def process(self, event: Event, state: State) -> Answer:
+        self.respell_once(state)
+        revision = self.policy_store.in_force.revision
+        answer = answer_request(event, state, _AnyChange, lambda r: r.answer(self, state))
+        if self.policy_store.in_force.revision != revision:
+            self.scoring.adopt_policy(state.store, state)
+        return answer
+
+
+class Change(OwnerRequest[A], kw_only=True):
+    """A change that one process makes in one commit: by default, the process that learns."""
+
+    kind = REQUEST
+    writes = True
+
+    def shard(self, shards: Shards) -> int:
+        return LEARNER_SHARD
+
+    def answer(self, context: Context, state: State) -> A:
+        raise NotImplementedError
+
+
+class SetPolicy(Change[Policy], kw_only=True):
+    """Replace the parts of the policy that are named. Null resets one."""
+
+    parts: dict[str, Any]
+
+    def run(self, admin: Admin) -> Policy:
+        try:  # An event would carry NaN as null, which resets a part.
+            json.dumps(self.parts, allow_nan=False, default=str)
+        except (ValueError, RecursionError):
+            raise Refusal(
+                None, "it holds a number that is not finite, or is nested too deeply"
+            ) from None
+        return super().run(admin)
+
+    def answer(self, context: Context, state: State) -> Policy:
+        policy_store, learner, parts = context.policy_store, context.learner, self.parts
+        before = policy_store.policy
+        if parts.get("pinned") == LATEST:
+            parts["pinned"] = learner.live.version
+        if isinstance(parts.get("shadow"), dict):
+            inherited = context.settings.model_dump(include=set(ModelSettings.model_fields))
+            if parts["shadow"].get("learner", "mixture") != "mixture":
+                del inherited["scores"]
+            parts["shadow"] = inherited | parts["shadow"]
+        defaults = dict(Policy())
+        parts = {part: defaults.get(part) if v is None else v for part, v in parts.items()}
+        policy = _fit_to_store(context, validated(Policy, dict(before) | parts), parts)
+        if policy.pinned == learner.live.version:
+            learner.save_version("pinned", state)
+        elif policy.pinned is not None:
+            versions.read_pages(state, policy.pinned)
+        new_shadow = policy.shadow != before.shadow
+        policy_store.set_policy(policy, state, new_shadow=new_shadow)
+        if new_shadow:
+            learner.replace_shadow(policy.shadow, policy_store.in_force.shadow_number, state)
+        return policy
+
+
+def _fit_to_store(context: Context, policy: Policy, changed: Container[str]) -> Policy:
+    """Rules that stay are not checked again, since the settings may have changed under them."""
+    fit, shadow = context.policy_store.vocabulary.fit_to_store, policy.shadow
+    if shadow and shadow.learner == "mixture-feedback":
+        raise Refusal("shadow.learner", "mixture-feedback learns only by being deployed")
+    if shadow and shadow.rules and "shadow" in changed:
+        shadow = shadow.model_copy(update={"rules": fit(shadow.rules)})
+    rules = fit(policy.rules) if "rules" in changed else policy.rules
+    return policy.model_copy(update={"rules": rules, "shadow": shadow})
+
+
+class ListEntries(Data):
+    name: Literal["allow", "block"] = Field(alias="list")
+    field: Name
+    values: Annotated[list[Value], Field(min_length=1, max_length=MAX_LIST_ENTRIES)]
+
+
+class Added(TypedDict):
+    added: int
+
+
+class Removed(TypedDict):
+    removed: int
+
+
+class AddToList(Change[Added], kw_only=True):
+    """Put a `field`'s `values` on the allow or block list, and off the other."""
+
+    entries: ListEntries
+
+    def answer(self, context: Context, state: State) -> Added:
+        policy_store, entries = context.policy_store, self.entries
+        field = policy_store.vocabulary.field(entries.field)
+        return {"added": policy_store.enlist(entries.name, field, entries.values, state)}
+
+
+class RemoveFromList(Change[Removed], kw_only=True):
+    """Take a `field`'s `values` off a list."""
+
+    entries: ListEntries
+
+    def answer(self, context: Context, state: State) -> Removed:
+        policy_store, entries = context.policy_store, self.entries
+        field = policy_store.vocabulary.field(entries.field)
+        return {"removed": policy_store.delist(entries.name, field, entries.values, state)}
+
+
+class Serving(TypedDict):
+    model_version: int
+
+
+class RollBack(Change[Serving], kw_only=True):
+    """Discard what has been learned since a saved version."""
+
+    version: Annotated[int, msgspec.Meta(ge=0)]
+
+    def answer(self, context: Context, state: State) -> Serving:
+        pages, learner = versions.read_pages(state, self.version), context.learner
+        # Rows sampled since then go too, or the next refit would learn from them again.
+        saved_at = learner.versions.notes[self.version].saved_at
+        learner.replace(pages, f"rollback to {self.version}", state, saved_at, self.version)
+        return _serve_latest(context, state)
+
+
+class ImportModel(Change[Serving], kw_only=True):
+    """Import an exported model, and score and learn with it."""
+
+    file: versions.ModelFile
+
+    def answer(self, context: Context, state: State) -> Serving:
+        context.learner.replace(self.file.pages_for(context.settings), "import", state)
+        context.scoring.names.add(self.file.fields, state)
+        return _serve_latest(context, state)
+
+
+def _serve_latest(context: Context, state: State) -> Serving:
+    SetPolicy(parts={"pinned": None}).answer(context, state)
+    return {"model_version": context.learner.live.version}
+
+
+class Labelled(TypedDict):
+    id: str
+    label: int
+
+
+class GiveVerdict(Request[Labelled | None], kw_only=True):
+    """Give a `verdict` of "fraud" or "honest", which becomes the label."""
+
+    writes = True
+    id: str
+    verdict: str | bool | float | None = None
+
+    def run(self, admin: Admin) -> Labelled | None:
+        try:
+            label = Labelled(id=self.id, label=read_label(self.verdict))
+        except Refusal:
+            raise Refusal("verdict", 'must be "fraud" or "honest"') from None
+        if admin.call(GetDecision(id=self.id)) is None:
+            return None
+        [answer] = admin.submit([Event("labels", msgspec.json.encode(label), time.time())])
+        if isinstance(answer, Refusal):
+            raise answer
+        return label
+
+
+class Entity(Data):
+    field: Name
+    value: Value
+
+
+class EraseEntity(Request[dict[str, int]], kw_only=True):
+    """Erase what is stored about the entity with a `field` and `value`."""
+
+    writes = True
+    entity: Entity
+
+    def run(self, admin: Admin) -> dict[str, int]:
+        """Nothing indexes transactions by entity, so this reads them all. It is safe to repeat."""
+        hashed, counts = admin.call(EraseFromLearner(entity=self.entity))
+        erased = Counter(counts | {"transactions": 0})
+        for shard in range(admin.store.shard_count):
+            for found in transaction_store.scan_scored(admin.store, shard):
+                if ids := [
+                    id_.decode()
+                    for id_, record in found.items()
+                    if hashed in record and hashed in packing.entity_bytes(record)
+                ]:
+                    erased["transactions"] += admin.call(EraseTransactions(ids=ids))
+        # Until its transactions had gone, a label could put it back in the sample and the history.
+        erased.update(admin.call(EraseFromLearner(entity=self.entity))[1])
+        return {**erased, "histories": admin.call(EraseHistory(entity=hashed))}
+
+
+class EraseFromLearner(Change[tuple[bytes, dict[str, int]]], kw_only=True):
+    """Erase an entity's list entries and sampled rows. The answer is its hash, and the counts."""
+
+    entity: Entity
+
+    def answer(self, context: Context, state: State) -> tuple[bytes, dict[str, int]]:
+        policy_store, value = context.policy_store, self.entity.value
+        if (
+            field := policy_store.vocabulary.field(self.entity.field)
+        ) not in policy_store.vocabulary.entities:
+            raise Refusal(
+                "field", f"must be one of the entities, {list(policy_store.vocabulary.entities)}"
+            )
+        hashed = context.scoring.reader.hash(field, policy_store.vocabulary.stored(field, value))
+        return hashed, {
+            "list_entries": sum(policy_store.delist(name, field, [value], state) for name in LISTS),
+            "sampled_rows": context.learner.forget_entity(hashed, state),
+        }
+
+
+class EraseTransactions(Change[int], kw_only=True):
+    """Erase some transactions, all of one shard."""
+
+    ids: list[str]
+
+    def shard(self, shards: Shards) -> int:
+        return shards.of(self.ids[0].encode())
+
+    def answer(self, context: Context, state: State) -> int:
+        return context.scoring.erase([id_.encode() for id_ in self.ids], state)
+
+
+class EraseHistory(Change[int], kw_only=True):
+    """Erase the history of the entity with this hash."""
+
+    entity: bytes
+
+    def shard(self, shards: Shards) -> int:
+        return shards.of(self.entity)
+
+    def answer(self, context: Context, state: State) -> int:
+        return context.entities.erase(self.entity, state)
+
+
+_AnyChange = (
+    SetPolicy
+    | AddToList
+    | RemoveFromList
+    | RollBack
+    | ImportModel
+    | EraseFromLearner
+    | EraseTransactions
+    | EraseHistory
+)

@@ -1,0 +1,78 @@
+"""The request that reads fields of all stored transactions, as columns."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trueward.agents.admin import Admin, Request
+from trueward.agents.fraud.features.transactions import MASK_PREFIX
+from trueward.agents.fraud.policy import policy_store
+from trueward.agents.fraud.policy.schema import LIVE_FIELD, SCORE_FIELD, SHADOW_FIELD
+from trueward.agents.fraud.store import packing, records, transaction_store
+from trueward.agents.fraud.store.entity_order import hash_in, places_of
+from trueward.models.features import cells
+from trueward.models.features.rows import category_key, number_key
+
+_DECLINE = records.DECISIONS.index(records.DECLINE)
+
+
+class Exported(NamedTuple):
+    size: int
+    numbers: dict[str, NDArray[np.float64]]
+    texts: dict[str, list[str | None]]
+
+
+class ExportColumns(Request[Exported], kw_only=True):
+    """Some fields as numbers and some as text. An entity's text is its keyed hash."""
+
+    numbers: Sequence[str]
+    texts: Sequence[str]
+
+    def run(self, admin: Admin) -> Exported:
+        store, shards = admin.store, range(admin.store.shard_count)
+        places = {name: places_of(name, store, shards) for name in self.texts}
+        shadow = records.shadow_mark(policy_store.read_in_force(store).shadow_number)
+        numbers: dict[str, list[Any]] = {name: [np.zeros(0)] for name in self.numbers}
+        texts: dict[str, list[str | None]] = {name: [] for name in self.texts}
+        size = 0
+        for shard in shards:
+            for found in transaction_store.scan_scored(store, shard):
+                batch = packing.unpack(list(found), list(found.values()), store)
+                size += len(batch.packed)
+                for name in self.numbers:
+                    numbers[name].append(_numbers(name, batch, shadow))
+                for name in self.texts:
+                    known = places[name]
+                    texts[name] += _hashes(batch, known) if known else _texts(name, batch, shadow)
+        return Exported(size, {n: np.concatenate(parts) for n, parts in numbers.items()}, texts)
+
+
+def _numbers(name: str, batch: records.Records, shadow: int) -> Any:
+    headers = batch.headers
+    if name == "label":
+        return np.where(headers["label"] == records.NO_LABEL, np.nan, headers["label"])
+    if name == SHADOW_FIELD:
+        return np.where(headers["shadow"] == shadow, headers["shadow_decision"] == _DECLINE, np.nan)
+    if name == LIVE_FIELD:
+        return 1.0 * (headers["decision"] == _DECLINE)
+    return headers["score"] if name == SCORE_FIELD else cells.column(batch.rows, number_key(name))
+
+
+def _hashes(batch: records.Records, places: dict[int, int | None]) -> list[str | None]:
+    hashes = (hash_in(record, places) for record in batch.packed)
+    return [MASK_PREFIX + found.hex() if found else None for found in hashes]
+
+
+def _texts(name: str, batch: records.Records, shadow: int) -> list[str]:
+    starts, keys, _ = batch.rows
+    found = [f"{number:.9g}" for number in _numbers(name, batch, shadow).tolist()]
+    categories_before = np.append(0, np.cumsum(keys & 1, dtype=np.intp))
+    positions = np.flatnonzero(keys == category_key(name))
+    for position, row in zip(
+        positions, np.searchsorted(starts, positions, "right") - 1, strict=True
+    ):
+        own = packing.texts_of(batch.packed[row], starts[row + 1] - starts[row])
+        found[row] = own[categories_before[position] - categories_before[starts[row]]]
+    return found
