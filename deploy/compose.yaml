@@ -1,4 +1,4 @@
-# Kafka, Redis, two workers, Prometheus and Grafana on one machine. See docs/deploying.md.
+# Kafka, Redis, two workers, Prometheus and Grafana on one machine. See docs/guides/deploying.md.
 name: trueward
 
 x-service: &service

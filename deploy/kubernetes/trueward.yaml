@@ -1,4 +1,4 @@
-# Workers for a Kafka and a Redis that you run. Create the secret first; see docs/deploying.md.
+# Workers for a Kafka and a Redis that you run. Create the secret first; see docs/guides/deploying.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:

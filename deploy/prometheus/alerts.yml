@@ -1,4 +1,4 @@
-# docs/alerts.md says what to do about each.
+# docs/guides/alerts.md says what to do about each.
 groups:
   - name: trueward
     rules:

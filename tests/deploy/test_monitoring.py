@@ -28,7 +28,7 @@ def test_each_alert_passes_a_unit_test_and_has_advice():
     subprocess.run(["promtool", "test", "rules", "alerts.test.yml"], cwd=FOLDER, check=True)
     for rule in RULES:
         assert f"alertname: {rule['alert']}\n" in (FOLDER / "alerts.test.yml").read_text()
-        assert f"**{rule['alert']}.**" in (ROOT / "docs/alerts.md").read_text()
+        assert f"## {rule['alert']}\n" in (ROOT / "docs/guides/alerts.md").read_text()
 
 
 def test_the_committed_dashboards_are_the_generated_ones():
