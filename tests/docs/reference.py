@@ -72,7 +72,7 @@ def _command(words, command):
         for name, subcommand in subcommands.items():
             yield from _command([*words, name], subcommand)
         return
-    shown = command.params
+    shown = [p for p in command.params if not p.hidden]
     usage = ["trueward", *words, *command.collect_usage_pieces(command.context_class(command))]
     if {p.name for p in shown} >= DEPLOYMENT_OPTIONS:
         shown = [p for p in shown if p.name not in DEPLOYMENT_OPTIONS]
