@@ -52,14 +52,14 @@ async def consume(
 
     async def on_assigned(*arguments: Any, **_: Any) -> None:
         _app, partitions = arguments
-        reader.assign({TopicPartition(*place) for place in partitions})
+        reader.assign({TopicPartition(*tp) for tp in partitions})
 
     async def on_revoked(*_: object, **__: Any) -> None:
         reader.assign(None)
 
     app.on_partitions_assigned.connect(on_assigned)
     app.on_partitions_revoked.connect(on_revoked)
-    tasks = [asyncio.create_task(app.start()), asyncio.create_task(reader.watch(consumer))]
+    tasks = [asyncio.create_task(app.start()), asyncio.create_task(reader.monitor(consumer))]
     try:
         while not app.crashed:
             if reader.fatal:
@@ -83,6 +83,6 @@ async def consume(
         for task in tasks:
             task.cancel()
         with suppress(KafkaError, TimeoutError):
-            await asyncio.wait_for(reader.mirror(consumer), session_seconds)
+            await asyncio.wait_for(reader.commit_to_group(consumer), session_seconds)
         with suppress(TimeoutError):
             await asyncio.wait_for(app.stop(), session_seconds)

@@ -19,7 +19,9 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from prometheus_client.parser import text_string_to_metric_families
 
 from deploy.kafka.launch import free_port
-from trueward.streams.kafka.cluster import Cluster, ensure_topics, kafka_publisher
+from trueward.streams.kafka.cluster import Cluster
+from trueward.streams.kafka.publisher import kafka_publisher
+from trueward.streams.kafka.topics import ensure_topics
 from trueward.streams.redis.local_server import answers, server_program
 from trueward.streams.runtime.outbox import Outbox
 

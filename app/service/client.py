@@ -11,7 +11,9 @@ import aiohttp
 from aiokafka.errors import KafkaError
 
 from trueward.streams.errors import OperatorError
-from trueward.streams.kafka.cluster import Cluster, ensure_topics, kafka_publisher
+from trueward.streams.kafka.cluster import Cluster
+from trueward.streams.kafka.publisher import kafka_publisher
+from trueward.streams.kafka.topics import ensure_topics
 from trueward.streams.runtime.outbox import Outbox
 
 Send = Callable[[str, Sequence[bytes], Sequence[bytes]], Awaitable[list[dict[str, Any]]]]

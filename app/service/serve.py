@@ -127,16 +127,12 @@ async def _worker(settings: Settings, stack: AsyncExitStack) -> _Parts:
     from aiokafka.errors import KafkaError
 
     from trueward.agents.worker import consume
-    from trueward.streams.kafka.cluster import (
-        Cluster,
-        ensure_topics,
-        kafka_admin,
-        kafka_publisher,
-        latest,
-    )
+    from trueward.streams.kafka.cluster import Cluster
+    from trueward.streams.kafka.publisher import kafka_publisher
     from trueward.streams.kafka.reader import KafkaReader
     from trueward.streams.kafka.schema_registry import SchemaRegistry
     from trueward.streams.kafka.topic_ids import TopicIds
+    from trueward.streams.kafka.topics import ensure_topics, kafka_admin, latest
 
     if not settings.kafka or not settings.redis:
         raise OperatorError("Kafka workers share their state: pass --redis URL as well.")

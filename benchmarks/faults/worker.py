@@ -16,7 +16,7 @@ from trueward.agents import worker  # noqa: F401  Imported once, before workers 
 from trueward.agents.router import Router
 from trueward.agents.warm_up import warm_up
 from trueward.streams.events import Event
-from trueward.streams.kafka.cluster import KafkaPublisher
+from trueward.streams.kafka.publisher import KafkaPublisher
 from trueward.streams.kafka.reader import KafkaReader
 from trueward.streams.redis import store
 from trueward.streams.redis.wire import packed

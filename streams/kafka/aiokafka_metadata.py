@@ -1,4 +1,4 @@
-"""A request that aiokafka lacks, for the ids of topics. It uses its private parts."""
+"""Kafka's Metadata request at version 10, which gives topic ids and which aiokafka lacks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +17,8 @@ from aiokafka.protocol.types import (
     TaggedFields,
 )
 
+from trueward.streams.kafka.aiokafka_internals import send_request
+
 
 def _fields(**types: Any) -> list[tuple[str, Any]]:
     return [*types.items(), ("tags", TaggedFields)]
@@ -31,8 +33,6 @@ _NO_ID = 0, 0
 
 
 class _MetadataResponse(Response):  # type: ignore[misc]
-    """Version 10 is the first with topic ids, and aiokafka stops at 5."""
-
     API_KEY, API_VERSION = 3, 10
     _PARTITIONS = _list(
         error=Int16,
@@ -84,7 +84,7 @@ class _MetadataRequest(Request[_MetadataStruct]):  # type: ignore[misc]
 async def topic_ids(admin: AIOKafkaAdminClient, topics: Sequence[str]) -> dict[str, str | None]:
     """None for a topic that does not exist. One whose id the broker does not tell is left out."""
     try:
-        response = await admin._send_request(_MetadataRequest(topics))
+        response = await send_request(admin, _MetadataRequest(topics))
     except NotImplementedError:  # Before Kafka 2.8.
         return {}
     return {

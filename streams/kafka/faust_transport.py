@@ -1,6 +1,6 @@
 """A Faust transport that hands whole fetches to a reader.
 
-Every use of a private part of Faust or aiokafka is here, or in a module named `aiokafka_…`.
+Every use of a private name of Faust is here, and its version is pinned for that reason.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, AppT
 
 from trueward.streams.events import Event
-from trueward.streams.kafka.aiokafka_records import fetch_as_events
+from trueward.streams.kafka import aiokafka_internals
 
 T = TypeVar("T")
 Fetch = Mapping[TopicPartition, Sequence[Event]]
@@ -34,7 +34,7 @@ class Reader(Protocol):
 
 
 class ShardAssignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
-    """Deals out shards. Partition `p` of every topic goes with shard `p % shard_count`."""
+    """Assigns whole shards. Partition `p` of every topic goes with shard `p % shard_count`."""
 
     name = "trueward-shards"
 
@@ -56,7 +56,7 @@ class ShardAssignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
 class _Thread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         conf = self.app.conf
-        fetch_as_events(transport.reader.kinds)
+        aiokafka_internals.fetch_as_events(transport.reader.kinds)
         return AIOKafkaConsumer(
             **transport.client_options,
             client_id=conf.broker_client_id,
@@ -90,29 +90,20 @@ class BatchConsumer(driver.Consumer):
 
     @property
     def has_started(self) -> bool:
-        return bool(self._thread._consumer and self._thread._consumer._coordinator)
+        client = self._thread._consumer
+        return bool(client and aiokafka_internals.has_coordinator(client))
 
     async def stay_in_group(self) -> None:
-        """Do what aiokafka leaves to a fetch, which a paused or spare worker never makes.
-
-        It halts until the group's error is collected. And it leaves the group after `IDLE_SECONDS`,
-        never to join again.
-        """
-
-        async def check() -> None:
-            client = self._thread._ensure_consumer()
-            with client._subscription.fetch_context():
-                pass
-            client._coordinator.check_errors()
-
+        """Keep a paused or spare worker, which never fetches, a member of the group."""
         if self.has_started:
+            check = aiokafka_internals.stay_in_group(self._thread._ensure_consumer())
             loop = self._thread.thread_loop  # Not by `call`, which waits for the first join.
-            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(check(), loop))
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(check, loop))
 
     def rejoin(self) -> None:
         """Start a new generation of the group."""
-        coordinator = self._thread._ensure_consumer()._coordinator
-        self._thread.thread_loop.call_soon_threadsafe(coordinator.request_rejoin)
+        client = self._thread._ensure_consumer()
+        self._thread.thread_loop.call_soon_threadsafe(aiokafka_internals.request_rejoin, client)
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
         """Offsets come from Redis, so the reader seeks. Faust also calls this when it is stale."""

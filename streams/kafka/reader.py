@@ -24,13 +24,15 @@ from trueward.streams.runtime import metrics
 from trueward.streams.runtime.engine import RETRY_SECONDS, Engine
 from trueward.streams.runtime.owner import Assignment, Offsets, Owner
 
-MIRROR_SECONDS = 1.0
+_OFFSETS_SECONDS = 1.0
 _PAUSE_SECONDS = 0.05
 
 log = logging.getLogger(__name__)
 
 
 class KafkaReader:
+    """Claims the shards of its partitions, seeks to their offsets, and submits each fetch."""
+
     def __init__(
         self,
         engine: Engine,
@@ -52,12 +54,12 @@ class KafkaReader:
         self._sought: Owner | None = None
         self._positions_at = 0.0
         self._committed: dict[TopicPartition, int] = {}
-        self._switched: dict[TopicPartition, int] = {}
+        self._group_offsets: dict[TopicPartition, int] = {}
 
     def assign(self, partitions: set[TopicPartition] | None) -> None:
         """Begin a generation of the group, or with None, end one."""
         self._partitions = partitions
-        self._committed, self._switched = {}, {}
+        self._committed, self._group_offsets = {}, {}
         # Faust polls no worker that has no partitions, but it can still relay HTTP requests.
         self._engine.assign(Assignment(frozenset(), {}) if partitions == set() else None)
 
@@ -81,7 +83,7 @@ class KafkaReader:
                 if self._registry and events:
                     events = await self._to_json(self._registry, events)
                 await self._submit(owner, events, offsets)
-                await self._pass_markers(consumer, owner)
+                await self._skip_markers(consumer, owner)
         except (Unavailable, TimeoutError, redis.RedisError):
             self._sought = None
         except OperatorError as error:
@@ -95,20 +97,20 @@ class KafkaReader:
                 log.warning("Reading from Kafka failed, and will be retried: %r", error)
             await asyncio.sleep(_PAUSE_SECONDS)
 
-    async def watch(self, consumer: BatchConsumer) -> None:
-        """Mirror offsets to Kafka for lag tools, and notice a consumer that has gone quiet."""
+    async def monitor(self, consumer: BatchConsumer) -> None:
+        """Each second, commit offsets to the group, measure the lag and check the topics' ids."""
         while True:
-            await asyncio.sleep(MIRROR_SECONDS)
+            await asyncio.sleep(_OFFSETS_SECONDS)
             if not consumer.has_started:
                 continue
             try:
                 await self._ids.check_if_due()
-                await self.mirror(consumer)
+                await self.commit_to_group(consumer)
                 ends = await consumer.call(partial(_ends, list(self._partitions or ())))
             except (KafkaError, TimeoutError, redis.RedisError) as error:
                 log.debug("Could not reach the group: %r", error)
                 continue
-            lags = {place: max(0, ends.get(place, 0) - n) for place, n in self._committed.items()}
+            lags = {tp: max(0, ends.get(tp, 0) - n) for tp, n in self._committed.items()}
             metrics.CONSUMER_LAG.set(lag := sum(lags.values()))
             metrics.PARTITION_LAG.clear()
             for (topic, partition), behind in lags.items():
@@ -116,19 +118,20 @@ class KafkaReader:
             if not lag and self._committed.keys() == self._partitions:
                 self.last_progress = time.monotonic()
 
-    async def mirror(self, consumer: BatchConsumer) -> None:
-        offsets, switched = dict(self._committed), self._switched
-        if offsets != switched:
+    async def commit_to_group(self, consumer: BatchConsumer) -> None:
+        """Copy Redis's offsets to the consumer group, where lag tools look for them."""
+        offsets, group_offsets = dict(self._committed), self._group_offsets
+        if offsets != group_offsets:
             await consumer.call(lambda client: client.commit(offsets))
-            switched.update(offsets)
+            group_offsets.update(offsets)
 
     async def _claim(self, consumer: BatchConsumer, partitions: set[TopicPartition]) -> None:
         # Read before claiming: afterwards, a later owner could rightly be ahead of what we load.
-        switched = await consumer.call(partial(_committed, partitions))
+        group_offsets = await consumer.call(partial(_committed, partitions))
         if partitions is self._partitions:
             self._claimed = partitions
-            shards = frozenset(place.partition % self.shard_count for place in partitions)
-            self._engine.assign(Assignment(shards, switched))
+            shards = frozenset(tp.partition % self.shard_count for tp in partitions)
+            self._engine.assign(Assignment(shards, group_offsets))
 
     async def _to_json(self, registry: SchemaRegistry, events: list[Event]) -> list[Event]:
         try:
@@ -154,9 +157,9 @@ class KafkaReader:
             self.last_progress = time.monotonic()
         committed.update(offsets)
 
-    async def _pass_markers(self, consumer: BatchConsumer, owner: Owner) -> None:
+    async def _skip_markers(self, consumer: BatchConsumer, owner: Owner) -> None:
         """A producer's transaction ends in a marker, which takes an offset but is no record."""
-        if time.monotonic() >= self._positions_at + MIRROR_SECONDS:
+        if time.monotonic() >= self._positions_at + _OFFSETS_SECONDS:
             self._positions_at = time.monotonic()
             await self._submit(owner, [], await consumer.call(partial(_ahead, self._committed)))
 
@@ -165,12 +168,12 @@ def _joined(fetch: Fetch) -> tuple[list[Event], Offsets]:
     events: list[Event] = []
     for theirs in fetch.values():
         events += theirs
-    return events, {place: theirs[-1].offset + 1 for place, theirs in fetch.items()}
+    return events, {tp: theirs[-1].offset + 1 for tp, theirs in fetch.items()}
 
 
 async def _committed(partitions: set[TopicPartition], client: AIOKafkaConsumer) -> Offsets:
     offsets = await asyncio.gather(*map(client.committed, partitions))
-    return {place: n for place, n in zip(partitions, offsets, strict=True) if n is not None}
+    return {tp: n for tp, n in zip(partitions, offsets, strict=True) if n is not None}
 
 
 async def _seek(partitions: set[TopicPartition], owner: Owner, client: AIOKafkaConsumer) -> Offsets:
@@ -178,21 +181,21 @@ async def _seek(partitions: set[TopicPartition], owner: Owner, client: AIOKafkaC
     firsts = await client.beginning_offsets(list(partitions))
     ends = await client.end_offsets(list(partitions))
     offsets = {}
-    for place in partitions:
-        offset = stored.get(place, firsts[place])
-        if not firsts[place] <= offset <= ends[place]:
-            if not owner.accepts_gap(place.partition):
+    for tp in partitions:
+        offset = stored.get(tp, firsts[tp])
+        if not firsts[tp] <= offset <= ends[tp]:
+            if not owner.accepts_gap(tp.partition):
                 raise Gap(
-                    f"Redis is at offset {offset} of {place.topic}[{place.partition}], but Kafka "
-                    f"holds {firsts[place]} to {ends[place]}: events expired unread, or the topic "
+                    f"Redis is at offset {offset} of {tp.topic}[{tp.partition}], but Kafka "
+                    f"holds {firsts[tp]} to {ends[tp]}: events expired unread, or the topic "
                     "was replaced"
                 )
-            offset = firsts[place]
-        offsets[place] = offset
+            offset = firsts[tp]
+        offsets[tp] = offset
     if client.assignment() != partitions:
         raise Unavailable("the workers are rebalancing")
-    for place, offset in offsets.items():
-        client.seek(place, offset)
+    for tp, offset in offsets.items():
+        client.seek(tp, offset)
     # At once, since an accepted gap is forgotten when these offsets are stored.
     await client.commit(offsets)
     return offsets
@@ -203,6 +206,6 @@ async def _ends(partitions: list[TopicPartition], client: AIOKafkaConsumer) -> O
 
 
 async def _ahead(committed: Offsets, client: AIOKafkaConsumer) -> Offsets:
-    async with asyncio.timeout(MIRROR_SECONDS):
-        positions = {place: await client.position(place) for place in list(committed)}
-    return {place: n for place, n in positions.items() if n > committed[place]}
+    async with asyncio.timeout(_OFFSETS_SECONDS):
+        positions = {tp: await client.position(tp) for tp in list(committed)}
+    return {tp: n for tp, n in positions.items() if n > committed[tp]}

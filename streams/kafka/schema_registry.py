@@ -1,6 +1,10 @@
 """Turns records framed for a Confluent-style schema registry into JSON events.
 
 Such a record is a zero byte, a schema's id in four bytes, and then the value.
+
+Confluent's own client would replace only `_request`, and would add 30 MB. It takes `{}` for a
+schema, leaves its caller to tell an outage from a missing schema, and gives fastavro any
+schema unchecked, although some make a short record overflow the stack or never end.
 """
 
 import io
@@ -22,7 +26,7 @@ from trueward.streams.runtime.outbox import DEAD_LETTERS, Outbox, dead_letter
 _FRAME_BYTES = 5
 _LAST_ID = 2**31 - 1
 _NO_SUCH_SCHEMA = 40403
-_NOT_TO_BE_HAD = 400, 404, 410, 422
+_NOT_FOUND_STATUSES = 400, 404, 410, 422
 _MOST_TYPES, _MOST_DEPTH = 10_000, 32
 _TIMEOUT = aiohttp.ClientTimeout(total=5)
 _HEADERS = {"Accept": "application/vnd.schemaregistry.v1+json, application/json"}
@@ -37,7 +41,7 @@ class _Reference(msgspec.Struct):
     version: int
 
 
-class _Answer(msgspec.Struct, rename={"schema_type": "schemaType"}):
+class _Schema(msgspec.Struct, rename={"schema_type": "schemaType"}):
     schema: str = ""
     schema_type: str = "AVRO"
     references: list[_Reference] | None = None
@@ -48,6 +52,8 @@ class _Error(msgspec.Struct):
 
 
 class SchemaRegistry:
+    """A registry's client, which fetches each schema once and decodes records with it."""
+
     def __init__(self, url: str, tls: ssl.SSLContext) -> None:
         try:
             import fastavro
@@ -68,25 +74,27 @@ class SchemaRegistry:
                 if body[:1] == b"\0" and _FRAME_BYTES <= len(body) <= MAX_EVENT_BYTES:
                     id_ = body[1:_FRAME_BYTES]
                     read = self._readers.get(id_) or unknown.get(id_)
-                    event.body = (read or await self._learn(id_, unknown))(body[_FRAME_BYTES:])
+                    event.body = (read or await self._fetch_reader(id_, unknown))(
+                        body[_FRAME_BYTES:]
+                    )
                 readable.append(event)
             except Refusal as refusal:
                 letters.add(DEAD_LETTERS, *dead_letter(event, refusal))
         return readable, letters
 
-    async def _learn(self, id_: bytes, unknown: dict[bytes, ToJson]) -> ToJson:
+    async def _fetch_reader(self, id_: bytes, unknown: dict[bytes, ToJson]) -> ToJson:
         number = int.from_bytes(id_)
         url = self._url / "schemas" / "ids" / str(number)
-        if number > _LAST_ID or not (answer := await self._get(url)):
+        if number > _LAST_ID or not (found := await self._get(url)):
             cause = f"the schema registry has no schema {number}"
-        elif answer.schema_type == "JSON":
+        elif found.schema_type == "JSON":
             return self._readers.setdefault(id_, bytes)
-        elif answer.schema_type != "AVRO":
-            cause = f"schema {number} is {answer.schema_type}; send Avro or JSON"
+        elif found.schema_type != "AVRO":
+            cause = f"schema {number} is {found.schema_type}; send Avro or JSON"
         else:
             try:
                 named: dict[str, Any] = {}
-                schema = await self._parse(answer, named, set())
+                schema = await self._parse(found, named, set())
                 _takes_bytes(schema, named, count(), 0)
                 return self._readers.setdefault(id_, partial(self._read_avro, number, schema))
             except Unavailable:
@@ -95,8 +103,8 @@ class SchemaRegistry:
                 cause = f"schema {number} cannot be used: {error}"
         return unknown.setdefault(id_, partial(_refuse, cause))
 
-    async def _parse(self, answer: _Answer, named: dict[str, Any], seen: set[URL]) -> Any:
-        for reference in answer.references or ():
+    async def _parse(self, found: _Schema, named: dict[str, Any], seen: set[URL]) -> Any:
+        for reference in found.references or ():
             subject = URL.build(path=reference.subject).raw_path.replace("/", "%2F")
             url = self._url.joinpath("subjects", subject, encoded=True)
             if (url := url / "versions" / str(reference.version) % {"deleted": "true"}) not in seen:
@@ -106,7 +114,7 @@ class SchemaRegistry:
                         f"the registry lacks {reference.subject!r}, which it refers to"
                     )
                 await self._parse(referred, named, seen)
-        return self._avro.parse_schema(msgspec.json.decode(answer.schema), named)
+        return self._avro.parse_schema(msgspec.json.decode(found.schema), named)
 
     def _read_avro(self, number: int, schema: Any, value: bytes) -> bytes:
         stream = io.BytesIO(value)
@@ -118,13 +126,13 @@ class SchemaRegistry:
             raise Refusal(None, f"not Avro of schema {number}")
         return body
 
-    async def _get(self, url: URL) -> _Answer | None:
+    async def _get(self, url: URL) -> _Schema | None:
         """None if the registry has no such schema. A wrong address must lose no events."""
         status, body = await self._request(url)
         with suppress(ValueError, RecursionError):
-            if status == 200 and (answer := msgspec.json.decode(body, type=_Answer)).schema:
-                return answer
-        if status in _NOT_TO_BE_HAD:
+            if status == 200 and (found := msgspec.json.decode(body, type=_Schema)).schema:
+                return found
+        if status in _NOT_FOUND_STATUSES:
             with suppress(ValueError, RecursionError):
                 if msgspec.json.decode(body, type=_Error).error_code == _NO_SUCH_SCHEMA:
                     return None

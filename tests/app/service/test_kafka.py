@@ -16,7 +16,7 @@ from tests.pipeline import encode, traffic
 from tests.services import trueward, wait_for
 from trueward.streams.errors import Gap
 from trueward.streams.kafka import topic_ids
-from trueward.streams.kafka.cluster import kafka_admin
+from trueward.streams.kafka.topics import kafka_admin
 from trueward.streams.redis.store import RedisStore
 from trueward.streams.runtime.progress import accept_gap
 

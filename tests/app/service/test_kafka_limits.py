@@ -13,8 +13,8 @@ from tests.services import Service, wait_for
 from tests.workers import INPUTS
 from trueward.agents.topology import OUTPUTS
 from trueward.streams.errors import Unavailable
-from trueward.streams.kafka import aiokafka_records
-from trueward.streams.kafka.cluster import kafka_publisher
+from trueward.streams.kafka import aiokafka_internals
+from trueward.streams.kafka.publisher import kafka_publisher
 from trueward.streams.runtime.outbox import Outbox
 
 
@@ -70,7 +70,7 @@ def test_a_publisher_carries_on_after_any_other_refusal(topics, monkeypatch):
 
             await publish(b"first")
             with monkeypatch.context() as patch, pytest.raises(Unavailable, match="Timestamp"):
-                patch.setattr(aiokafka_records, "time", SimpleNamespace(time=lambda: 1.0))
+                patch.setattr(aiokafka_internals, "time", SimpleNamespace(time=lambda: 1.0))
                 await publish(b"from 1970")
             await publish(b"last")
 

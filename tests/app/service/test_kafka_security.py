@@ -13,8 +13,9 @@ from trueward.agents.router import KINDS
 from trueward.agents.topology import OUTPUTS
 from trueward.service.client import over_kafka
 from trueward.streams.errors import OperatorError
-from trueward.streams.kafka.cluster import Cluster, latest
+from trueward.streams.kafka.cluster import Cluster
 from trueward.streams.kafka.security import KafkaSecurity
+from trueward.streams.kafka.topics import latest
 
 
 def login(mechanism, username="admin", password=PASSWORD):

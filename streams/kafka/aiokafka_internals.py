@@ -1,11 +1,15 @@
-"""Shortcuts past the Python that aiokafka runs for each record. They use its private parts."""
+"""Every use of a private name of aiokafka, whose version is pinned for that reason.
+
+Two are shortcuts past the Python that it runs for each record. The rest have no public form.
+"""
 
 import time
 from collections.abc import Mapping, Sequence
 from itertools import count, repeat, takewhile
 from typing import Any
 
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.producer.message_accumulator import BatchBuilder
 
@@ -38,3 +42,28 @@ def filled_batch(keys: Sequence[bytes], values: Sequence[bytes], size: int) -> B
     results = map(append, count(), repeat(int(time.time() * 1000)), keys, values, repeat([]))
     batch._relative_offset = len(list(takewhile(bool, results)))
     return batch
+
+
+async def send_request(admin: AIOKafkaAdminClient, request: Any) -> Any:
+    """The response to a request that the client has no method for."""
+    return await admin._send_request(request)
+
+
+def has_coordinator(client: AIOKafkaConsumer) -> bool:
+    """Whether the client has started far enough to take part in its group."""
+    return bool(client._coordinator)
+
+
+async def stay_in_group(client: AIOKafkaConsumer) -> None:
+    """Do what aiokafka leaves to a fetch: reset the idle timer, and raise the group's error.
+
+    It halts until that error is collected. And once idle for too long it leaves the group, never
+    to join again.
+    """
+    with client._subscription.fetch_context():
+        pass
+    client._coordinator.check_errors()
+
+
+def request_rejoin(client: AIOKafkaConsumer) -> None:
+    client._coordinator.request_rejoin()
