@@ -1,7 +1,8 @@
-"""Composition by trade-off functions (Dong, Roth and Su, 2022).
+"""The privacy accountant: what several releases cost together.
 
-Gaussian releases compose exactly. The rest are composed as distributions of privacy loss on a grid,
-where a loss between two points is split between them in a way that can only overstate it.
+No library serves. OpenDP 0.16 composes only by sums and concentrated privacy, which charge 12% more
+for 100 Laplace releases at 0.1. Google's dp-accounting 0.7 cannot be installed beside Pydantic, and
+0.6 holds attrs at a version of 2023; it is the benchmark's cross-check instead.
 """
 
 import math
@@ -30,11 +31,43 @@ class _Losses(NamedTuple):
 
 
 def exact_sum(numbers: Sequence[float]) -> Fraction:
-    """Of the decimals that were typed, so that ten releases at 0.1 fit a budget of 1."""
+    """The sum of the decimals that were typed, so that ten releases at 0.1 fit a budget of 1."""
     return sum((Fraction(repr(x)) * times for x, times in Counter(numbers).items()), Fraction())
 
 
 class Composition:
+    """The joint guarantee of several releases, from their privacy loss distributions.
+
+    A release's privacy loss L is the log-likelihood ratio of its output on two neighbouring data
+    sets. Losses add, so their distributions convolve, and
+
+        delta(epsilon) = E max(0, 1 - exp(epsilon - L))
+
+    Gaussian releases compose exactly, as mu = sqrt(sum mu_i^2). The others are convolved on a grid,
+    where a loss between two points is split between them in a way that can only overstate it.
+
+    Parameters
+    ----------
+    costs
+        The cost of each release.
+
+    Examples
+    --------
+    A hundred releases at 0.1 cost much less than their sum, once a small delta is allowed.
+
+    >>> spent = Composition([Cost(0.1, shape="laplace")] * 100)
+    >>> spent.epsilon(delta=0), round(spent.epsilon(delta=1e-5), 2)
+    (10.0, 4.22)
+
+    References
+    ----------
+    Dong, Roth and Su (2022). Gaussian differential privacy. Journal of the Royal Statistical
+    Society B, 84(1).
+
+    Doroshenko, Ghazi, Kamath, Kumar and Manurangsi (2022). Connect the dots: tighter discrete
+    approximations of privacy loss distributions. PETS.
+    """
+
     def __init__(self, costs: Sequence[Cost]) -> None:
         self._costs = costs
         self._others = [cost for cost in costs if cost.shape != "gaussian"]
@@ -52,6 +85,7 @@ class Composition:
         return min(added, least(lambda epsilon: self.delta(epsilon) <= delta))
 
     def delta(self, epsilon: float) -> float:
+        """The least delta that is guaranteed at this epsilon."""
         losses, masses = self._distribution
         if self._mu:
             deltas = gaussian_delta(epsilon - losses, self._mu)
@@ -68,7 +102,7 @@ class Composition:
         return np.asarray(np.maximum(rest - odds * rates, (rest - rates) / odds).max(1).clip(0))
 
     def central_limit_epsilon(self, delta: float) -> float:
-        """An estimate, never a guarantee."""
+        """Epsilon as if every release were Gaussian. It is an estimate, never a guarantee."""
         mu = math.hypot(self._mu, *(cost.epsilon for cost in self._others))
         return mu and least(lambda epsilon: bool(gaussian_delta(epsilon, mu) <= delta))
 

@@ -15,11 +15,13 @@ from trueward.models.privacy.search import least
 
 LEVELS = 50
 LOWEST_LEVEL = 1e-4
-BAR_NOISE, QUERY_NOISE = 2, 4
+THRESHOLD_NOISE, QUERY_NOISE = 2, 4
 """Scales of the test's Laplace noise, in sensitivities over its epsilon."""
 
 
 class Found(NamedTuple):
+    """The result of a search, and what it turned out to cost."""
+
     weights: Floats | None
     """None if no model passed the test."""
     model_epsilon: float
@@ -31,7 +33,44 @@ class Found(NamedTuple):
 
 
 class NoiseReduction:
-    """Tries ever less noisy copies of one draw, and pays for the last copy and for one test."""
+    """Accuracy-first regression: the noisiest model whose excess loss meets a target.
+
+    A statistic v of sensitivity D gets Laplace noise at rising levels e_1 < ... < e_T. Each copy is
+    made from the next, coordinate by coordinate, so that copies 1 to t together cost only e_t:
+
+        v_T = v + Laplace(D / e_T)
+        v_t = v_(t+1) with chance (e_t / e_(t+1))^2, or else v_(t+1) + Laplace(D / e_t)
+
+    One AboveThreshold test picks the first copy whose model is good enough. The ex-post epsilon is
+    that copy's level plus the test's.
+
+    Parameters
+    ----------
+    problem
+        The regression: `Logistic` or `Ridge`.
+    target
+        The most by which the model's training loss may exceed the least possible.
+    risk
+        The chance that a model passes the test although it misses the target.
+    epsilon
+        The most that the search may cost, which is what a budget is charged.
+
+    Examples
+    --------
+    >>> from trueward.models.privacy.regression import Ridge
+    >>> from trueward.models.privacy.simulation import SimulatedNoise
+    >>> noise = SimulatedNoise(np.random.default_rng(0))
+    >>> x = np.random.default_rng(1).uniform(-0.5, 0.5, (100_000, 2))
+    >>> search = NoiseReduction(Ridge(100_000, 2, penalty=0.01), target=0.05, risk=0.1, epsilon=5)
+    >>> found = search.release(x, x[:, 0], noise)
+    >>> round(found.model_epsilon, 4), round(found.test_epsilon, 2)
+    (0.0009, 1.1)
+
+    References
+    ----------
+    Ligett, Neel, Roth, Waggoner and Wu (2017). Accuracy first: selecting a differential privacy
+    level for accuracy constrained ERM. NeurIPS.
+    """
 
     def __init__(self, problem: Problem, target: float, risk: float, epsilon: float) -> None:
         self.cost, self._problem, self._target = Cost(epsilon), problem, target
@@ -43,10 +82,12 @@ class NoiseReduction:
         problem = self._problem
         statistic, excess = _fitted(problem, x, y)
         test = _of_excess(problem, self._test_epsilon)
-        bar = test.shifted(np.array([self._target / 2]), noise.laplace(BAR_NOISE * test.scale, 1))
+        steps = noise.laplace(THRESHOLD_NOISE * test.scale, 1)
+        threshold = test.shifted(np.array([self._target / 2]), steps)
         for level, copy in zip(self._levels, self.copies(statistic, noise), strict=True):
             weights = problem.weights(copy)
-            if test.shifted(excess(weights), noise.laplace(QUERY_NOISE * test.scale, 1)) <= bar:
+            steps = noise.laplace(QUERY_NOISE * test.scale, 1)
+            if test.shifted(excess(weights), steps) <= threshold:
                 return Found(weights, float(level), self._test_epsilon)
         return Found(None, float(self._levels[-1]), self._test_epsilon)
 
@@ -57,7 +98,36 @@ class NoiseReduction:
 
 
 class Doubling:
-    """The baseline: fresh noise at twice the epsilon each time, paying for every model and test."""
+    """The baseline for `NoiseReduction`: fresh noise at twice the epsilon, until a model passes.
+
+    Every model and test is paid for, so stopping at round t costs e_1 (2^t - 1) + t e_test.
+
+    Parameters
+    ----------
+    problem
+        The regression: `Logistic` or `Ridge`.
+    target
+        The most by which the model's training loss may exceed the least possible.
+    risk
+        The chance that a model passes the test although it misses the target.
+    epsilon
+        The most that the search may cost, which is what a budget is charged.
+
+    Examples
+    --------
+    >>> from trueward.models.privacy.regression import Ridge
+    >>> from trueward.models.privacy.simulation import SimulatedNoise
+    >>> noise = SimulatedNoise(np.random.default_rng(0))
+    >>> x = np.random.default_rng(1).uniform(-0.5, 0.5, (100_000, 2))
+    >>> search = Doubling(Ridge(100_000, 2, penalty=0.01), target=0.05, risk=0.1, epsilon=5)
+    >>> round(search.release(x, x[:, 0], noise).ex_post_epsilon, 2)
+    1.2
+
+    References
+    ----------
+    Ligett, Neel, Roth, Waggoner and Wu (2017). Accuracy first: selecting a differential privacy
+    level for accuracy constrained ERM. NeurIPS.
+    """
 
     def __init__(self, problem: Problem, target: float, risk: float, epsilon: float) -> None:
         self._problem, self._target = problem, target
@@ -87,6 +157,7 @@ class Doubling:
 
 
 def keep_chance(scale: float, finer_scale: float) -> float:
+    """The chance that a coordinate keeps its finer noise, for Laplace noise on the integers."""
     return (math.sinh(0.5 / scale) / math.sinh(0.5 / finer_scale)) ** 2
 
 
@@ -102,14 +173,17 @@ def reducing(scales: Floats, size: int, noise: Noise) -> list[NDArray[np.int64]]
 
 @lru_cache(maxsize=16)
 def threshold_factor(queries: int, risk: float) -> float:
-    """Twice what the largest of the queries' noise, less the bar's, exceeds with chance `risk`."""
-    bars = np.linspace(-80, 80, 8001)
-    chances = np.exp(-abs(bars) / BAR_NOISE)
+    """The test's epsilon, in sensitivities over the target.
+
+    It is twice what the largest query's noise, less the threshold's, exceeds with chance `risk`.
+    """
+    offsets = np.linspace(-80, 80, 8001)
+    chances = np.exp(-abs(offsets) / THRESHOLD_NOISE)
     chances /= chances.sum()
 
     def is_rare(margin: float) -> bool:
-        tail = np.exp(-abs(margin + bars) / QUERY_NOISE) / 2
-        return bool(1 - chances @ np.where(margin + bars < 0, tail, 1 - tail) ** queries <= risk)
+        tail = np.exp(-abs(margin + offsets) / QUERY_NOISE) / 2
+        return bool(1 - chances @ np.where(margin + offsets < 0, tail, 1 - tail) ** queries <= risk)
 
     return 2 * least(is_rare)
 

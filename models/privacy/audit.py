@@ -45,7 +45,35 @@ class Weakened:
 
 
 def epsilon_bound(caught: int, accused: int, trials: int, delta: float, confidence: float) -> float:
-    """From Clopper-Pearson limits on both rates."""
+    """A lower bound on epsilon, from the results of a membership inference attack.
+
+    With Clopper-Pearson limits on the attack's true and false positive rates,
+
+        epsilon >= ln((lowest true rate - delta) / highest false rate)
+
+    An audit can refute a claimed epsilon, but never prove one.
+
+    Parameters
+    ----------
+    caught, accused
+        How many members, and how many outsiders, the attack took for members.
+    trials
+        How many of each it judged.
+    delta
+        The delta that the mechanism claims.
+    confidence
+        The chance that the bound holds.
+
+    Examples
+    --------
+    >>> round(epsilon_bound(caught=500, accused=10, trials=1000, delta=1e-5, confidence=0.95), 2)
+    3.24
+
+    References
+    ----------
+    Jagielski, Ullman and Oprea (2020). Auditing differentially private machine learning: how
+    private is private SGD? NeurIPS.
+    """
     if not caught or accused == trials:
         return 0.0
     tail = (1 - confidence) / 2
@@ -57,7 +85,10 @@ def epsilon_bound(caught: int, accused: int, trials: int, delta: float, confiden
 def attack(
     trial: Trial, trials: int, delta: float, random: np.random.Generator, noise: Noise
 ) -> Finding:
-    """The threshold is chosen on trials of its own, so that the bound stays valid."""
+    """Run a membership inference attack that compares each trial's scores with a threshold.
+
+    The threshold is chosen on trials of its own, so that the bound stays valid.
+    """
 
     def judge(scores: Floats, threshold: float) -> Finding:
         caught, accused = (scores >= threshold).sum(0).tolist()
@@ -72,13 +103,34 @@ def attack(
 
 
 def fingerprints(matrix: Floats, rows: Floats) -> Floats:
-    """How much an estimate of a unit covariance leans to each row. An outsider's has mean 0."""
+    """The fingerprinting score of each row: how much an estimated covariance leans towards it.
+
+    For standard normal rows z, it is (z' E z - trace E) / 2, where E = matrix - I. Its mean is 0
+    for a row that the estimate did not use.
+
+    Parameters
+    ----------
+    matrix
+        The released covariance.
+    rows
+        The rows to score.
+
+    Examples
+    --------
+    >>> fingerprints(np.diag([2.0, 1.0]), np.array([[3.0, 0.0], [0.0, 3.0]])).tolist()
+    [4.0, -0.5]
+
+    References
+    ----------
+    Portella and Harvey (2024). Lower bounds for private estimation of Gaussian covariance matrices
+    under all reasonable parameter regimes.
+    """
     error = matrix - np.eye(len(matrix))
     return np.asarray((((rows @ error) * rows).sum(1) - np.trace(error)) / 2)
 
 
 def on_covariance(release: Callable[[Floats, Noise], Floats], rows: int, dimensions: int) -> Trial:
-    """Against a release of the covariance of standard normal rows."""
+    """A trial against a release of the covariance of standard normal rows."""
 
     def trial(random: np.random.Generator, noise: Noise) -> tuple[float, float]:
         data = random.normal(size=(rows + 1, dimensions))
@@ -91,7 +143,7 @@ def on_covariance(release: Callable[[Floats, Noise], Floats], rows: int, dimensi
 
 
 def on_sign(release: Callable[[float, Noise], float]) -> Trial:
-    """Against one number, which has room for a fingerprint of one bit.
+    """A trial against one number, which has room for a fingerprint of one bit.
 
     `release` puts a row of that sign among neutral ones. The outsider has the other sign.
     """

@@ -20,7 +20,7 @@ class Interval(NamedTuple):
         return self.high - self.low
 
     def shares(self, values: Floats) -> Floats:
-        """From 0 at the low end to 1 at the high. NaN stays."""
+        """The values rescaled, from 0 at the low end to 1 at the high. NaN stays."""
         return np.asarray(((values.clip(self.low, self.high) - self.low) / self.width).clip(0, 1))
 
 
@@ -65,14 +65,14 @@ class Region:
 
 
 def sample_by_person(people: NDArray[np.intp], most: int, noise: Noise) -> NDArray[np.intp]:
-    """The places of up to so many of each person's rows, chosen at random."""
+    """The indices of up to so many of each person's rows, chosen at random."""
     order = np.lexsort((noise.uniform(len(people)), people))
     ranks = np.arange(len(order)) - np.searchsorted(people[order], people[order])
     return order[ranks < most]
 
 
 def mean_by_person(people: NDArray[np.intp], values: Floats) -> Floats:
-    """Of the values that are present, for each person who has any."""
+    """The mean of the values that are present, for each person who has any."""
     present = ~np.isnan(values)
     counts = np.bincount(people[present])
     return np.asarray(

@@ -21,10 +21,36 @@ class Blocks:
 
 
 class Tree:
-    """Each dyadic block of steps gets its noise once (Dwork and others, 2010)."""
+    """The binary tree mechanism: a running sum that is released after every step.
+
+    Each dyadic block of steps gets noise once, and the sum of t steps adds up popcount(t) blocks. A
+    step lies in L = floor(log2 horizon) + 1 blocks. So for a sensitivity D, a block's noise is
+    Laplace(L D / epsilon), or Gaussian with deviation sqrt(L) D / mu.
+
+    Parameters
+    ----------
+    horizon
+        The most steps that there will be.
+    sensitivity
+        That of the sums of any blocks that do not overlap, taken together.
+    cost
+        The cost of the whole series.
+
+    Examples
+    --------
+    >>> from trueward.models.privacy.simulation import SimulatedNoise
+    >>> noise = SimulatedNoise(np.random.default_rng(0))
+    >>> tree, blocks = Tree(8, Sensitivity(size=1, l1=1), Cost(1.0)), Blocks(0, [], [])
+    >>> [round(tree.step(blocks, np.array([100.0]), noise)[0]) for _ in range(4)]
+    [99, 200, 296, 400]
+
+    References
+    ----------
+    Dwork, Naor, Pitassi and Rothblum (2010). Differential privacy under continual observation.
+    STOC.
+    """
 
     def __init__(self, horizon: int, sensitivity: Sensitivity, cost: Cost) -> None:
-        """The sensitivity is that of the sums of any blocks that do not overlap, taken together."""
         self._horizon, self._levels = horizon, horizon.bit_length()
         size, l1, l2 = sensitivity
         whole = Sensitivity(2 * horizon * size, l1 * self._levels, l2 * math.sqrt(self._levels))
@@ -42,18 +68,58 @@ class Tree:
         return np.asarray(np.sum(blocks.noisy, axis=0))
 
     def deviation(self, steps: int | None = None) -> float:
-        """After so many steps, or at its largest."""
+        """The noise's standard deviation after so many steps, or at its largest."""
         return self._added.deviation * math.sqrt(steps.bit_count() if steps else self._levels)
 
 
 def regularised_leader(totals: Floats, rounds: int) -> Floats:
-    """Weights from noisy total gains, each round's being from -1 to 1."""
+    """Follow the regularised leader: weights softmax(sqrt(2 ln n / rounds) totals) for n experts.
+
+    Parameters
+    ----------
+    totals
+        Each expert's noisy total gain. A round's gain is from -1 to 1.
+    rounds
+        The number of rounds that the rate is tuned for.
+
+    Examples
+    --------
+    >>> regularised_leader(np.array([10.0, 0.0]), rounds=100).round(2).tolist()
+    [0.76, 0.24]
+
+    References
+    ----------
+    Agarwal and Singh (2017). The price of differential privacy for online learning. ICML.
+    """
     weights = np.exp(math.sqrt(2 * math.log(len(totals)) / rounds) * (totals - totals.max()))
     return np.asarray(weights / weights.sum())
 
 
 def perturbed_leader(totals: Floats, rounds: int, deviation: float, noise: Noise) -> Floats:
-    """All weight on one expert. The totals' own noise counts towards the perturbation."""
+    """Follow the perturbed leader: all weight on the best expert, after Gaussian noise.
+
+    The noise tops the totals' own up to a standard deviation of sqrt(rounds).
+
+    Parameters
+    ----------
+    totals, rounds
+        As for `regularised_leader`.
+    deviation
+        The standard deviation of the noise that the totals already have.
+    noise
+        The source of randomness.
+
+    Examples
+    --------
+    >>> from trueward.models.privacy.simulation import SimulatedNoise
+    >>> noise = SimulatedNoise(np.random.default_rng(0))
+    >>> perturbed_leader(np.array([0.0, 80.0]), rounds=100, deviation=5, noise=noise).tolist()
+    [0.0, 1.0]
+
+    References
+    ----------
+    Kalai and Vempala (2005). Efficient algorithms for online decision problems. JCSS, 71(3).
+    """
     more = math.sqrt(max(rounds - deviation**2, 0))
     leader = np.argmax(totals + more * noise.gaussian(_FINE, len(totals)) / _FINE)
     return np.where(np.arange(len(totals)) == leader, 1.0, 0.0)

@@ -35,6 +35,13 @@ class Cost:
 
 
 def gaussian_delta(epsilon: Floats | float, mu: float) -> Floats:
+    """The Gaussian mechanism's delta at an epsilon, where mu is sensitivity over deviation.
+
+        delta = Phi(-epsilon / mu + mu / 2) - exp(epsilon) Phi(-epsilon / mu - mu / 2)
+
+    >>> round(float(gaussian_delta(1.0, mu=1.0)), 4)
+    0.1269
+    """
     from scipy.special import log_ndtr, ndtr  # Slow to load, and most releases do without.
 
     shift = -np.divide(epsilon, mu)

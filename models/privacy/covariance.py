@@ -21,7 +21,7 @@ _SIGNIFICANT_DEVIATIONS = 7
 class Estimate(NamedTuple):
     value: Floats
     deviation: float
-    """Of the noise on the diagonal."""
+    """The standard deviation of the noise on the diagonal."""
     doubt: Floats
     """How far each cell may be off because the number of complete rows is not known exactly."""
     present: float
@@ -50,7 +50,35 @@ def without_negative_eigenvalues(matrix: Floats) -> Floats:
 
 
 class ClippedCovariance:
-    """Clipping eigenvalues at zero never raises the error, but biases small ones upwards."""
+    """A covariance with symmetric noise, whose negative eigenvalues are then set to zero.
+
+    It releases the projection of X'X / n + W onto the positive semidefinite matrices, less the
+    noisy mean's square unless `centred`. X'X has Frobenius sensitivity sqrt(2). Projecting never
+    raises the error, but biases small eigenvalues upwards.
+
+    Parameters
+    ----------
+    rows, dimensions
+        The public shape of the data.
+    cost
+        The guarantee, whose shape chooses Gaussian or Laplace noise.
+    centred
+        Whether the rows' mean is known to be zero.
+
+    Examples
+    --------
+    >>> from trueward.models.privacy.simulation import SimulatedNoise
+    >>> noise = SimulatedNoise(np.random.default_rng(0))
+    >>> rows = np.random.default_rng(1).uniform(-0.6, 0.6, (50_000, 2))  # Variance 0.12.
+    >>> mechanism = ClippedCovariance(50_000, 2, Cost.of_noise(1.0, 1e-6), centred=True)
+    >>> mechanism.release(rows, noise).value.diagonal().round(2).tolist()
+    [0.12, 0.12]
+
+    References
+    ----------
+    Dwork, Talwar, Thakurta and Zhang (2014). Analyze Gauss: optimal bounds for privacy-preserving
+    principal component analysis. STOC.
+    """
 
     def __init__(self, rows: int, dimensions: int, cost: Cost, *, centred: bool) -> None:
         self.cost, self._rows, self._centred = cost, rows, centred
@@ -67,7 +95,7 @@ class ClippedCovariance:
         self.deviation = self._added.deviation / rows
 
     def sums(self, rows: Floats) -> Floats:
-        """What gets the noise."""
+        """The statistic that gets the noise: a count, the second moment, and the sum."""
         rows = _complete(rows)
         parts = [np.array([self._weight_of_count * len(rows)]), _flattened(products(rows, rows))]
         if not self._centred:
@@ -88,10 +116,36 @@ class ClippedCovariance:
 
 
 class UnbiasedCovariance:
-    """Noise is drawn again until its spectral norm is within `radius`, which keeps its mean zero.
+    """A covariance with Gaussian noise of bounded spectral norm, which keeps it unbiased.
 
-    So the release is positive semidefinite if the true least eigenvalue is `radius` or more.
-    Rows that are not `centred` are paired at random, since their differences have a known mean.
+    It releases X'X / n + W, where W of deviation sigma is drawn again until its norm is within
+
+        radius = sigma (sqrt(2 d) + sqrt(2 ln(2 / beta))),   beta = delta / (2 exp(epsilon))
+
+    So the release is positive semidefinite if the true least eigenvalue is `radius` or more. Rows
+    that are not `centred` are paired at random, since their differences have a known mean.
+
+    Parameters
+    ----------
+    rows, dimensions
+        The public shape of the data.
+    cost
+        The guarantee. Its delta must be above zero.
+    centred
+        Whether the rows' mean is known to be zero.
+
+    Examples
+    --------
+    >>> from trueward.models.privacy.simulation import SimulatedNoise
+    >>> noise = SimulatedNoise(np.random.default_rng(0))
+    >>> rows = np.random.default_rng(1).uniform(-0.6, 0.6, (50_000, 2))  # Variance 0.12.
+    >>> mechanism = UnbiasedCovariance(50_000, 2, Cost.of_noise(1.0, 1e-6), centred=True)
+    >>> mechanism.release(rows, noise).value.diagonal().round(2).tolist()
+    [0.12, 0.12]
+
+    References
+    ----------
+    The idea is Portella's (2023, unpublished). The constants are derived for Trueward.
     """
 
     def __init__(self, rows: int, dimensions: int, cost: Cost, *, centred: bool) -> None:

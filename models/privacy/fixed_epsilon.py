@@ -15,16 +15,43 @@ _FINE = 2.0**44
 
 
 class TiltedLogistic:
-    """Objective perturbation (Chaudhuri and others, 2011), with noise shaped to the rows.
+    """Logistic regression by objective perturbation: a random linear term joins the loss.
 
-    Its proof is for real numbers. The weights computed here are within a known distance of that
-    ideal's, and a last touch of exact noise covers the distance.
+        w = argmin  mean ln(1 + exp(-y w'x)) + penalty w'w / 2 + b'w / n
+
+    The density of b falls exponentially with the norm whose unit ball holds the rows. The proof is
+    for real numbers. The weights computed here are within a known distance of that ideal's, and a
+    little exact Laplace noise covers the distance.
+
+    Parameters
+    ----------
+    rows, dimensions
+        The public shape of the data.
+    epsilon
+        The guarantee, whose delta is zero.
+    penalty
+        The weight of w'w / 2 beside the mean loss. None chooses one that suits the noise.
+    cell
+        A bound on each of a row's cells, if rows lie in a box. That takes less noise.
+
+    Examples
+    --------
+    >>> from trueward.models.privacy.simulation import SimulatedNoise
+    >>> noise = SimulatedNoise(np.random.default_rng(0))
+    >>> x = np.random.default_rng(1).uniform(-0.5, 0.5, (100_000, 2))
+    >>> model = TiltedLogistic(100_000, 2, epsilon=1.0, penalty=0.01, cell=0.5)
+    >>> model.release(x, np.sign(x[:, 0]), noise).round().astype(int).tolist()
+    [5, 0]
+
+    References
+    ----------
+    Chaudhuri, Monteleoni and Sarwate (2011). Differentially private empirical risk minimization.
+    JMLR, 12.
     """
 
     def __init__(
         self, rows: int, dimensions: int, epsilon: float, penalty: float | None, cell: float | None
     ) -> None:
-        """`cell` bounds each of a row's cells, if rows lie in a box. That takes less noise."""
         self.cost, self._cell = Cost(epsilon), cell
         # The penalty holds weights against the noise, in directions where the data does not.
         against_noise = math.sqrt(dimensions + 1) / (2 * epsilon)
@@ -52,7 +79,35 @@ class TiltedLogistic:
 
 
 class NoisyRidge:
-    """Noise on the sums that the solution is made from."""
+    """Ridge regression by covariance perturbation: Laplace noise on X'X and X'y.
+
+        w = inverse(P(X'X + A) / n + penalty I) (X'y + b) / n
+
+    Each cell of A and b is Laplace(4 / epsilon), and P sets negative eigenvalues to zero.
+
+    Parameters
+    ----------
+    rows, dimensions
+        The public shape of the data.
+    epsilon
+        The guarantee, whose delta is zero.
+    penalty
+        The weight of w'w / 2 beside the mean loss. None chooses one that suits the noise.
+
+    Examples
+    --------
+    >>> from trueward.models.privacy.simulation import SimulatedNoise
+    >>> noise = SimulatedNoise(np.random.default_rng(0))
+    >>> x = np.random.default_rng(1).uniform(-0.5, 0.5, (100_000, 2))
+    >>> model = NoisyRidge(100_000, 2, epsilon=1.0, penalty=None)
+    >>> model.release(x, x @ [0.8, -0.4], noise).round(1).tolist()
+    [0.8, -0.4]
+
+    References
+    ----------
+    Ligett, Neel, Roth, Waggoner and Wu (2017). Accuracy first: selecting a differential privacy
+    level for accuracy constrained ERM. NeurIPS.
+    """
 
     def __init__(self, rows: int, dimensions: int, epsilon: float, penalty: float | None) -> None:
         self.cost = Cost.of_noise(epsilon, 0)

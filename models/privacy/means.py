@@ -18,7 +18,9 @@ class Estimate(NamedTuple):
 
 
 def _centred_sum_and_half_count(shares: Floats) -> Floats:
-    """A value that changes moves the sum by 1 at most. One that comes or goes moves it by a half,
+    """The statistic that gets the noise.
+
+    A value that changes moves the sum by 1 at most. One that comes or goes moves it by a half,
     which leaves the other half for the count. So a noisy count costs nothing more.
     """
     present = shares[~np.isnan(shares)]
@@ -26,14 +28,37 @@ def _centred_sum_and_half_count(shares: Floats) -> Floats:
 
 
 def _ratio(total: float, count: float, error: float, deviation: float) -> Estimate:
-    """From a noisy centred sum and a noisy count."""
+    """The mean, from a noisy centred sum and a noisy count."""
     offset = min(max(total / count, -0.5), 0.5)
     spread = math.hypot(1, 2 * offset) / count
     return Estimate(0.5 + offset, min(error * spread, 1), deviation * spread, count)
 
 
 class Mean:
-    """The mean of the values that are present."""
+    """The mean of the values that are present, as a noisy sum over a noisy count.
+
+        mean = 1/2 + (sum (x - 1/2) + Z_1) / (count + 2 Z_2)
+
+    The pair has sensitivity 1, so each Z is Laplace(1 / epsilon), or Gaussian if there is a delta.
+
+    Parameters
+    ----------
+    epsilon, delta
+        The guarantee.
+
+    Examples
+    --------
+    >>> from trueward.models.privacy.simulation import SimulatedNoise
+    >>> noise = SimulatedNoise(np.random.default_rng(0))
+    >>> estimate = Mean(epsilon=1.0).release(np.full(1000, 0.3), noise)
+    >>> round(estimate.value, 2), round(estimate.error, 3)
+    (0.3, 0.003)
+
+    References
+    ----------
+    Dwork, McSherry, Nissim and Smith (2006). Calibrating noise to sensitivity in private data
+    analysis. TCC.
+    """
 
     def __init__(self, epsilon: float, delta: float = 0.0) -> None:
         self.cost = Cost.of_noise(epsilon, delta)
@@ -52,10 +77,37 @@ def noise_limit(epsilon: float, delta: float) -> float:
 
 
 class BoundedMean:
-    """A mean that is unbiased if no value is missing, and at most `margin` below the lower bound.
+    """A mean with truncated Laplace noise, which needs no clipping and so has no bias.
 
-    The sum and the count are cut off separately. The chance to pass a limit is convex in the
-    shift, so a shift that is split between the two stays within delta.
+    For a sensitivity of 1, the noise has density in proportion to exp(-epsilon |z|) on [-A, A]:
+
+        A = ln(1 + (exp(epsilon) - 1) / (2 delta)) / epsilon
+
+    It is unbiased if no value is missing. The sum and the count are cut off separately. The chance
+    to pass a limit is convex in the shift, so a shift that is split between the two stays within
+    delta.
+
+    Parameters
+    ----------
+    rows
+        The public number of rows. Too few for the margin raise `Infeasible`.
+    margin
+        How far below the lower bound the release may fall, as a share of the bounds' width.
+    epsilon, delta
+        The guarantee. Delta must be above zero.
+
+    Examples
+    --------
+    >>> from trueward.models.privacy.simulation import SimulatedNoise
+    >>> noise = SimulatedNoise(np.random.default_rng(0))
+    >>> mean = BoundedMean(rows=1000, margin=0.1, epsilon=1.0, delta=1e-6)
+    >>> round(mean.release(np.full(1000, 0.3), noise).value, 2)
+    0.3
+
+    References
+    ----------
+    Geng, Ding, Guo and Kumar (2020). Tight analysis of privacy and utility tradeoff in approximate
+    differential privacy. AISTATS.
     """
 
     def __init__(self, rows: int, margin: float, epsilon: float, delta: float) -> None:

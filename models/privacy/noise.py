@@ -1,8 +1,4 @@
-"""Noise that floating point cannot betray.
-
-A statistic is rounded to a public grid whose step is a power of two, and gets whole steps of noise
-from an exact sampler. What comes out is then a function of one exact sum of integers.
-"""
+"""The Laplace and Gaussian mechanisms, on a grid so that floating point leaks nothing."""
 
 import math
 from dataclasses import dataclass
@@ -24,6 +20,8 @@ _BLOCK_ROWS = 4096
 
 
 class Noise(Protocol):
+    """A source of random draws."""
+
     def laplace(self, scale: float, size: int) -> NDArray[np.int64]:
         """Integers with chances in proportion to exp(-|z| / scale)."""
 
@@ -44,11 +42,38 @@ class Sensitivity(NamedTuple):
 
 @dataclass(frozen=True)
 class Perturbation:
-    """Gaussian noise if the cost has that shape, and otherwise Laplace noise."""
+    """Noise for a statistic: Gaussian if the cost has that shape, and otherwise Laplace.
+
+        release = step (round(value / step) + Z)
+
+    The step is a public power of two, and Z is an integer from an exact sampler. So the release is
+    a function of one exact sum of integers, and its last digits tell nothing more. The scale is
+    l1 / epsilon for Laplace noise and l2 / mu for Gaussian, with a little added for the rounding.
+
+    Parameters
+    ----------
+    step
+        The grid's step.
+    scale
+        The noise's scale, in steps.
+    is_gaussian
+        Which of the two it is. `calibrated` works out all three.
+
+    Examples
+    --------
+    >>> added = Perturbation.calibrated(Sensitivity(size=1, l1=1, l2=1), Cost.of_noise(1.0, 1e-5))
+    >>> round(added.deviation, 2)
+    3.73
+
+    References
+    ----------
+    Mironov (2012). On significance of the least significant bits for differential privacy. CCS.
+
+    Canonne, Kamath and Steinke (2020). The discrete Gaussian for differential privacy. NeurIPS.
+    """
 
     step: float
     scale: float
-    """In steps."""
     is_gaussian: bool
 
     @classmethod

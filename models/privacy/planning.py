@@ -8,13 +8,13 @@ from trueward.models.privacy.search import least
 
 
 def rows_for_mean(error_share: float, cost: Cost) -> int:
-    """For 95% of the noise to be within a share of the bounds' width, wherever the mean lies."""
+    """The rows that keep 95% of a mean's noise within this share of the bounds' width."""
     at_a_bound = math.sqrt(2) * Mean(cost.epsilon, cost.delta).perturbation.error
     return math.ceil(at_a_bound / error_share)
 
 
 def covariance_squared_error(rows: float, dimensions: int, norm: float, mu: float) -> float:
-    """In the Frobenius norm, from sampling and noise, for normal rows of unit covariance."""
+    """The squared Frobenius error from sampling and noise, for standard normal rows."""
     return dimensions * (dimensions + 1) * (1 / rows + (norm**2 / (rows * mu)) ** 2)
 
 
@@ -26,7 +26,7 @@ def rows_for_covariance(error: float, dimensions: int, norm: float, cost: Cost) 
 
 
 def covariance_orders(error: float, dimensions: int, cost: Cost) -> dict[str, float]:
-    """What any method needs, up to unknown factors (Portella and Harvey, 2024)."""
+    """The rows that any method needs, up to unknown factors (Portella and Harvey, 2024)."""
     return {
         "sampling": (dimensions / error) ** 2,
         "privacy": dimensions**2 / (error * cost.epsilon),

@@ -20,13 +20,15 @@ class Fit(NamedTuple):
 
 
 class Problem(Protocol):
+    """A regression that can be fitted from a noisy statistic."""
+
     @property
     def sensitivity(self) -> Sensitivity:
-        """Of the statistic."""
+        """The sensitivity of the statistic."""
 
     @property
     def excess_sensitivity(self) -> float:
-        """Of any weights' loss less the least loss."""
+        """The sensitivity of any weights' loss less the least loss."""
 
     def fit(self, x: Floats, y: Floats) -> Fit: ...
 
@@ -41,7 +43,11 @@ class _Shape:
 
 
 class Logistic(_Shape):
-    """Rows have L2 norm 1 at most. Labels are 1 or -1, or 0 to leave a row out."""
+    """Logistic regression, whose statistic is the minimiser itself (output perturbation).
+
+    The loss is mean ln(1 + exp(-y w'x)) + penalty w'w / 2. Rows have L2 norm 1 at most. Labels are
+    1 or -1, or 0 to leave a row out.
+    """
 
     @property
     def radius(self) -> float:
@@ -91,7 +97,11 @@ class Logistic(_Shape):
 
 
 class Ridge(_Shape):
-    """Rows have L1 norm 1 at most, and labels are from -1 to 1."""
+    """Ridge regression, whose statistic is X'X and X'y (covariance perturbation).
+
+    The loss is mean (y - w'x)^2 / 2 + penalty w'w / 2. Rows have L1 norm 1 at most, and labels are
+    from -1 to 1.
+    """
 
     @property
     def radius(self) -> float:
@@ -109,7 +119,7 @@ class Ridge(_Shape):
         square, cross = products(x, x), products(x, y)
 
         def loss(w: Floats) -> float:
-            """Less a constant."""
+            """The loss, less a constant."""
             return float((w @ square / 2 - cross) @ w / self.rows + self.penalty / 2 * w @ w)
 
         return Fit(np.append(square, cross), loss)

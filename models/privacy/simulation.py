@@ -9,7 +9,7 @@ from trueward.models.privacy.costs import Floats
 
 
 class SimulatedNoise:
-    """Quick and repeatable, and so of no use for privacy."""
+    """Seeded noise from NumPy. It is quick and repeatable, and so of no use for privacy."""
 
     def __init__(self, random: np.random.Generator) -> None:
         self._random = random
@@ -26,9 +26,30 @@ class SimulatedNoise:
 
 
 class Factorisation:
-    """Running sums with less noise than a tree's (Fichtenberger, Henzinger and Upadhyay, 2023).
+    """Running sums by the square-root factorisation, which has less noise than a tree.
 
-    It mixes its noise in floating point, whose last digits can give the data away.
+        release_t = sum_t + sum over j <= t of f_(t-j) Z_j,   f_0 = 1,   f_k = f_(k-1) (2k - 1) / 2k
+
+    The Z are Gaussian. It mixes them in floating point, whose last digits can give the data away.
+
+    Parameters
+    ----------
+    horizon
+        The number of steps.
+    sensitivity
+        The L2 sensitivity of one step.
+    mu
+        The guarantee, as Gaussian differential privacy.
+
+    Examples
+    --------
+    >>> Factorisation(horizon=4, sensitivity=1, mu=1).coefficients.tolist()
+    [1.0, 0.5, 0.375, 0.3125]
+
+    References
+    ----------
+    Fichtenberger, Henzinger and Upadhyay (2023). Constant matters: fine-grained error bound on
+    differentially private continual observation. ICML.
     """
 
     def __init__(self, horizon: int, sensitivity: float, mu: float) -> None:

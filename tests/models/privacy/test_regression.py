@@ -105,7 +105,7 @@ def test_the_threshold_test_loses_its_epsilon_at_most():
 
     def chance_to_pass_last(earlier, last):
         passes = laplace(scale=accuracy_first.QUERY_NOISE)
-        density = laplace(scale=accuracy_first.BAR_NOISE).pdf(bars)
+        density = laplace(scale=accuracy_first.THRESHOLD_NOISE).pdf(bars)
         return density @ (passes.sf(bars - earlier) ** 19 * passes.cdf(bars - last))
 
     losses = [
