@@ -79,7 +79,7 @@ def test_a_publisher_carries_on_after_any_other_refusal(topics, monkeypatch):
 
 
 class Impatient(Service):
-    shortened = "from trueward.streams import faust_transport as t; t.IDLE_SECONDS = 3"
+    shortened = "from trueward.streams.kafka import faust_transport as t; t.IDLE_SECONDS = 3"
     program = sys.executable, "-Pc", f"{shortened}; from trueward.cli import main; main()"
 
 
