@@ -74,9 +74,8 @@ class SchemaRegistry:
                 if body[:1] == b"\0" and _FRAME_BYTES <= len(body) <= MAX_EVENT_BYTES:
                     id_ = body[1:_FRAME_BYTES]
                     read = self._readers.get(id_) or unknown.get(id_)
-                    event.body = (read or await self._fetch_reader(id_, unknown))(
-                        body[_FRAME_BYTES:]
-                    )
+                    read = read or await self._fetch_reader(id_, unknown)
+                    event.body = read(body[_FRAME_BYTES:])
                 readable.append(event)
             except Refusal as refusal:
                 letters.add(DEAD_LETTERS, *dead_letter(event, refusal))
