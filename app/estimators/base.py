@@ -5,14 +5,16 @@ scikit-learn is slow to import, so the service and the commands never import thi
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import column_or_1d
 
 
 class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
@@ -43,6 +45,11 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """A copy that later learning does not change."""
         return copy.deepcopy(self)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # joblib may load arrays as read-only maps, which the compiled kernels cannot take.
+        arrays = {k: np.array(v) for k, v in state.items() if isinstance(v, np.ndarray)}
+        super().__setstate__(state | arrays)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
@@ -55,6 +62,8 @@ class BinaryClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     Attributes:
         classes_: 0 and 1, unless `fit` saw two other labels or `partial_fit` was first given them.
+        n_features_in_: The number of columns that `fit` saw.
+        feature_names_in_: Their names, if they had any.
     """
 
     classes_: NDArray[Any] = np.array([0, 1])
@@ -63,7 +72,7 @@ class BinaryClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @abstractmethod
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """A column for each of `classes_`. Make it with `_both`."""
+        """A column for each of `classes_`. Begin with `_check_table`, and end with `_both`."""
 
     @abstractmethod
     def partial_fit(self, X: Any, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
@@ -81,7 +90,13 @@ class BinaryClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         classes = np.unique(known)
         for name in [name for name in vars(self) if name.endswith("_") or name == "_yes"]:
             delattr(self, name)
-        return self.partial_fit(X, labels, classes if len(classes) > 1 else None)
+        self.partial_fit(X, labels, classes if len(classes) > 1 else None)
+        if hasattr(X, "columns"):
+            self.feature_names_in_ = np.array(list(map(str, X.columns)), object)
+        elif _has_names(X):
+            self.feature_names_in_ = np.array(list({str(k): 0 for row in X for k in row}), object)
+        self.n_features_in_ = len(self.feature_names_in_ if _has_names(X) else np.asarray(X)[0])
+        return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The likelier of `classes_`, for each row."""
@@ -90,13 +105,13 @@ class BinaryClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _start_learning(self, X: Any, y: ArrayLike, classes: ArrayLike | None) -> ArrayLike:
         """Start the model if it is new. Returns `y`, with 1 and 0 in place of `classes_`."""
+        self._check_table(X)
         if not hasattr(self, "settings_"):
             names = np.array([0, 1]) if classes is None else np.unique(classes)
             if len(names) != 2:
                 raise ValueError(
                     f"Only binary classification is supported, and there are {len(names)} classes"
                 )
-            validate_data(self, X, skip_check_array=True)
             self._reset()
             self.classes_, self._yes = names, int(not self._means_yes(names.tolist()[0]))
         if self.classes_.tolist() == [0, 1]:
@@ -107,6 +122,25 @@ class BinaryClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             if label not in meanings and label == label:
                 raise ValueError(f"the label {label!r} is not among the classes {list(meanings)}")
         return [meanings.get(label, label) for label in labels]
+
+    def _check_table(self, X: Any) -> None:
+        """Named columns may come and go. A matrix's have no names, so they must match `fit`'s."""
+        if _has_names(X):
+            return
+        if issparse(X):
+            raise TypeError("X is sparse, which is not supported: convert it with X.toarray()")
+        if len(shape := np.asarray(X).shape) != 2:
+            raise ValueError(
+                "X must be a data frame, a list of dicts, or a matrix with two axes. "
+                "Reshape your data with X.reshape(1, -1) if it is one row."
+            )
+        if hasattr(self, "feature_names_in_"):
+            raise ValueError("X is a matrix, but the model was fitted on columns with names")
+        if shape[1] != getattr(self, "n_features_in_", shape[1]):
+            raise ValueError(
+                f"X has {shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
 
     def _means_yes(self, label: object) -> bool:
         """Whether a label is yes although it sorts before the other."""
@@ -121,3 +155,8 @@ class BinaryClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def _has_names(X: Any) -> bool:
+    is_dicts = isinstance(X, list | tuple) and (not X or isinstance(X[0], Mapping))
+    return is_dicts or hasattr(X, "columns")

@@ -79,6 +79,7 @@ class ExpertsModel(BinaryClassifier):
 
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`: by default, no and then yes."""
+        self._check_table(X)
         return self._both(self._current()._forecast(X, None))
 
     def partial_fit(self, X: Any, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
@@ -116,7 +117,7 @@ class ExpertsModel(BinaryClassifier):
         labels = np.full(len(table), np.nan) if y is None else np.array(y, np.float64).ravel()
         if len(labels) != len(table):
             raise ValueError(f"X has {len(table)} rows, but y has {len(labels)} outcomes")
-        if y is not None and (np.abs(labels - labels * labels) > 0).any():
+        if y is not None and ((labels != 0) & (labels != 1) & ~np.isnan(labels)).any():
             raise ValueError("each outcome must be 1 or 0, or NaN for none")
         rows, totals, experts = self._rows, self._totals, self._experts
         if new := [name for name in names if name not in rows]:
@@ -139,8 +140,6 @@ def _read_table(X: Any) -> tuple[list[Hashable], Floats]:
     elif hasattr(X, "columns"):
         names, X = list(X.columns), X.to_numpy(float, na_value=np.nan) if hasattr(X, "isna") else X
     table = np.require(X, np.float64, ["C", "W", "E"])
-    if table.ndim != 2:
-        raise ValueError("X must be a data frame, a list of dicts, or a matrix with two axes")
     if ((table < 0) | (table > 1)).any():
         raise ValueError("each forecast must be a probability from 0 to 1, or a gap")
     if names is None:

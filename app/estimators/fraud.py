@@ -89,6 +89,7 @@ class FraudModel(BinaryClassifier):
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """A column for each of `classes_`: by default, honest and then fraud."""
+        self._check_table(X)
         return self._both(self._current()._model.score(X))
 
     def partial_fit(

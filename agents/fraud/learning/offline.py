@@ -58,10 +58,9 @@ class OfflineModel:
             return encoder.finish()
         if hasattr(X, "columns"):
             columns = {str(name): X[name] for name in X.columns}
-        elif (X := np.asarray(X)).ndim == 2:
-            columns = {f"x{j}": column for j, column in enumerate(X.T)}
         else:
-            raise ValueError("X must be a data frame, a list of dicts, or a matrix with two axes")
+            X = np.asarray(X)
+            columns = {f"x{j}": column for j, column in enumerate(X.T)}
         kept = {name: _column(column) for name, column in columns.items() if name not in left_out}
         return encode_columns(kept, len(X), categorical)
 

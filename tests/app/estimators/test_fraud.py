@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -96,3 +98,30 @@ def test_the_default_recovers_when_fraudsters_only_later_take_up_gaming():
         return average_precision(np.ravel(labels[400:]), np.ravel(scores[400:]))
 
     assert late_precision(FraudModel()) > late_precision(FraudModel(learner="plain")) + 0.05
+
+
+def test_after_fit_the_columns_follow_the_classes_and_the_model_still_knows_which_is_fraud():
+    transactions, labels = traffic(300)
+    y = np.array([label["label"] for label in labels])
+    model = FraudModel().fit(transactions, np.where(y, "fraud", "legit"))
+    assert model.classes_.tolist() == ["fraud", "legit"]
+    expected = FraudModel().fit(transactions, y).predict_proba(transactions)
+    np.testing.assert_array_equal(model.predict_proba(transactions), expected[:, ::-1])
+
+
+def test_a_replay_fits_trees_without_importing_scikit_learn(tmp_path):
+    transactions, labels = traffic(300)
+    pd.DataFrame(transactions).merge(pd.DataFrame(labels)).to_csv(tmp_path / "in.csv", index=False)
+    program = "import atexit, sys, trueward.cli; atexit.register(lambda: print(*sys.modules))"
+    command = [
+        sys.executable,
+        "-Pc",
+        f"{program}; trueward.cli.main()",
+        "replay",
+        "fraud",
+        "in.csv",
+    ]
+    loaded = subprocess.check_output(
+        [*command, "--out", "out.csv"], cwd=tmp_path, text=True
+    ).split()
+    assert "lightgbm" in loaded and "sklearn.base" not in loaded
