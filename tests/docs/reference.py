@@ -37,8 +37,8 @@ and `TRUEWARD_FRAUD__MATURITY=30d`. A length of time is a number and one of `s`,
 `w`."""
 
 ROUTES = """\
-`GET /openapi.json` has the full schemas, and [HTTP](http.md) the statuses and limits. *Who* is the
-least [role](../guides/deploying.md#access) that may call a route."""
+`GET /openapi.json` has the full schemas, and [HTTP](http.md) the statuses and limits. In brackets is
+the least [role](../guides/deploying.md#access) that may call a route."""
 
 DEPLOYMENT_OPTIONS = {"data_dir", "redis", "config"}
 
@@ -118,7 +118,7 @@ def _fields(defaults):
 
 
 def routes():
-    document, rows = openapi_document(), []
+    document, items = openapi_document(), []
     for path, operations in sorted(document["paths"].items()):
         for method, operation in operations.items():
             least_role = next((role for way in operation["security"] for role in way), "anyone")
@@ -128,8 +128,8 @@ def routes():
             does = operation["summary"]
             for place, names in (("Query", query), ("Body", body.get("properties"))):
                 does += f" {place}: {_codes(names)}." if names else ""
-            rows.append((f"`{method.upper()} {path}`", least_role, does))
-    yield from (ROUTES, _table(("Route", "Who", "Does"), rows))
+            items.append(f"- **`{method.upper()} {path}`** ({least_role}). {does}")
+    yield from (ROUTES, "\n".join(items))
 
 
 def _resolved(schema, document):

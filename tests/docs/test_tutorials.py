@@ -13,6 +13,7 @@ from tests.docs.transcripts import agrees, commands, scripts
 from tests.services import Service, environment
 
 TUTORIALS = Path(__file__).parents[2] / "docs/tutorials"
+KEY = "the tutorials' entity key"  # A random one would vary the rows that the trees sample.
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
@@ -22,12 +23,13 @@ def test_a_tutorial_prints_what_it_shows(path, tmp_path, compiled):
     for name, script in scripts(page).items():
         (tmp_path / name).write_text(script)
     programs = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    variables = environment() | {"PATH": programs, "no_proxy": "*", "COLUMNS": "120"}
+    variables = environment(entity_key=KEY) | {"PATH": programs, "no_proxy": "*", "COLUMNS": "120"}
     differences = []
     with ExitStack() as stack:
         for command, shown in commands(page):
             if command.startswith("trueward run"):
-                service = stack.enter_context(Service(tmp_path, *command.split()[2:])).ready()
+                service = Service(tmp_path, *command.split()[2:], entity_key=KEY)
+                stack.enter_context(service).ready()
                 continue
             typed = command.replace("localhost:8000", service.url) if service else command
             result = subprocess.run(

@@ -13,9 +13,12 @@ def scripts(page):
 
 
 def commands(page):
-    """Each `$ command` of the console blocks, with the output shown under it."""
+    """Each `$ command` of the console blocks, with the output shown under it.
+
+    A command goes on over lines that are indented by four spaces or more.
+    """
     session = "".join(re.findall(r"```console\n(.*?)```", page, re.S))
-    return re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.M)
+    return re.findall(r"^\$ (.*(?:\n {4}.*)*)\n((?:(?!\$ ).*\n)*)", session, re.M)
 
 
 def agrees(shown, printed):
