@@ -10,9 +10,9 @@ from pydantic import ValidationError
 
 from trueward.agents.admin import Admin, OwnerRequest, Request
 from trueward.agents.crowd import archive, credits, leases, payments
-from trueward.agents.crowd.changelog import Configure, Lease, Refit
-from trueward.agents.crowd.maintenance import Maintenance, publish
-from trueward.agents.crowd.project_store import Entry, ProjectStore, list_projects
+from trueward.agents.crowd.changelog import Configure, Lease
+from trueward.agents.crowd.maintenance import Maintenance, finish_fit
+from trueward.agents.crowd.project_store import ProjectStore, StoredProject, list_projects
 from trueward.agents.crowd.responses import (
     Deleted,
     Erased,
@@ -24,7 +24,7 @@ from trueward.agents.crowd.responses import (
     TaskPage,
     WorkerPage,
 )
-from trueward.agents.crowd.results import TaskRow, WorkerRow, rule_of
+from trueward.agents.crowd.results import WorkerRow
 from trueward.agents.crowd.snapshots import decompressed
 from trueward.agents.reports.events import DEFAULT_PROJECT, read_name
 from trueward.models.crowd.arrays import NEEDS_REPORTS, STATES
@@ -45,7 +45,7 @@ Count = Annotated[int, msgspec.Meta(ge=1, le=1000)]
 @dataclass(frozen=True)
 class Context:
     state: State
-    entry: Entry
+    stored: StoredProject
     project_store: ProjectStore
     maintenance: Maintenance
 
@@ -88,22 +88,22 @@ class GetProject(ProjectRequest[ProjectSummary | None], kw_only=True):
     """A project's kind, classes, counts and settings."""
 
     def answer(self, context: Context) -> ProjectSummary:
-        entry, results = context.entry, context.entry.latest()
+        stored, results = context.stored, context.stored.latest()
         project = results.project
         states = np.bincount(project.consensus.view.tasks["state"], minlength=len(STATES))
         return {
-            "project": entry.name,
-            "kind": project.kind,
+            "project": stored.name,
+            "kind": project.kind.name,
             "classes": sorted(project.classes.names),
             "reports": project.reports,
             "workers": len(project.workers),
             "tasks": dict(zip(STATES, states.tolist(), strict=True)),
             "refining": project.passes_left > 0,
-            "prior_fits": project.prior_fits,
+            "prior_fits": project.consensus.prior_fits(),
             "majority_overturned": project.is_overturned,
             "prior_contradicts_majority": results.contradiction.at(context.state.now),
-            "closed_periods": list(entry.header.periods),
-            "settings": project.settings.model_dump() | {"rule": rule_of(project)},
+            "closed_periods": list(stored.header.periods),
+            "settings": project.settings.model_dump() | {"rule": project.rule},
         }
 
 
@@ -123,11 +123,11 @@ class SetProject(ProjectRequest[ProjectSummary | None], kw_only=True):
             raise refusals(invalid)[-1] from None
 
     def answer(self, context: Context) -> ProjectSummary | None:
-        entry = context.entry
-        step = self.configuration(context.project_store, entry.project.overrides)
-        entry.header.visit_at, entry.header.active = 0, context.state.now
-        entry.do(context.state, step)
-        entry.results.forget()
+        stored = context.stored
+        change = self.configuration(context.project_store, stored.project.overrides)
+        stored.header.visit_at, stored.header.active = 0, context.state.now
+        stored.apply(context.state, change)
+        stored.results.forget()
         return GetProject().answer(context)
 
 
@@ -137,7 +137,7 @@ class DeleteProject(ProjectRequest[Deleted | None], kw_only=True):
     writes = True
 
     def answer(self, context: Context) -> Deleted:
-        context.maintenance.delete(context.state, context.entry)
+        context.maintenance.delete(context.state, context.stored)
         return {"project": self.project, "status": "deleted"}
 
 
@@ -150,9 +150,9 @@ class GetTask(ProjectRequest[Task | None], kw_only=True):
         return msgspec.json.decode(answer)  # Unchecked, to keep the fields of each kind of task.
 
     def answer(self, context: Context) -> Any:
-        results = context.entry.latest()
+        results = context.stored.latest()
         if (number := results.project.tasks.numbers.get(self.task)) is None:
-            return archive.find_task(context.state, context.entry, self.task)
+            return archive.find_task(context.state, context.stored, self.task)
         return results.task(number)
 
 
@@ -165,7 +165,7 @@ class ListTasks(Paged[TaskPage | None], kw_only=True):
         return msgspec.json.decode(answer)  # Unchecked, to keep the fields of each kind of task.
 
     def answer(self, context: Context) -> Any:
-        results = context.entry.latest()
+        results = context.stored.latest()
         tasks = results.project.consensus.view.tasks
         numbers = np.arange(len(tasks))
         if self.state:
@@ -176,19 +176,19 @@ class ListTasks(Paged[TaskPage | None], kw_only=True):
         return {"total": len(numbers), "rows": results.tasks(numbers[self.page])}
 
 
-class Export(ProjectRequest[tuple[list[TaskRow], list[WorkerRow]] | None], kw_only=True):
+class Export(ProjectRequest[tuple[list[Any], list[WorkerRow]] | None], kw_only=True):
     """One part of all tasks, retired ones too, and of all workers. No change moves a row."""
 
     part: Annotated[int, msgspec.Meta(ge=0, lt=EXPORT_PARTS)]
 
-    def answer(self, context: Context) -> tuple[list[TaskRow], list[WorkerRow]]:
-        results = context.entry.latest()
+    def answer(self, context: Context) -> tuple[list[Any], list[WorkerRow]]:
+        results = context.stored.latest()
         leaderboard = results.leaderboard.at(context.state.now)
         tasks, workers = (
             np.flatnonzero(np.array(list(map(archive.bucket_of, names))) == self.part)
             for names in (results.project.tasks.names, leaderboard.names)
         )
-        retired = archive.tasks_in(context.state, context.entry, self.part).values()
+        retired = archive.tasks_in(context.state, context.stored, self.part).values()
         return [*results.tasks(tasks), *retired], leaderboard.rows(workers)
 
 
@@ -200,7 +200,7 @@ class ExportCredits(ProjectRequest[credits.Reports], kw_only=True):
         return decompressed(packed, credits.Reports) if packed else credits.Reports()
 
     def answer(self, context: Context) -> Any:
-        return credits.export(context.entry.project)
+        return credits.export(context.stored.project)
 
 
 class GetWorker(ProjectRequest[RankedWorker | None], kw_only=True):
@@ -209,7 +209,7 @@ class GetWorker(ProjectRequest[RankedWorker | None], kw_only=True):
     worker: str
 
     def answer(self, context: Context) -> RankedWorker | None:
-        results = context.entry.latest()
+        results = context.stored.latest()
         leaderboard = results.leaderboard.at(context.state.now)
         if (number := leaderboard.numbers.get(self.worker)) is None:
             return None
@@ -226,7 +226,7 @@ class ListWorkers(Paged[WorkerPage | None], kw_only=True):
     flag: Literal["spammer", "contrary"] | None = None
 
     def answer(self, context: Context) -> WorkerPage:
-        leaderboard = context.entry.latest().leaderboard.at(context.state.now)
+        leaderboard = context.stored.latest().leaderboard.at(context.state.now)
         ranks = np.arange(len(leaderboard.ranking))
         if self.flag:
             ranks = ranks[
@@ -247,7 +247,7 @@ class EraseWorker(ProjectRequest[Erased | None], kw_only=True):
 
     def answer(self, context: Context) -> Erased:
         return {
-            "erased_reports": context.maintenance.erase(context.state, context.entry, self.worker)
+            "erased_reports": context.maintenance.erase(context.state, context.stored, self.worker)
         }
 
 
@@ -262,7 +262,7 @@ class Assign(ProjectRequest[list[Leased] | None], kw_only=True):
     """The workers who are available, if not all that are known."""
 
     def answer(self, context: Context) -> list[Leased] | None:
-        project, now = context.entry.project, context.state.now
+        project, now = context.stored.project, context.state.now
         if self.worker and not self.task:
             pairs = [
                 (t, self.worker) for t in leases.next_tasks(project, self.worker, self.count, now)
@@ -278,7 +278,7 @@ class Assign(ProjectRequest[list[Leased] | None], kw_only=True):
         else:
             raise Refusal("worker", "give a worker or a task, and not both")
         if new := [(task, w) for task, w in pairs if w not in project.leases.get(task, ())]:
-            context.entry.do(context.state, Lease(now, new))
+            context.stored.apply(context.state, Lease(now, new))
         return [{"task": t, "worker": w, "expires": project.leases[t][w]} for t, w in pairs]
 
 
@@ -289,10 +289,10 @@ class GetPayments(Paged[PaymentPage | None], kw_only=True):
 
     def answer(self, context: Context) -> PaymentPage | None:
         if self.period:
-            rows = archive.find_period(context.state, context.entry, self.period)
+            rows = archive.find_period(context.state, context.stored, self.period)
         else:
-            rows = payments.open_period(context.entry.latest().project)
-        rate = context.entry.header.rates.get(self.period or "")
+            rows = payments.open_period(context.stored.latest().project)
+        rate = context.stored.header.rates.get(self.period or "")
         return None if rows is None else {"total": len(rows), "rows": rows[self.page], "rate": rate}
 
 
@@ -304,16 +304,15 @@ class ClosePeriod(Paged[PaymentPage | None], kw_only=True):
     rate: Annotated[float, msgspec.Meta(ge=0, le=1e15)] | None = None
 
     def answer(self, context: Context) -> PaymentPage | None:
-        state, entry = context.state, context.entry
-        payments.agreed_rate(entry.header.rates.get(self.period), self.rate)
-        if self.period not in entry.header.periods:
-            if entry.project.passes_left:  # Whatever its size, since this pay is frozen for good.
-                publish(state, entry, entry.do(state, Refit()))
-            archive.keep_period(state, entry, self.period, payments.close_period(entry.project))
-            entry.save(state)
+        state, stored = context.state, context.stored
+        payments.agreed_rate(stored.header.rates.get(self.period), self.rate)
+        if self.period not in stored.header.periods:
+            finish_fit(state, stored)  # This pay is frozen for good.
+            archive.keep_period(state, stored, self.period, payments.close_period(stored.project))
+            stored.save(state)
         if self.rate is not None:
-            entry.header.rates[self.period] = self.rate
-            entry.save_header(state)
+            stored.header.rates[self.period] = self.rate
+            stored.save_header(state)
         return GetPayments(period=self.period, offset=self.offset, limit=self.limit).answer(context)
 
 

@@ -1,7 +1,7 @@
 """Which of a worker's answers to a task counts, once the task has an outcome."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import repeat
 from typing import TYPE_CHECKING
 
@@ -31,9 +31,16 @@ def arrivals_of(
 
 
 def too_late(
-    project: "Project", reports: Sequence[Report], received: Sequence[float], now: float
+    project: "Project",
+    reports: Sequence[Report],
+    received: Sequence[float],
+    now: float,
+    closing: Container[str | None],
 ) -> Iterator[int]:
-    """The positions of the reports that an outcome shuts out. A repeat is not among them."""
+    """The positions of the reports that an outcome shuts out. A repeat is not among them.
+
+    `closing` names the kinds for which an outcome shuts out even a worker's first answer.
+    """
     records, known = project.consensus.arrays.tasks, project.tasks.numbers
     tasks = np.fromiter(map(known.get, [r.task for r in reports], repeat(-1)), np.intp)
     places = np.flatnonzero((tasks >= 0) & (records["outcome"][tasks] != UNKNOWN)).tolist()
@@ -42,7 +49,7 @@ def too_late(
     tasks, chosen = tasks[places], [reports[i] for i in places]
     times = np.array([report.time for report in chosen])
     arrivals = arrivals_of(project, tasks, times, [received[i] for i in places], now)
-    as_change, as_first_forecast = (
+    as_change, as_first = (
         are_late(records, tasks, times, arrivals, first_forecasts=first).tolist()
         for first in (False, True)
     )
@@ -57,7 +64,7 @@ def too_late(
             sent = ((answer.time, answer.value) for answer in project.revisions.of(*pair))
             is_late = as_change[k] and value != given[pair] and (report.time, value) not in sent
         else:
-            is_late = report.label is None and as_first_forecast[k]
+            is_late = report.kind in closing and as_first[k]
         if is_late:
             yield places[k]
         elif pair not in given or not as_change[k]:
@@ -72,16 +79,3 @@ def counting(project: "Project", task: str, worker: str) -> Answer:
     late = are_late(records, [number] * len(answers), times, arrivals, first_forecasts=False)
     timely = [answer for answer, is_late in zip(answers, late, strict=True) if not is_late]
     return latest(timely) if timely else answers[arrivals.index(min(arrivals))]
-
-
-def corrections(project: "Project", tasks: Iterable[str]) -> list[Report]:
-    """What outcomes have taken back: earlier forecasts that count again, and then, with no
-    probability, the forecasters who had made none in time."""
-    tasks, found = list(dict.fromkeys(tasks)), []
-    for task in tasks:
-        for worker, answers in project.revisions.by_task.get(task, {}).items():
-            if (answer := counting(project, task, worker)) != latest(answers):
-                found.append(Report(task, worker, math.inf, probability=float(answer.value)))
-    late = project.consensus.late_on(np.array([project.tasks.numbers[t] for t in tasks], np.intp))
-    names = project.tasks.of(late["task"]), project.workers.of(late["worker"])
-    return [*found, *map(Report, *names, repeat(math.inf))]

@@ -1,4 +1,4 @@
-"""The changes that a project goes through. The same steps always lead to the same state."""
+"""The entries of a project's changelog. The same entries always lead to the same state."""
 
 from typing import Any
 
@@ -17,7 +17,9 @@ PASSES = 30
 _NOTHING = np.zeros(0, np.intp)
 
 
-class Step(msgspec.Struct, array_like=True, tag=True):
+class Change(msgspec.Struct, array_like=True, tag=True):
+    """An entry of the changelog. A subclass's name is its stored tag, unless it gives another."""
+
     def apply(self, project: Project) -> Indices:
         """Returns the tasks whose result has changed."""
         raise NotImplementedError
@@ -27,7 +29,9 @@ class Step(msgspec.Struct, array_like=True, tag=True):
         return 0
 
 
-class Add(Step):
+class Add(Change):
+    """Adds reports, outcomes or tasks, and updates the fit of the tasks that they touch."""
+
     now: float
     """0 where there is no clock, as in a replay."""
     reports: list[Report] = []
@@ -53,13 +57,24 @@ class Add(Step):
         if 2 * project.fitted_reports < project.reports <= MOST_REPORTS_TO_REFIT // 4:
             return Refit().apply(project)
         touched = np.sort(touched)  # `np.unique` takes several times as long.
-        return project.consensus.absorb(touched[np.diff(touched, prepend=-1) > 0])
+        return project.consensus.update(touched[np.diff(touched, prepend=-1) > 0])
 
     def cost(self, project: Project) -> int:
         return len(self.reports) + len(self.outcomes) + len(self.tasks)
 
 
-class Refit(Step):
+class Load(Add):
+    """Adds history without updating the fit, which a `Refit` makes at the end. Never stored."""
+
+    def apply(self, project: Project) -> Indices:
+        self.insert(project)
+        project.passes_left = PASSES
+        return _NOTHING
+
+
+class Refit(Change):
+    """Fits the project afresh."""
+
     def apply(self, project: Project) -> Indices:
         project.refit()
         return project.consensus.changes(np.arange(len(project.tasks)))
@@ -68,18 +83,22 @@ class Refit(Step):
         return project.size // 2
 
 
-class Refine(Step):
+class Refine(Change):
+    """Goes on with the fit for a slice of a project that is too large to refit."""
+
     def apply(self, project: Project) -> Indices:
-        changed, at_rest = project.consensus.refine(_REPORTS_PER_REFINEMENT)
-        if at_rest is not None:
-            project.passes_left = 0 if at_rest else project.passes_left - 1
+        changed, converged = project.consensus.refine(_REPORTS_PER_REFINEMENT)
+        if converged is not None:
+            project.passes_left = 0 if converged else project.passes_left - 1
         return changed
 
     def cost(self, project: Project) -> int:
         return _REPORTS_PER_REFINEMENT // 20
 
 
-class Configure(Step):
+class Configure(Change):
+    """Replaces the settings. `overrides` are those that were set by request."""
+
     settings: dict[str, Any]
     overrides: dict[str, Any]
 
@@ -89,7 +108,9 @@ class Configure(Step):
         return _NOTHING
 
 
-class Lease(Step):
+class Lease(Change):
+    """Holds tasks for workers."""
+
     now: float
     pairs: list[tuple[str, str]]
 
@@ -99,21 +120,22 @@ class Lease(Step):
         return _NOTHING
 
 
-class Watch(Step):
-    """Marks the reports that have been fed to the alarms."""
+class MarkMonitored(Change, tag="Watch"):
+    """Marks the reports that have been fed to the drift monitor."""
 
     def apply(self, project: Project) -> Indices:
-        project.consensus.arrays.reports["watched"][unwatched(project)] = 1
+        project.consensus.arrays.reports["watched"][unmonitored(project)] = 1
         return _NOTHING
 
     def cost(self, project: Project) -> int:
         return project.size // 100
 
 
-def unwatched(project: Project) -> Indices:
+def unmonitored(project: Project) -> Indices:
+    """The reports on settled or resolved tasks that the drift monitor has yet to be fed."""
     view = project.consensus.view
     is_decided = np.isin(view.tasks["state"], (SETTLED, RESOLVED))
     return np.flatnonzero(is_decided[view.reports["task"]] & (view.reports["watched"] == 0))
 
 
-AnyStep = Add | Refit | Refine | Configure | Lease | Watch
+AnyChange = Add | Refit | Refine | Configure | Lease | MarkMonitored

@@ -12,9 +12,6 @@ import numpy as np
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.snapshots import compressed
 from trueward.models.crowd.arrays import UNKNOWN, Floats
-from trueward.streams.events import read_yes_or_no
-
-OF_A_GUESS = {"labels": 0.5, "forecasts": 0.75}
 
 
 class Reports(msgspec.Struct):
@@ -30,13 +27,11 @@ def export(project: Project) -> bytes:
     names = {"task": project.tasks.names, "worker": project.workers.names}
     codes = {field: reports[field].tobytes() for field in names}
     numbers = {"credit": _credits(project, reports).tobytes()}
-    if project.kind == "forecasts":
-        numbers["probability"] = reports["value"].tobytes()
+    field = project.kind.fields[-1]
+    if project.consensus.has_text_answers:
+        names[field], codes[field] = project.classes.names, reports["value"].astype("i4").tobytes()
     else:
-        names["label"], codes["label"] = (
-            project.classes.names,
-            reports["value"].astype("i4").tobytes(),
-        )
+        numbers[field] = reports["value"].tobytes()
     return compressed(Reports(names, codes, numbers))
 
 
@@ -57,14 +52,7 @@ def credits_on(project: Project, tasks: Iterable[str]) -> Iterator[tuple[tuple[s
 
 
 def _credits(project: Project, reports: Any) -> Floats:
-    """1 for a right label, or 1 less the Brier score. NaN unless an outcome followed it."""
+    """NaN unless the task has an outcome, for which the report was in time."""
     outcomes = project.consensus.arrays.tasks["outcome"][reports["task"]]
-    if project.kind == "forecasts":
-        credits = 1 - (reports["value"] - (outcomes - 1)) ** 2
-    else:
-        # By meaning, since the spelling of a stored outcome depends on other workers' reports.
-        meanings = map(read_yes_or_no, project.classes.names)
-        same = np.array([*(n + 2 if m is None else m for n, m in enumerate(meanings)), -1])
-        credits = same[reports["value"].astype(np.intp)] == same[(outcomes - 1).clip(-1)]
     counts = (outcomes > UNKNOWN) & ~project.consensus.are_late(reports)
-    return np.where(counts, credits, np.nan).clip(0, 1)
+    return np.where(counts, project.kind.credits(project, reports), np.nan).clip(0, 1)

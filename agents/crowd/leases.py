@@ -32,12 +32,12 @@ def best_workers(
     record, known = project.consensus.arrays.tasks[number], project.workers.numbers
     room = 0 if record["state"] >= SETTLED else project.settings.assignment_cap - record["reports"]
     busy = Counter(worker for holders in project.leases.values() for worker in holders)
-    promise = assignment.promise(project.consensus, number, busy=_by_number(busy, known))
+    bounds = assignment.worker_bounds(project.consensus, number, busy=_by_number(busy, known))
     if among is None:
-        among = project.workers.of(np.argsort(-promise[:-1], kind="stable")[: count + len(held)])
-    # Whoever is new shares the last place in `promise`, and the less busy go first.
-    ranked = sorted(among, key=lambda worker: (-promise[known.get(worker, -1)], busy[worker]))
-    able = [worker for worker in ranked if promise[known.get(worker, -1)] > -np.inf]
+        among = project.workers.of(np.argsort(-bounds[:-1], kind="stable")[: count + len(held)])
+    # Whoever is new shares the last place in `bounds`, and the less busy go first.
+    ranked = sorted(among, key=lambda worker: (-bounds[known.get(worker, -1)], busy[worker]))
+    able = [worker for worker in ranked if bounds[known.get(worker, -1)] > -np.inf]
     return list(dict.fromkeys([*held, *able]))[: min(count, max(room, len(held)))]
 
 

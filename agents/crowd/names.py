@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, islice
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -14,10 +15,15 @@ FEATURE_COLUMNS = 256
 
 
 class Names:
+    """Distinct names, numbered from 0 in the order in which they were added."""
+
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.names = list(names)
         self._numbering = defaultdict(count(len(self.names)).__next__, zip(self.names, count()))
         self.numbers: Mapping[str, int] = self._numbering
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Names, (self.names,)  # A counter cannot be pickled in every Python.
 
     def __len__(self) -> int:
         return len(self.names)

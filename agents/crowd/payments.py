@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.crowd.project import Owed, Project
-from trueward.agents.crowd.results import prior_contradicts_majority, rule_of, score_reports
+from trueward.agents.crowd.results import prior_contradicts_majority, score_reports
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Indices
-from trueward.models.crowd.rules import ProperRule, blind_score
+from trueward.models.crowd.rules import ProperRule
 from trueward.streams.errors import Refusal
 
 _NOTHING: Owed = 0, 0, 0.0, 0.0
@@ -34,7 +34,7 @@ def open_period(project: Project) -> list[Payment]:
 def must_wait(project: Project) -> bool:
     """Whether some reports cannot be paid until it is known which class is which."""
     return (
-        rule_of(project) in get_args(ProperRule)
+        project.rule in get_args(ProperRule)
         and prior_contradicts_majority(project)
         and (project.consensus.view.tasks["outcome"] == UNKNOWN).any().item()
     )
@@ -71,18 +71,16 @@ def _refuse_if_waiting(project: Project) -> None:
             "contradicts the majority, so pay waits. Correct it, send about five outcomes, "
             "or set trust_majority"
         )
-        if project.kind == "labels" and not project.settings.trust_prior:
+        if project.consensus.prior_can_overturn and not project.settings.trust_prior:
             cause += ". If the majority is wrong, set trust_prior"
         raise Refusal("prior", cause, conflict=True)
 
 
 def _owed(project: Project, chosen: NDArray[np.bool_], *, settle: bool) -> dict[str, Owed]:
-    view, rule = project.consensus.view, rule_of(project)
+    view, rule = project.consensus.view, project.rule
     scores, paid = score_reports(project).of_reports, view.reports["paid"].copy()
     is_new, is_unscored = np.isnan(paid), np.isnan(scores)
-    scores[is_unscored] = blind_score(
-        rule, project.consensus.width, of_forecasts=project.kind == "forecasts"
-    )
+    scores[is_unscored] = project.consensus.blind_score(rule)
     scores[is_late := project.consensus.are_late(view.reports)] = 0
     # Pay that is frozen does not move because a reference was lost, or the rule was changed.
     if project.paid_by_rule != rule:

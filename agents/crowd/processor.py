@@ -7,23 +7,17 @@ from typing import Any
 from trueward.agents.admin import answer_request
 from trueward.agents.crowd import archive, credits, metrics
 from trueward.agents.crowd.admin import REQUEST, AnyRequest, Context, ProjectRequest, SetProject
-from trueward.agents.crowd.answers import corrections
-from trueward.agents.crowd.changelog import Add
+from trueward.agents.crowd.changelog import Add, Load
 from trueward.agents.crowd.maintenance import Maintenance, publish
-from trueward.agents.crowd.project_store import Entry, ProjectStore
+from trueward.agents.crowd.project_store import ProjectStore, StoredProject
+from trueward.agents.crowd.reading import read_events
 from trueward.agents.crowd.settings import CrowdSettings
 from trueward.agents.crowd.validation import Validation
-from trueward.agents.domain_events import (
-    ForecastsAccepted,
-    ForecastsResolved,
-    ReportsAccepted,
-    ReportsCredited,
-)
-from trueward.agents.reports.batches import read_events
-from trueward.agents.reports.events import OUTCOMES, REPORTS, TASKS, Outcome
+from trueward.agents.domain_events import ReportsAccepted, ReportsCredited
+from trueward.agents.reports.events import OUTCOMES, REPORTS, TASKS
 from trueward.agents.router import in_groups
 from trueward.streams.errors import Refusal
-from trueward.streams.events import Event, read_yes_or_no
+from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import Answer, State, Store
 
@@ -31,11 +25,18 @@ _STORED = b'{"status":"stored"}'
 
 
 class CrowdProcessor:
+    """An `offline` processor serves a replay or the Python model, and differs in two ways. It keeps
+    its projects in memory, with nothing stored, published or retired. And if it refuses any of a
+    project's events, it takes none of those that came with them.
+    """
+
     # Outcomes go after reports, so that no forecast beside one is taken to be late.
     kinds = (TASKS, REPORTS, OUTCOMES, REQUEST)
 
-    def __init__(self, settings: CrowdSettings, store: Store, shards: Shards) -> None:
-        self.project_store = ProjectStore(settings, store, shards)
+    def __init__(
+        self, settings: CrowdSettings, store: Store, shards: Shards, *, offline: bool = False
+    ) -> None:
+        self.project_store = ProjectStore(settings, store, shards, offline=offline)
         self._maintenance = Maintenance(self.project_store, store, shards)
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
@@ -57,7 +58,7 @@ class CrowdProcessor:
         refusals, forwarded = dict(batch.refusals), 0
         for name, places, parsed in batch.by_project():
             if (shard := state.shards.of(name.encode())) in state.shards.owned:
-                refused = self._take(state, name, kind, parsed, [arrivals[i] for i in places])
+                refused = self.take(state, name, kind, parsed, [arrivals[i] for i in places])
                 refusals.update((places[i], refusal) for i, refusal in refused.items())
             else:
                 forwarded += len(places)
@@ -73,56 +74,57 @@ class CrowdProcessor:
         state.count(counters["forwarded"], forwarded)
         return answers
 
-    def _take(
+    def take(
         self, state: State, name: str, kind: str, events: list[Any], received: list[float]
     ) -> dict[int, Refusal]:
-        entry = self.project_store.find(state, name)
-        project = entry.project if entry else self.project_store.blank(name)
+        """Check and add one project's events, of one kind. Returns refusals by position.
+
+        Events with no `received` times are history. Their own times are believed, and the fit is
+        left for `finish_fit`.
+        """
+        stored = self.project_store.find(state, name)
+        project = stored.project if stored else self.project_store.blank(name)
         retired: dict[int, Refusal] = {}
-        if entry and entry.header.retirements:
-            places = archive.retired_among(state, entry, [event.task for event in events])
+        if stored and stored.header.retirements:
+            places = archive.retired_among(state, stored, [event.task for event in events])
             retired = dict.fromkeys(places, Refusal("task", "has retired", conflict=True))
         refusals = Validation(project).refusals(events, received, state.now) | retired
+        if refusals and self.project_store.offline:
+            return refusals
         accepted = [e for i, e in enumerate(events) if i not in refusals] if refusals else events
         if refusals:
             received = [time for i, time in enumerate(received) if i not in refusals]
         if accepted:
             try:
-                entry = entry or self.project_store.create(state, name, project)
+                stored = stored or self.project_store.create(state, name, project)
             except Refusal as refusal:
                 return dict.fromkeys(range(len(events)), refusal)
-            entry.header.active = state.now
-            step = Add(state.now, received=received, **{kind: accepted})
-            publish(state, entry, entry.do(state, step))
-            _emit_events(state, entry, step)
-            self._maintenance.keep_within_size(state, entry)
+            stored.header.active = state.now
+            change = (Add if received else Load)(state.now, received=received, **{kind: accepted})
+            publish(state, stored, stored.apply(state, change))
+            if state.subscriptions:
+                _emit_events(state, stored, change)
+            self._maintenance.keep_within_size(state, stored)
         return refusals
 
     def _answer(self, state: State, request: ProjectRequest[Any]) -> object:
         projects, name = self.project_store, request.project
-        entry = (projects.find if request.writes else projects.read)(state, name)
-        if not entry and isinstance(request, SetProject):
+        stored = (projects.find if request.writes else projects.read)(state, name)
+        if not stored and isinstance(request, SetProject):
             request.configuration(projects, {})  # A refusal must leave no project behind.
-            entry = projects.create(state, name, projects.blank(name))
-        return entry and request.answer(Context(state, entry, projects, self._maintenance))
+            stored = projects.create(state, name, projects.blank(name))
+        return stored and request.answer(Context(state, stored, projects, self._maintenance))
 
 
-def _emit_events(state: State, entry: Entry, step: Add) -> None:
-    name, project = entry.name, entry.project
-    if step.reports:
-        state.emit(ReportsAccepted(name, step.reports), name)
-        if project.kind == "forecasts":
-            state.emit(ForecastsAccepted(name, step.reports, step.received), name)
-    elif step.outcomes and project.kind != "labels":
-        outcomes = list(filter(_could_end_a_round, step.outcomes))
-        taken_back = corrections(project, (outcome.task for outcome in outcomes))
-        state.emit(ForecastsResolved(name, outcomes, taken_back), name)
-    if project.kind and state.has_subscriber(ReportsCredited, name):
+def _emit_events(state: State, stored: StoredProject, change: Add) -> None:
+    name, project = stored.name, stored.project
+    if change.reports:
+        state.emit(ReportsAccepted(name, change.reports), name)
+    for event in project.kind.domain_events(name, project, change):
+        state.emit(event, name)
+    guess = project.kind.credit_of_a_guess
+    if guess is not None and state.has_subscriber(ReportsCredited, name):
         # A label may answer a gold task, but a forecast must precede its outcome.
-        events = step.outcomes or (step.reports if project.kind == "labels" else ())
+        events = change.outcomes or (() if project.consensus.closes_at_outcome else change.reports)
         earned = dict(credits.credits_on(project, {event.task for event in events}))
-        state.emit(ReportsCredited(name, earned, credits.OF_A_GUESS[project.kind]), name)
-
-
-def _could_end_a_round(outcome: Outcome) -> bool:
-    return outcome.label is None or read_yes_or_no(outcome.label) is not None
+        state.emit(ReportsCredited(name, earned, guess), name)

@@ -1,37 +1,36 @@
-"""One project: named tasks, workers and classes over a consensus."""
+"""A project in memory: its model, and the names of the tasks, workers and classes in it."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from trueward.agents.crowd import answers
+from trueward.agents.crowd.kinds import KINDS, Kind
+from trueward.agents.crowd.kinds.undecided import UNDECIDED
 from trueward.agents.crowd.names import Names, feature_row
 from trueward.agents.crowd.revisions import Answer, Revisions
-from trueward.agents.crowd.settings import LEAST_SHARE, ProjectSettings
+from trueward.agents.crowd.settings import ProjectSettings
 from trueward.agents.reports.events import Outcome, Report, Task
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Floats, Indices
 from trueward.models.crowd.consensus import Consensus
-from trueward.models.crowd.rebuilding import rebuilt
-from trueward.streams.events import read_yes_or_no
+from trueward.models.crowd.rebuilding import refill
 
-Kind = Literal["labels", "forecasts"]
 Owed = tuple[int, int, float, float]
 """Reports, those of them that were not scored, their pay, and the adjustment for earlier ones."""
 
 _CELLS_PER_REPORT = 16
-_NO_AND_YES = ("0", "1")
 
 
 class Project:
-    """Events must have passed `Admission`. Methods that take them return the tasks they touch."""
+    """Events must have passed `Validation`. Methods that take them return the tasks they touch."""
 
     def __init__(self, settings: ProjectSettings) -> None:
-        self.kind: Kind | None = None
+        self.kind: Kind = UNDECIDED
         self.tasks, self.workers, self.classes = Names(), Names(), Names()
         self.topics, self.groups, self.columns = Names(), Names(), Names()
-        self.consensus = Consensus(of_forecasts=False)
+        self.consensus: Consensus = self.kind.model()
         self.leases: dict[str, dict[str, float]] = {}
         """When each ends, by task and worker."""
         self.revisions = Revisions({})
@@ -46,34 +45,30 @@ class Project:
 
     @property
     def reports(self) -> int:
-        return int(self.consensus.arrays.whole[0]["reports"])
+        return int(self.consensus.arrays.totals[0]["reports"])
 
     @property
     def rows(self) -> int:
         """Of arrays that have a cell for each class."""
-        return len(self.tasks) + len(self.workers) + int(self.consensus.arrays.whole[0]["rows"])
+        return len(self.tasks) + len(self.workers) + int(self.consensus.arrays.totals[0]["rows"])
 
     @property
     def size(self) -> int:
         """In reports, or in as many as would take the same memory."""
-        cells = self.rows * len(self.classes) + len(self.tasks) * len(self.columns) // 2
+        cells = self.rows * self._width + len(self.tasks) * len(self.columns) // 2
         return max(self.reports, len(self.tasks), cells // _CELLS_PER_REPORT)
 
     @property
-    def prior_fits(self) -> bool:
-        """Whether there is one, and it gives a share to every class that has many tasks."""
-        prior, counts = self.consensus.prior, self.consensus.arrays.classes[0]
-        return (
-            prior is not None and not (counts[prior <= LEAST_SHARE] > 5 + 0.05 * counts.sum()).any()
-        )
+    def rule(self) -> str:
+        return self.settings.rule or self.kind.rule
 
     @property
     def is_overturned(self) -> bool:
-        return bool(self.consensus.arrays.whole[0]["overturned"])
+        return bool(self.consensus.arrays.totals[0]["overturned"])
 
     def answer_of(self, value: float) -> str | float:
-        """The label or probability that a stored value stands for."""
-        return self.classes.names[int(value)] if self.kind == "labels" else float(value)
+        """The answer that a stored value stands for."""
+        return self.classes.names[int(value)] if self.consensus.has_text_answers else float(value)
 
     def configure(self, settings: ProjectSettings) -> None:
         self.settings = settings
@@ -81,21 +76,18 @@ class Project:
         self._describe_classes()
 
     def make_room(self, reports: int) -> None:
-        sizes = len(self.tasks), len(self.workers), reports, len(self.classes), len(self.columns)
+        sizes = len(self.tasks), len(self.workers), reports, self._width, len(self.columns)
         self.consensus.make_room(*sizes)
 
     def add_reports(
         self, reports: Sequence[Report], received: Sequence[float], now: float
     ) -> Indices:
-        if self.kind is None:
-            self.kind = "forecasts" if reports[0].label is None else "labels"
-            if self.kind == "forecasts":
+        if self.kind.name is None:
+            self.kind = KINDS[reports[0].kind]
+            if self.kind.model is not type(self.consensus):
                 self.refit()
         workers = self.workers.add([report.worker for report in reports])
-        if self.kind == "labels":
-            values = self._values([report.label for report in reports])
-        else:
-            values = self._values([report.probability for report in reports])
+        values = self._values(self.kind.answers(reports))
         tasks, times = self._touch(reports, now, len(reports)), np.array([r.time for r in reports])
         arrivals = answers.arrivals_of(self, tasks, times, received, now)
         met = self.consensus.insert(tasks, workers, values, times, arrivals)
@@ -120,7 +112,7 @@ class Project:
         self, outcomes: Sequence[Outcome], received: Sequence[float], now: float
     ) -> Indices:
         labels = [
-            _spelled_as_one_of(self.classes.names, o.label) for o in outcomes if o.label is not None
+            self.kind.spelling(o.label, self.classes.names) for o in outcomes if o.label is not None
         ]
         classes = iter(self._class_numbers(labels).tolist())
         tasks, self.has_had_outcomes = self._touch(outcomes, now), True
@@ -143,7 +135,10 @@ class Project:
         return numbers
 
     def refit(self, *, without_tasks: Indices | None = None, without_worker: int = -1) -> None:
-        """Fit afresh, in the order of names. Tasks, workers and classes get new numbers."""
+        """Fit afresh, in the order of names. Tasks, workers and classes get new numbers.
+
+        It replaces what it changes, so a shallow copy can be refitted without harm to the original.
+        """
         view = self.consensus.view
         is_kept = np.ones(len(self.tasks), bool)
         if without_tasks is not None:
@@ -151,24 +146,16 @@ class Project:
         kept = is_kept[view.reports["task"]] & (view.reports["worker"] != without_worker)
         tasks = self.tasks.in_order(np.flatnonzero(is_kept))
         workers = self.workers.in_order(np.flatnonzero(np.bincount(view.reports["worker"][kept])))
-        if self.kind == "forecasts":
-            classes = Names(_NO_AND_YES)
-            numbers = [read_yes_or_no(name) for name in self.classes.names] + [1]
-        else:
-            outcomes = view.tasks["outcome"][tasks]
-            said = np.flatnonzero(np.bincount(view.reports["value"][kept].astype(np.intp)))
-            reported = self.classes.of(said)
-            spelled = [_spelled_as_one_of(reported, name) for name in self.classes.names]
-            used = np.union1d(said, outcomes[outcomes > UNKNOWN] - 1)
-            classes = Names(sorted({spelled[number] for number in used}))
-            numbers = [classes.numbers.get(name, -1) for name in spelled]
-        self.consensus = rebuilt(
-            self.consensus,
-            tasks,
-            workers,
-            np.array(numbers, np.intp),
-            of_forecasts=self.kind == "forecasts",
-        )
+        model, names = self.kind.model(), self.classes.names
+        values = view.reports["value"][kept] if model.has_text_answers else np.zeros(0)
+        said = np.flatnonzero(np.bincount(values.astype(np.intp)))
+        reported, outcomes = self.classes.of(said), view.tasks["outcome"][tasks]
+        spelled = [self.kind.spelling(name, reported) for name in names]
+        used = np.union1d(said, outcomes[outcomes > UNKNOWN] - 1)
+        classes = Names(self.kind.classes(spelled[number] for number in used))
+        numbers = np.array([classes.numbers.get(name, -1) for name in spelled], np.intp)
+        refill(model, self.consensus, tasks, workers, numbers, model.width_for(classes.names))
+        self.consensus = model
         self.tasks, self.workers = Names(self.tasks.of(tasks)), Names(self.workers.of(workers))
         self.classes, self.fitted_reports, self.passes_left = classes, self.reports, 0
         if without_tasks is not None or without_worker >= 0:
@@ -179,6 +166,10 @@ class Project:
         self.topics = Names(self.topics.of(topics - 1))
         self._describe_classes()
         self.consensus.fit()
+
+    @property
+    def _width(self) -> int:
+        return self.consensus.width_for(self.classes.names)
 
     def _restore(self, pairs: Sequence[tuple[str, str]]) -> None:
         """For each task and worker with several answers, put the one that counts in the model."""
@@ -191,8 +182,10 @@ class Project:
             self.consensus.restore(*numbers, values, np.array(times), np.array(arrivals))
 
     def _values(self, said: Sequence[Any]) -> Floats:
-        """Labels or probabilities, as the model holds them."""
-        return np.array(self._class_numbers(said) if self.kind == "labels" else said, float)
+        """Answers, as the model holds them."""
+        return np.array(
+            self._class_numbers(said) if self.consensus.has_text_answers else said, float
+        )
 
     def _touch(
         self, events: Sequence[Report | Outcome | Task], now: float, reports: int = 0
@@ -226,17 +219,7 @@ class Project:
     def _describe_classes(self) -> None:
         arrays, names = self.consensus.arrays, self.classes.names
         shares = self.settings.shares_of(names)
-        self.consensus.prior = np.array(shares) if shares else None
-        self.consensus.trust_prior = self.settings.trust_prior and self.kind != "forecasts"
-        arrays.classes[1] = np.inf
-        arrays.classes[1, self.classes.in_order(np.arange(len(names)))] = np.arange(len(names))
-        arrays.whole["settle_at"] = self.settings.settle_at
-        arrays.whole["min_reports"] = self.settings.min_reports
-
-
-def _spelled_as_one_of(classes: Sequence[str], label: str) -> str:
-    """An outcome of 1 resolves reports of true and false."""
-    if len(classes) != 2 or label in classes:
-        return label
-    meanings = {read_yes_or_no(name): name for name in classes}
-    return meanings.get(read_yes_or_no(label), label) if meanings.keys() == {0, 1} else label
+        self.consensus.describe_classes(names, np.array(shares) if shares else None)
+        self.consensus.trust_prior = self.settings.trust_prior
+        arrays.totals["settle_at"] = self.settings.settle_at
+        arrays.totals["min_reports"] = self.settings.min_reports

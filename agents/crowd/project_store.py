@@ -1,4 +1,4 @@
-"""Projects in the store. Each is a snapshot, and a journal of the steps since."""
+"""The project store. Each project is kept as a snapshot, and a changelog of what came after."""
 
 from copy import copy
 from zlib import crc32
@@ -7,7 +7,7 @@ import msgspec
 from msgspec import msgpack
 
 from trueward.agents.crowd import snapshots
-from trueward.agents.crowd.changelog import AnyStep, Configure, Step
+from trueward.agents.crowd.changelog import AnyChange, Change, Configure
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.results import Results
 from trueward.agents.crowd.settings import CrowdSettings
@@ -16,21 +16,25 @@ from trueward.streams.errors import Refusal
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
 
-# Costs are in reports. A snapshot is due once the journal would take longer to load.
-_COST_OF_A_STEP = 50
+# Costs are in reports. A snapshot is due once the changelog would take longer to load.
+_COST_OF_A_CHANGE = 50
 _COST_OF_A_SNAPSHOT = 10_000
 _MOST_REPORTS_TO_REFIT_FOR_A_READ = 5_000  # Up to this many it takes milliseconds.
 
-_decode_step = msgpack.Decoder(AnyStep).decode
+_decode_change = msgpack.Decoder(AnyChange).decode
 
 
 class Header(msgspec.Struct):
     """What is known of a project without loading it."""
 
     active: float
+    """When it last had an event."""
     visit_at: float = 0.0
+    """When maintenance next loads it."""
     steps: int = 0
+    """The number of entries in the changelog."""
     cost: int = 0
+    """Of replaying them, in reports."""
     retirements: dict[int, float] = {}
     periods: dict[str, float] = {}
     rates: dict[str, float] = {}
@@ -41,16 +45,20 @@ class Header(msgspec.Struct):
     """A checksum of the deployment's settings for the project, when it was last written."""
 
 
-class Entry:
+class StoredProject:
     """A loaded project, with the means to store its changes."""
 
-    def __init__(self, name: str, shard: int, header: Header, project: Project) -> None:
+    def __init__(
+        self, name: str, shard: int, header: Header, project: Project, *, offline: bool = False
+    ) -> None:
+        self.offline = offline
+        """Whether it lives in memory only, as in a replay."""
         self.name, self.shard, self.header, self.project = name, shard, header, project
         self.table = _records(shard)
         self.results = Results(name, project)
         self.retired: Indices | None = None
         """Hashes of the retired tasks, sorted, once they have been needed."""
-        self.used_at = self.refined_at = self.watched_at = self.read_at = 0.0
+        self.used_at = self.refined_at = self.monitored_at = self.read_at = 0.0
         self.unsaved: Configure | None = None
         """New settings from the deployment, which the first change will store."""
         self._refitted: Results | None = None
@@ -61,24 +69,26 @@ class Entry:
             return self.results
         if not self._refitted:
             project = copy(self.project)
-            project.refit()  # It replaces what it changes, so the original is left as it was.
+            project.refit()
             self._refitted = Results(self.name, project)
         return self._refitted
 
     def key(self, part: str) -> bytes:
         return _key(self.name, part)
 
-    def do(self, state: State, step: Step) -> Indices:
-        changed, self._refitted = step.apply(self.project), None
-        self.header.cost += _COST_OF_A_STEP + step.cost(self.project)
+    def apply(self, state: State, change: Change) -> Indices:
+        changed, self._refitted = change.apply(self.project), None
+        if self.offline:
+            return changed
+        self.header.cost += _COST_OF_A_CHANGE + change.cost(self.project)
         if self.header.cost > _COST_OF_A_SNAPSHOT + 2 * self.project.size:
             self.save(state)
         else:
-            self._append(state, step)
+            self._append(state, change)
         return changed
 
     def save(self, state: State) -> None:
-        state.delete(self.table, self.journal_keys())
+        state.delete(self.table, self.changelog_keys())
         state.put(self.table, [(self.key("snapshot"), snapshots.pack(self.project))])
         self.header.steps = self.header.cost = 0
         self._refitted = None
@@ -95,11 +105,11 @@ class Entry:
         self.header.refining = self.project.passes_left > 0
         state.put(_headers(self.shard), [(self.name.encode(), msgpack.encode(self.header))])
 
-    def journal_keys(self) -> list[bytes]:
+    def changelog_keys(self) -> list[bytes]:
         return [self.key(str(number)) for number in range(self.header.steps)]
 
-    def _append(self, state: State, step: Step) -> None:
-        state.put(self.table, [(self.key(str(self.header.steps)), msgpack.encode(step))])
+    def _append(self, state: State, change: Change) -> None:
+        state.put(self.table, [(self.key(str(self.header.steps)), msgpack.encode(change))])
         self.header.steps += 1
         self.save_header(state)
 
@@ -107,19 +117,21 @@ class Entry:
 class ProjectStore:
     """The projects of the owned shards, loaded when they are first needed."""
 
-    def __init__(self, settings: CrowdSettings, store: Store, shards: Shards) -> None:
-        self.settings = settings
+    def __init__(
+        self, settings: CrowdSettings, store: Store, shards: Shards, *, offline: bool = False
+    ) -> None:
+        self.settings, self.offline = settings, offline
         self.headers = {shard: headers_in(store, shard) for shard in sorted(shards.owned)}
-        self.loaded: dict[str, Entry] = {}
+        self.loaded: dict[str, StoredProject] = {}
         """The projects that have lately been changed, which maintenance works on."""
-        self._read: dict[str, Entry] = {}
+        self._read: dict[str, StoredProject] = {}
         """Those that have only been read. Maintenance leaves them alone."""
         for headers in self.headers.values():
             for name, header in headers.items():
                 if header.refining or header.settings != self._checksum(name):
                     header.visit_at = 0
 
-    def find(self, state: State, name: str) -> Entry | None:
+    def find(self, state: State, name: str) -> StoredProject | None:
         """A project, in order to change it."""
         if name not in self.loaded:
             if not (found := self._read.pop(name, None) or self._load(state, name)):
@@ -129,60 +141,64 @@ class ProjectStore:
         self.loaded[name].used_at = state.now
         return self.loaded[name]
 
-    def read(self, state: State, name: str) -> Entry | None:
+    def read(self, state: State, name: str) -> StoredProject | None:
         """A project, in order to read it. This writes nothing, and starts no maintenance."""
-        if entry := self.loaded.get(name) or self._read.get(name) or self._load(state, name):
-            entry.read_at = state.now
+        if stored := self.loaded.get(name) or self._read.get(name) or self._load(state, name):
+            stored.read_at = state.now
             if name not in self.loaded:
-                self._read[name] = entry
-        return entry
+                self._read[name] = stored
+        return stored
 
     def unload(self, unused_since: float) -> None:
         """Free the memory of the projects that have been neither changed nor read since a time."""
-        for name, entry in list(self.loaded.items()):
-            if entry.used_at < unused_since and not entry.project.passes_left:
+        for name, stored in list(self.loaded.items()):
+            if stored.used_at < unused_since and not stored.project.passes_left:
                 self._read[name] = self.loaded.pop(name)
         self._read = {name: e for name, e in self._read.items() if e.read_at >= unused_since}
 
-    def create(self, state: State, name: str, project: Project) -> Entry:
+    def create(self, state: State, name: str, project: Project) -> StoredProject:
         shard, limit = state.shards.of(name.encode()), self.settings.max_projects
         if len(self.headers[shard]) >= limit:
-            raise Refusal("project", f"is new, and its shard has the limit of {limit} projects")
+            place = "a replay" if self.offline else "its shard"
+            raise Refusal("project", f"is new, and {place} has the limit of {limit} projects")
         header = self.headers[shard][name] = Header(state.now, settings=self._checksum(name))
-        entry = self.loaded[name] = Entry(name, shard, header, project)
-        entry.used_at = state.now
-        entry.save(state)
-        return entry
+        stored = self.loaded[name] = StoredProject(
+            name, shard, header, project, offline=self.offline
+        )
+        stored.used_at = state.now
+        if not self.offline:
+            stored.save(state)
+        return stored
 
     def blank(self, name: str) -> Project:
         return Project(self.settings.for_project(name, {}))
 
-    def remove(self, state: State, entry: Entry) -> None:
-        state.delete(entry.table, [entry.key("snapshot"), *entry.journal_keys()])
-        state.delete(_headers(entry.shard), [entry.name.encode()])
-        del self.headers[entry.shard][entry.name], self.loaded[entry.name]
+    def remove(self, state: State, stored: StoredProject) -> None:
+        state.delete(stored.table, [stored.key("snapshot"), *stored.changelog_keys()])
+        state.delete(_headers(stored.shard), [stored.name.encode()])
+        del self.headers[stored.shard][stored.name], self.loaded[stored.name]
 
     def _checksum(self, name: str) -> int:
         return crc32(self.settings.for_project(name, {}).model_dump_json().encode())
 
-    def _load(self, state: State, name: str) -> Entry | None:
+    def _load(self, state: State, name: str) -> StoredProject | None:
         shard = state.shards.of(name.encode())
         if not (header := self.headers[shard].get(name)):
             return None
         project = read_project(state, name, shard, header)
-        entry = Entry(name, shard, header, project)
+        stored = StoredProject(name, shard, header, project)
         if (settings := self.settings.for_project(name, project.overrides)) != project.settings:
-            entry.unsaved = Configure(settings.model_dump(), project.overrides)
-            entry.unsaved.apply(project)
-        return entry
+            stored.unsaved = Configure(settings.model_dump(), project.overrides)
+            stored.unsaved.apply(project)
+        return stored
 
 
 def read_project(source: State | Store, name: str, shard: int, header: Header) -> Project:
     keys = [_key(name, str(part)) for part in ("snapshot", *range(header.steps))]
-    snapshot, *steps = source.get(_records(shard), keys)
+    snapshot, *changes = source.get(_records(shard), keys)
     project = snapshots.unpack(snapshot or b"")
-    for step in steps:
-        _decode_step(step or b"").apply(project)
+    for change in changes:
+        _decode_change(change or b"").apply(project)
     return project
 
 

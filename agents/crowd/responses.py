@@ -33,7 +33,7 @@ class Task(TypedDict):
     project: str
     state: Literal["needs-reports", "tied", "settled", "resolved", "void", "retired"]
     reports: int
-    confidence: float
+    confidence: NotRequired[float]
     label: NotRequired[str | None]
     probability: NotRequired[float]
     probabilities: NotRequired[dict[str, float]]

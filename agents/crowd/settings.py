@@ -5,10 +5,10 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from trueward.models.crowd import LEAST_SHARE
 from trueward.streams.durations import DAY, Seconds
 from trueward.streams.events import read_yes_or_no
 
-LEAST_SHARE = 1e-3
 _ROUNDING = 0.02
 
 

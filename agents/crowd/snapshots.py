@@ -1,4 +1,4 @@
-"""A project as bytes."""
+"""Snapshots: the whole of a project as bytes, and back."""
 
 from typing import Any
 
@@ -8,18 +8,18 @@ from cramjam import zstd
 from msgspec import msgpack
 
 from trueward.agents.crowd.changelog import PASSES
+from trueward.agents.crowd.kinds import KINDS
 from trueward.agents.crowd.names import Names
-from trueward.agents.crowd.project import Kind, Owed, Project
+from trueward.agents.crowd.project import Owed, Project
 from trueward.agents.crowd.revisions import ByTask, Revisions
 from trueward.agents.crowd.settings import ProjectSettings
 from trueward.models.crowd import arrays
-from trueward.models.crowd.consensus import Consensus
 
 _NAMES = ("tasks", "workers", "classes", "topics", "groups", "columns")
 
 
 class _Snapshot(msgspec.Struct):
-    kind: Kind | None
+    kind: str | None
     settings: dict[str, Any]
     overrides: dict[str, Any]
     names: dict[str, list[str]]
@@ -43,7 +43,7 @@ def decompressed(stored: bytes, type_: Any) -> Any:
 
 def pack(project: Project) -> bytes:
     snapshot = _Snapshot(
-        project.kind,
+        project.kind.name,
         project.settings.model_dump(),
         project.overrides,
         {name: getattr(project, name).names for name in _NAMES},
@@ -62,7 +62,6 @@ def unpack(stored: bytes) -> Project:
     snapshot: _Snapshot = decompressed(stored, _Snapshot)
     project = Project(ProjectSettings.model_validate(snapshot.settings))
     for name in (
-        "kind",
         "overrides",
         "leases",
         "owed",
@@ -81,7 +80,8 @@ def unpack(stored: bytes) -> Project:
     loaded = arrays.Arrays(*(np.frombuffer(data, t).reshape(shape) for (shape, data), t in both))
     if snapshot.revisions is None:
         loaded = _with_arrivals(loaded)
-    project.consensus = Consensus(of_forecasts=project.kind == "forecasts", stored=loaded)
+    project.kind = KINDS[snapshot.kind] if snapshot.kind else project.kind
+    project.consensus = project.kind.model(loaded)
     project.has_had_outcomes = bool(loaded.tasks["outcome"].any())
     project.configure(project.settings)
     if "trust_prior" not in snapshot.settings and project.is_overturned:

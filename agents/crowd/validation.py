@@ -1,13 +1,13 @@
-"""What a project refuses, though the event is sound in itself."""
+"""Checks events against their project: its kind, its limits, and the outcomes that it has."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from trueward.agents.crowd.answers import too_late
-from trueward.agents.crowd.project import Kind, Project
+from trueward.agents.crowd.kinds import KINDS
+from trueward.agents.crowd.project import Project
 from trueward.agents.reports.events import Outcome, Report, Task
 from trueward.streams.errors import Refusal
-from trueward.streams.events import read_yes_or_no
 
 MAX_CLASSES = 256
 MAX_GROUPS = 32
@@ -26,7 +26,7 @@ class Validation:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._kind = project.kind
-        self._classes = set(project.classes.names)
+        self.classes = set(project.classes.names)
         self._labels_seen: set[str] = set()
         self._groups = set(project.groups.names)
 
@@ -36,7 +36,8 @@ class Validation:
         """The events are of one kind. Without times of arrival, none is refused for being late."""
         found = {}
         if received and self._project.has_had_outcomes and type(events[0]) is Report:
-            found = dict.fromkeys(too_late(self._project, events, received, now), _LATE)
+            closing = {name for name, kind in KINDS.items() if kind.model.closes_at_outcome}
+            found = dict.fromkeys(too_late(self._project, events, received, now, closing), _LATE)
         for i, event in enumerate(events):
             if type(event) is Report and event.label in self._labels_seen and not event.group:
                 continue
@@ -51,40 +52,39 @@ class Validation:
                 found[i] = refusal
         return found
 
-    def _check_report(self, report: Report) -> None:
-        kind: Kind = "forecasts" if report.label is None else "labels"
-        if not self._kind and kind == "forecasts" and None in map(read_yes_or_no, self._classes):
-            raise Refusal("probability", "this project's outcomes are not all 1 or 0; send a label")
-        if self._kind not in (None, kind):
-            field = "probability" if report.label is None else "label"
-            raise Refusal(field, f"this project has {self._kind}; use another for {kind}")
-        self._check_group(report.group)
-        if report.label is not None:
-            self._admit_class(report.label)
-            self._labels_seen.add(report.label)
-        self._kind = kind
-        self._admit_group(report.group)
-
-    def _check_other(self, event: Report | Outcome | Task) -> None:
-        if isinstance(event, Task):
-            self._check_group(event.group)
-            self._admit_group(event.group)
-        elif isinstance(event, Outcome) and self._kind == "forecasts":
-            event.yes_or_no()
-        elif event.label is not None:
-            self._admit_class(event.label)
-
-    def _admit_class(self, label: str) -> None:
-        if label not in self._classes:
+    def admit_class(self, label: str) -> None:
+        """Count a label among the project's classes, unless there are too many."""
+        if label not in self.classes:
             limit = max(2, min(MAX_CLASSES, _MOST_CELLS // (1 + self._project.rows)))
-            if len(self._classes) >= limit:
+            if len(self.classes) >= limit:
                 raise Refusal("label", f"is new, and this project has its limit of {limit} classes")
-            self._classes.add(label)
+            self.classes.add(label)
 
-    def _check_group(self, group: str | None) -> None:
-        if group and group not in self._groups and len(self._groups) >= MAX_GROUPS:
+    def _check_report(self, report: Report) -> None:
+        kind, given = self._kind, KINDS[report.kind]
+        if kind.name is None:
+            kind = given
+            kind.check_earlier_outcomes(self)
+        elif given.fields != kind.fields:
+            cause = f"this project has {kind.name}; use another for {given.name}"
+            raise Refusal(given.fields[0], cause)
+        if report.group:
+            self._check_group(report.group)
+        kind.check_report(report, self)
+        self._kind = kind
+        if report.label is not None:
+            self._labels_seen.add(report.label)
+        if report.group:
+            self._groups.add(report.group)
+
+    def _check_other(self, event: Outcome | Task) -> None:
+        if isinstance(event, Outcome):
+            if event.label is not None:
+                self._kind.check_outcome(event.label, self)
+        elif event.group:
+            self._check_group(event.group)
+            self._groups.add(event.group)
+
+    def _check_group(self, group: str) -> None:
+        if group not in self._groups and len(self._groups) >= MAX_GROUPS:
             raise Refusal("group", f"is new, and a project has at most {MAX_GROUPS} groups")
-
-    def _admit_group(self, group: str | None) -> None:
-        if group:
-            self._groups.add(group)

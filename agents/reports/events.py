@@ -1,12 +1,14 @@
 """Reports and outcomes, which the crowd and experts pipelines both read."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 from unicodedata import normalize
 
 import msgspec
+import numpy as np
 
+from trueward.streams.columnar import Column, are_plain_names, as_list
 from trueward.streams.errors import Refusal
 from trueward.streams.events import (
     MAX_NAME_CHARACTERS,
@@ -20,13 +22,14 @@ REPORTS, OUTCOMES, TASKS = "reports", "outcomes", "tasks"
 DEFAULT_PROJECT = "default"
 MAX_FEATURES = 4096
 FEATURE = "features."  # A table has a column for each, as in `features.length`.
-PLAIN_FIELDS = frozenset({"task", "worker", "label", "probability", "project", "time"})
+
+_TEXT = {str, type(None)}
 
 Features = dict[str, float | str]
 
 
 class Report(msgspec.Struct, array_like=True, gc=False, omit_defaults=True):
-    """A worker's answer to a task: a label, or else the probability that the answer is yes."""
+    """A worker's answer to a task: a label, the probability of a yes, or another kind's value."""
 
     task: str
     worker: str
@@ -36,10 +39,17 @@ class Report(msgspec.Struct, array_like=True, gc=False, omit_defaults=True):
     topic: str | None = None
     group: str | None = None
     features: Features | None = None
+    other_kind: str | None = None
+    value: str | float | None = None
+
+    @property
+    def kind(self) -> str:
+        """The name of the kind that read it. Two kinds were stored before kinds had names."""
+        return self.other_kind or ("forecasts" if self.label is None else "labels")
 
     @property
     def answer(self) -> str | float:
-        return self.label or self.probability or 0.0
+        return self.label or self.probability or self.value or 0.0
 
 
 class Task(msgspec.Struct, array_like=True, gc=False):
@@ -68,22 +78,6 @@ class Outcome(msgspec.Struct, array_like=True, gc=False):
 
 def read_project(fields: Mapping[str, Any]) -> str:
     return read_optional_name("project", fields.get("project")) or DEFAULT_PROJECT
-
-
-def read_report(fields: Mapping[str, Any], received: float) -> Report:
-    get = fields.get
-    task, worker = read_name("task", get("task")), read_name("worker", get("worker"))
-    time = received if get("time") is None else read_time(fields["time"])
-    report = Report(task, worker, received if math.isnan(time) else time)
-    report.label = read_optional_name("label", get("label"))
-    if get("probability") is not None:
-        report.probability = _read_probability(fields["probability"])
-    if (report.label is None) == (report.probability is None):
-        cause = "is missing" if report.label is None else "is given twice"
-        raise Refusal("label", f"{cause}: a report has either a label or a probability")
-    if not PLAIN_FIELDS.issuperset(fields):
-        _, report.topic, report.group, report.features = msgspec.structs.astuple(read_task(fields))
-    return report
 
 
 def read_task(fields: Mapping[str, Any]) -> Task:
@@ -137,14 +131,18 @@ def read_optional_name(field: str, value: object) -> str | None:
     return name
 
 
-def _read_probability(value: Any) -> float | None:
-    try:
-        if isinstance(value, bool):
-            raise TypeError
-        if value == "" or math.isnan(probability := float(value)):
-            return None
-    except (TypeError, ValueError, OverflowError):
-        raise Refusal("probability", "must be a number from 0 to 1") from None
-    if not 0 <= probability <= 1:
-        raise Refusal("probability", f"must be from 0 to 1; this is {probability:g}")
-    return probability
+def read_names(field: str, column: Column) -> list[Any]:
+    values = as_list(column)
+    return values if are_plain_names(values) else read_each(partial(read_name, field), values)
+
+
+def read_each(read: Callable[[Any], Any], column: Column) -> list[Any]:
+    """`read` of each value in a column, called once for each that is distinct."""
+    if isinstance(column, np.ndarray) and np.isnan(column).all():
+        return [read(None)] * len(column)
+    values = as_list(column)
+    distinct = set(values)
+    if set(map(type, distinct)) - _TEXT and len(set(map(type, values)) - _TEXT) > 1:
+        return list(map(read, values))  # A set takes true and 1 for the same.
+    meanings = {value: read(value) for value in distinct}
+    return list(map(meanings.__getitem__, values))

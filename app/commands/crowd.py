@@ -82,8 +82,7 @@ def replay(
             for line in left_out.lines():
                 print(plain(line))
     states, statuses = Counter[str](), Counter[str]()
-    has_forecasts = any(project.kind == "forecasts" for project in replaying.projects.values())
-    with result_files(out, forecasts=has_forecasts) as files:
+    with result_files(out, (project.kind for project in replaying.projects.values())) as files:
         for tasks, workers in replaying.finish():
             files.write(tasks, workers)
             states.update(row.state for row in tasks)

@@ -67,10 +67,11 @@ def set_(
 def export(admin: "Admin", out: options.ResultsFolder, project: ProjectName = "default") -> None:
     """Write a project's consensus and workers, as a replay does."""
     from trueward.agents.crowd.admin import EXPORT_PARTS, Export, GetProject
+    from trueward.agents.crowd.kinds import KINDS
     from trueward.replay.crowd.results import result_files
 
     kind = _ask(admin, GetProject, project=project)["kind"]
-    with result_files(out, forecasts=kind == "forecasts") as files:
+    with result_files(out, [KINDS[kind]] if kind else []) as files:
         for part in range(EXPORT_PARTS):
             files.write(*_ask(admin, Export, project=project, part=part))
 

@@ -43,11 +43,14 @@ def fraud_layout(
 
 def crowd_layout(kind: str, date_format: str | None, **renames: str | None) -> Layout:
     """For reports, outcomes or tasks."""
+    from trueward.agents.crowd.kinds import answer_fields
+
+    texts = answer_fields(text_only=True)
     required = {"reports": ("task", "worker"), "outcomes": ("task", "label")}.get(kind, ("task",))
     return Layout(
         required=required,
-        optional=("probability", "time"),
-        text=frozenset({*required, "label", "project", "topic", "group", "void"}),
+        optional=(*(field for field in answer_fields() if field not in texts), "time"),
+        text=frozenset({*required, *texts, "project", "topic", "group", "void"}),
         renames={field: column for field, column in renames.items() if column},
         date_format=date_format,
     )

@@ -1,4 +1,4 @@
-"""The service's crowd model, for use from Python."""
+"""The service's crowd model, as a scikit-learn estimator."""
 
 import time
 from collections.abc import Iterable, Mapping
@@ -7,166 +7,258 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
 
 from trueward.agents.crowd import leases, payments
-from trueward.agents.crowd.changelog import Add, Lease
+from trueward.agents.crowd.changelog import Configure, Lease
+from trueward.agents.crowd.offline import OfflineCrowd, check_prior
 from trueward.agents.crowd.project import Project
-from trueward.agents.crowd.results import Leaderboard, Results
-from trueward.agents.crowd.settings import ProjectSettings
-from trueward.agents.crowd.validation import Validation
-from trueward.agents.reports.batches import read_columns
+from trueward.agents.crowd.reading import read_columns
+from trueward.agents.crowd.results import Leaderboard
+from trueward.agents.crowd.settings import CrowdSettings, ProjectSettings
 from trueward.agents.reports.events import DEFAULT_PROJECT, OUTCOMES, REPORTS, TASKS, read_name
+from trueward.estimators.base import Estimator
 from trueward.models.crowd.votes import as_shares
-from trueward.replay.crowd.replay import check_prior
 from trueward.streams.events import read_text
 
+_DEFAULTS = ProjectSettings().model_dump()
 
-class CrowdModel:
-    """Consensus, scores and reputations for one project, with scikit-learn's conventions.
 
-    Events are a data frame or a list of dicts, with the service's fields, so Crowd-Kit's frames
-    fit as they are. The options are a project's settings. Ids and labels come back as they were
-    first given.
+class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """Consensus, reputations and pay for one project, by the service's own processor.
 
-    >>> votes = [("t1", "ann", "cat"), ("t1", "bo", "cat"), ("t1", "cy", "dog")]
-    >>> model = CrowdModel().fit([dict(task=t, worker=w, label=label) for t, w, label in votes])
-    >>> model.predict(["t1"]).tolist()
-    ['cat']
+    Reports are a data frame or a list of dicts with `task`, `worker`, and a `label` or the
+    `probability` of a yes, so Crowd-Kit's frames fit as they are. Ids and labels come back as they
+    were first given.
+
+    Labels are combined by Dawid and Skene's model. With p[k] the share of class k, and e[w][k, l]
+    the chance that worker w reports l when the truth is k,
+
+        P(truth = k | reports y) ∝ p[k] * prod(e[w][k, y[w]] for each worker w on the task)
+
+    Probabilities are combined by a weighted mean of their log-odds. Pay is a surrogate score,
+    under which honesty pays best though the truth is never known. In `trueward.models.crowd`, see
+    `dawid_skene.DawidSkene`, `forecasts.LogOddsPool` and `scores.score`.
+
+    Args:
+        prior: The share of yes that you expect, or a dict of shares by label.
+        trust_majority: Give scores without evidence that the majority is right.
+        trust_prior: Let the prior overturn the majority.
+        trust_times: Take a report to have arrived at the `time` that it states.
+        rule: How reports are scored. By default `one-over-prior`, or `brier` for probabilities.
+        settle_at: The confidence at which a task is settled.
+        min_reports: The fewest reports with which a task is settled.
+        assignment_cap: The most reports and leases that assignment lets a task have.
+        lease: How long an assigned task is held for its worker, as in "10m".
+        retire_after: Accepted so that a project's settings fit. Nothing retires here.
+        max_reports: The most earlier answers that are kept, for outcomes that are sent late.
+
+    Examples:
+        >>> votes = [("t1", "ann", "cat"), ("t1", "bo", "cat"), ("t1", "cy", "dog"),
+        ...          ("t2", "ann", "dog"), ("t2", "bo", "dog"), ("t2", "cy", "cat")]
+        >>> reports = [dict(task=t, worker=w, label=label) for t, w, label in votes]
+        >>> model = CrowdModel(min_reports=3)
+        >>> model.fit_predict(reports)
+        {'t1': 'cat', 't2': 'dog'}
+        >>> [row["worker"] for row in model.workers()]
+        ['ann', 'bo', 'cy']
+        >>> model
+        CrowdModel(min_reports=3)
+
+        With a true label for each report, cross-validation gives the consensus's accuracy. Group
+        the folds by task, or a task's own outcome would be among what was learned.
+
+        >>> from sklearn.model_selection import GroupKFold, cross_val_score
+        >>> truth, tasks = ["cat"] * 3 + ["dog"] * 3, [row["task"] for row in reports]
+        >>> cross_val_score(model, reports, truth, groups=tasks, cv=GroupKFold(2)).tolist()
+        [1.0, 1.0]
+
+    References:
+        A. P. Dawid and A. M. Skene. Maximum likelihood estimation of observer error-rates using
+        the EM algorithm. Applied Statistics 28(1), 1979.
+
+        Y. Liu, J. Wang and Y. Chen. Surrogate scoring rules. EC 2020.
     """
 
-    def __init__(self, **settings: Any) -> None:
-        self.settings = ProjectSettings.model_validate(settings)
-        self._reset()
+    def __init__(
+        self,
+        *,
+        prior: float | dict[str, float] | None = _DEFAULTS["prior"],
+        trust_majority: bool = _DEFAULTS["trust_majority"],
+        trust_prior: bool = _DEFAULTS["trust_prior"],
+        trust_times: bool = _DEFAULTS["trust_times"],
+        rule: str | None = _DEFAULTS["rule"],
+        settle_at: float = _DEFAULTS["settle_at"],
+        min_reports: int = _DEFAULTS["min_reports"],
+        assignment_cap: int = _DEFAULTS["assignment_cap"],
+        lease: str = _DEFAULTS["lease"],
+        retire_after: str = _DEFAULTS["retire_after"],
+        max_reports: int = _DEFAULTS["max_reports"],
+    ) -> None:
+        self.prior, self.trust_majority, self.trust_prior = prior, trust_majority, trust_prior
+        self.trust_times, self.rule = trust_times, rule
+        self.settle_at, self.min_reports = settle_at, min_reports
+        self.assignment_cap, self.lease = assignment_cap, lease
+        self.retire_after, self.max_reports = retire_after, max_reports
 
     @property
-    def classes_(self) -> list[Any]:
-        return [self._as_given("label", name) for name in sorted(self._project.classes.names)]
+    def classes_(self) -> NDArray[Any]:
+        """The labels, in the order of their text."""
+        model = self._current()
+        return _as_array(
+            [model._as_given("label", n) for n in sorted(model._project.classes.names)]
+        )
 
-    def set_params(self, **settings: Any) -> Self:
-        """Change settings and keep the reports. A new prior takes full effect at `refine`."""
-        self.settings = ProjectSettings.model_validate(self.settings.model_dump() | settings)
-        self._project.configure(self.settings)
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters and keep the reports. A new prior takes full effect at `refine`."""
+        if hasattr(self, "settings_"):
+            self.settings_ = ProjectSettings.model_validate(self.get_params() | params)
+            self._crowd.apply(DEFAULT_PROJECT, Configure(self.settings_.model_dump(), {}))
+        super().set_params(**params)
         return self
 
-    def fit(self, reports: Any, outcomes: Any = ()) -> Self:
-        """Start afresh, and refine to the end. The order of the reports makes no difference."""
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Start afresh from the reports `X`, whose order makes no difference.
+
+        `y` is what is known of the truth: a table of outcomes, with `task` and `label`, or a true
+        label for each report, with None or NaN where there is none.
+        """
         self._reset()
-        self._step(REPORTS, reports, is_history=True).insert(self._project)
-        self._step(OUTCOMES, outcomes, is_history=True).insert(self._project)
-        self._project.refit()
-        check_prior(DEFAULT_PROJECT, self._project)
+        self._add(REPORTS, X, is_history=True)
+        if y is not None:
+            self._add(OUTCOMES, y if _is_table(y) else _outcomes(X, y), is_history=True)
+        check_prior(DEFAULT_PROJECT, self.refine()._project)
         return self
 
-    def fit_predict(self, reports: Any, outcomes: Any = ()) -> Any:
+    def fit_predict(self, X: Any, y: Any = None) -> Any:
         """Each task's label: a series for a data frame, as Crowd-Kit gives, or else a dict."""
-        names = self.fit(reports, outcomes)._project.tasks.names
+        names = self.fit(X, y)._project.tasks.names
         tasks = [self._as_given("task", name) for name in names]
         labels = self.predict(names).tolist()
-        if not hasattr(reports, "columns"):
+        if not hasattr(X, "columns"):
             return dict(zip(tasks, labels, strict=True))
-        return type(reports["task"])(labels, index=tasks, name="agg_label").rename_axis("task")
+        return type(X["task"])(labels, index=tasks, name="agg_label").rename_axis("task")
 
-    def partial_fit(self, reports: Any) -> Self:
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Take more reports as the service would, at a cost that does not grow with history."""
-        return self._apply(REPORTS, reports)
+        outcomes = y if y is None or _is_table(y) else _outcomes(X, y)
+        self._started()._add(REPORTS, X)
+        return self if outcomes is None else self.resolve(outcomes)
 
     def resolve(self, outcomes: Any) -> Self:
-        return self._apply(OUTCOMES, outcomes)
+        """Take a table of outcomes."""
+        return self._started()._add(OUTCOMES, outcomes)
 
     def add_tasks(self, tasks: Any) -> Self:
         """Make tasks known before they have reports, so that they can be assigned."""
-        return self._apply(TASKS, tasks)
+        return self._started()._add(TASKS, tasks)
 
     def refine(self) -> Self:
         """Finish the fit, as an idle service does."""
-        self._project.refit()
+        self._started()._crowd.finish(DEFAULT_PROJECT)
         return self
 
-    def predict_proba(self, tasks: Iterable[Any]) -> NDArray[np.float64]:
-        """A column for each of `classes_`. A task that is unknown has even chances."""
-        numbers, classes = self._numbers(tasks), self._project.classes
-        chances = np.full((len(numbers), self._project.consensus.width), 1 / max(len(classes), 2))
-        chances[numbers >= 0] = self._project.consensus.chances(numbers[numbers >= 0])
-        return as_shares(chances[:, classes.in_order(np.arange(len(classes)))])
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """A column for each of `classes_`, for `X` as in `predict`. An unknown task's are even."""
+        known, (model, numbers) = self._current()._project.classes.names, self._look_up(X)
+        consensus, classes = model._project.consensus, model._project.classes
+        chances = np.full((len(numbers), consensus.width), 1 / max(len(classes), 2))
+        chances[numbers >= 0] = consensus.estimates(numbers[numbers >= 0])
+        columns = [classes.numbers[name] for name in sorted(known or classes.names)]
+        return as_shares(chances[:, columns])
 
-    def predict(self, tasks: Iterable[Any]) -> NDArray[np.object_]:
-        """None for a task with no reports."""
-        numbers = self._numbers(tasks)
-        rows = Results(DEFAULT_PROJECT, self._project).tasks(numbers[numbers >= 0])
-        labels = np.full(len(numbers), None)
-        labels[numbers >= 0] = np.array([self._as_given("label", r.label) for r in rows], object)
-        return labels
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The consensus label for each of some task ids. None for a task with no reports.
+
+        `X` may instead be a table of reports. Each then gets its task's label, by these reports
+        together with all that has been learned. The model does not keep them.
+        """
+        model, numbers = self._look_up(X)
+        rows = model._results.tasks(numbers[numbers >= 0])
+        labels = (model._as_given("label", row.label) for row in rows)
+        return _as_array([next(labels) if number >= 0 else None for number in numbers.tolist()])
 
     def consensus(self) -> list[dict[str, Any]]:
         """A row for each task, as in consensus.csv."""
-        results = Results(DEFAULT_PROJECT, self._project)
-        return self._rows(results.tasks(np.arange(len(self._project.tasks))))
+        model = self._current()
+        return model._rows(model._results.tasks(np.arange(len(model._project.tasks))))
 
     def workers(self) -> list[dict[str, Any]]:
         """A row for each worker, the best first, as in workers.csv."""
-        leaderboard = Leaderboard(DEFAULT_PROJECT, self._project)
-        return self._rows(leaderboard.rows(leaderboard.ranking))
+        model = self._current()
+        leaderboard = Leaderboard(DEFAULT_PROJECT, model._project)
+        return model._rows(leaderboard.rows(leaderboard.ranking))
 
     def close_period(self) -> list[dict[str, Any]]:
         """Each worker's pay since the last call, with adjustments to what was paid before."""
-        return self._rows(payments.close_period(self._project))
+        return self._rows(payments.close_period(self.refine()._project))
 
     def next_tasks(self, worker: Any, count: int = 1) -> list[Any]:
         """Lease tasks to a worker."""
-        name, now = self._remember("worker", worker), time.time()
+        name, now = self._started()._remember("worker", worker), time.time()
         tasks = leases.next_tasks(self._project, name, count, now)
-        Lease(now, [(task, name) for task in tasks]).apply(self._project)
+        self._crowd.apply(DEFAULT_PROJECT, Lease(now, [(task, name) for task in tasks]))
         return [self._as_given("task", task) for task in tasks]
 
     def best_workers(
         self, task: Any, count: int = 1, among: Iterable[Any] | None = None
     ) -> list[Any]:
         """Lease a known task to workers, from `among` if given. A settled task needs none."""
-        name, now = read_name("task", _plain(task)), time.time()
+        project, name, now = self._started()._project, read_name("task", _plain(task)), time.time()
         names = None if among is None else [self._remember("worker", worker) for worker in among]
-        workers = leases.best_workers(self._project, name, count, now, names)
-        Lease(now, [(name, worker) for worker in workers]).apply(self._project)
+        workers = leases.best_workers(project, name, count, now, names)
+        self._crowd.apply(DEFAULT_PROJECT, Lease(now, [(name, worker) for worker in workers]))
         return [self._as_given("worker", worker) for worker in workers]
 
+    @property
+    def _project(self) -> Project:
+        return self._results.project
+
     def _reset(self) -> None:
-        self._project = Project(self.settings)
+        self.settings_ = ProjectSettings.model_validate(self.get_params())
+        self._crowd = OfflineCrowd(CrowdSettings(**self.settings_.model_dump()))
+        self._results = self._crowd.create(DEFAULT_PROJECT)
         self._given: dict[str, dict[str | None, Any]] = {"task": {}, "worker": {}, "label": {}}
 
-    def _apply(self, kind: str, events: Any) -> Self:
-        self._step(kind, events).apply(self._project)
-        return self
-
-    def _step(self, kind: str, events: Any, *, is_history: bool = False) -> Add:
-        columns = _columns(events)
+    def _add(self, kind: str, events: Any, *, is_history: bool = False) -> Self:
+        if not len(events):
+            return self
+        columns, now = _columns(events), time.time()
         batch = read_columns(kind, columns, len(events))
-        now = time.time()
-        received = [] if is_history else [now] * len(batch.events)
-        for report in batch.events if kind == REPORTS and received and not batch.refusals else ():
-            report.time = report.time or now
-        for row, refusal in (
-            batch.refusals or Validation(self._project).refusals(batch.events, received, now)
-        ).items():
-            raise ValueError(f"row {row}: {refusal}")
-        if len(set(batch.projects)) > 1:
+        if not batch.refusals and len(set(batch.projects)) > 1:
             raise ValueError("a CrowdModel holds one project, and these rows have several")
+        for report in (
+            batch.events if kind == REPORTS and not (is_history or batch.refusals) else ()
+        ):
+            report.time = report.time or now
+        batch = batch._replace(projects=[DEFAULT_PROJECT] * len(events))
+        for row, refusal in self._crowd.add(kind, batch, now, is_history=is_history).items():
+            raise ValueError(f"row {row}: {refusal}")
         for field, given in self._given.items():
             for value in set(columns.get(field, ())):
                 if type(value) is not str:
                     given.setdefault(read_text(field, value), value)
-        return Add(now, received=received, **{kind: batch.events})
+        return self
+
+    def _look_up(self, X: Any) -> tuple[Self, NDArray[np.intp]]:
+        """A model that knows these tasks or reports, and its number for each task, or -1."""
+        model, tasks = self._current(), X if hasattr(X, "columns") else list(X)
+        if _is_table(tasks):
+            model = model.snapshot()._add(REPORTS, tasks, is_history=True).refine()
+            tasks = _columns(tasks)["task"]
+        known = model._project.tasks.numbers
+        return model, np.array(
+            [known.get(read_name("task", _plain(t)), -1) for t in tasks], np.intp
+        )
 
     def _remember(self, field: str, value: Any) -> str:
         self._given[field].setdefault(name := read_name(field, _plain(value)), value)
         return name
 
     def _as_given(self, field: str, name: str | None) -> Any:
-        if name and field == "label" and self._project.kind == "forecasts":
-            return int(name)
+        if name and field == "label" and self._project.kind.label_type is not str:
+            return self._project.kind.label_type(name)
         return name and self._given[field].get(name, name)
-
-    def _numbers(self, tasks: Iterable[Any]) -> NDArray[np.intp]:
-        known = self._project.tasks.numbers
-        return np.array([known.get(read_name("task", _plain(t)), -1) for t in tasks], np.intp)
 
     def _rows(self, rows: Iterable[msgspec.Struct]) -> list[dict[str, Any]]:
         dicts: list[dict[str, Any]] = msgspec.to_builtins(rows)
@@ -176,6 +268,25 @@ class CrowdModel:
                 {field: self._as_given(field, row[field]) for field in self._given.keys() & row}
             )
         return dicts
+
+
+def _is_table(rows: Any) -> bool:
+    return hasattr(rows, "columns") or isinstance(next(iter(rows), None), Mapping)
+
+
+def _outcomes(reports: Any, truth: Any) -> list[dict[str, Any]]:
+    """From a true label for each report."""
+    if not len(truth):
+        return []
+    if isinstance(truth, Mapping) or len(truth) != len(reports):
+        raise ValueError("y must be a table of outcomes, or have a true label for each report")
+    pairs = dict.fromkeys(zip(_columns(reports)["task"], map(_plain, truth), strict=True))
+    return [{"task": task, "label": y} for task, y in pairs if read_text("y", y) is not None]
+
+
+def _as_array(labels: list[Any]) -> NDArray[Any]:
+    """scikit-learn's metrics take numbers and booleans only in arrays of their own type."""
+    return np.array(labels, None if set(map(type, labels)) in ({int}, {bool}) else object)
 
 
 def _columns(events: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The numbers of one project, in arrays that grow and that kernels can walk."""
+"""The reports, tasks and workers of one project, as arrays that grow and that kernels can walk."""
 
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ REPORT = np.dtype(
         ("row", "i4"),  # of confusion counts; for a forecast, 1 if it has a merit
         ("value", "f8"),  # a class, or a probability
         ("time", "f8"),
-        ("watched", "i8"),  # by the alarms
+        ("watched", "i8"),  # whether the drift monitor has had it
         ("logit", "f4"),
         ("merit", "f4"),
         ("paid", "f8"),  # NaN until its pay period closes
@@ -55,7 +55,7 @@ TASK = np.dtype(
     ]
 )
 WORKER = np.dtype([("reports", "i8"), ("count", "f8"), ("credit", "f8"), ("weight", "f8")])
-WHOLE = np.dtype(
+TOTALS = np.dtype(
     [
         *(
             (count, "i8")
@@ -66,13 +66,13 @@ WHOLE = np.dtype(
     ]
 )
 
-_REPORTS_BROUGHT_NEAR = 16
+_REPORTS_PREFETCHED = 16
 _TIE = 1e-9
 _WORTH_SHOWING = 0.05
 
 
 class Arrays(NamedTuple):
-    whole: Records
+    totals: Records
     reports: Records
     tasks: Records
     workers: Records
@@ -92,24 +92,24 @@ class Arrays(NamedTuple):
 
 
 def empty() -> Arrays:
-    whole, reports, tasks, workers = (np.zeros(1, t) for t in (WHOLE, REPORT, TASK, WORKER))
-    whole["slope"] = 1
+    totals, reports, tasks, workers = (np.zeros(1, t) for t in (TOTALS, REPORT, TASK, WORKER))
+    totals["slope"] = 1
     belief, confusion, seen = (np.zeros((1, 2)) for _ in range(3))
     rows, classes = np.zeros((1, 2), np.int32), np.zeros((3, 2))
     chances, features = np.zeros((1, 2), np.float32), np.zeros((1, 0), np.float32)
     return Arrays(
-        whole, reports, tasks, workers, belief, chances, confusion, rows, seen, classes, features
+        totals, reports, tasks, workers, belief, chances, confusion, rows, seen, classes, features
     )
 
 
-def with_room(a: Arrays, *, reports: int, classes: int, features: int) -> Arrays:
+def with_room(a: Arrays, *, reports: int, width: int, features: int) -> Arrays:
     """Larger copies if need be, with room for all tasks and workers, and more reports."""
-    whole = a.whole[0]
-    tasks, workers, width = whole["tasks"], whole["workers"], max(2, classes)
-    rows = min(whole["rows"] + reports, workers * width)
+    totals = a.totals[0]
+    tasks, workers, width = totals["tasks"], totals["workers"], max(2, width)
+    rows = min(totals["rows"] + reports, workers * width)
     return Arrays(
-        a.whole,
-        _grown(a.reports, whole["reports"] + reports),
+        a.totals,
+        _grown(a.reports, totals["reports"] + reports),
         _grown(a.tasks, tasks),
         _grown(a.workers, workers),
         _grown(a.belief, tasks, width),
@@ -124,7 +124,7 @@ def with_room(a: Arrays, *, reports: int, classes: int, features: int) -> Arrays
 
 def trimmed(a: Arrays) -> Arrays:
     """Views of the parts in use."""
-    reports, tasks, workers, rows = a.whole[["reports", "tasks", "workers", "rows"]].item()
+    reports, tasks, workers, rows = a.totals[["reports", "tasks", "workers", "rows"]].item()
     lengths = 1, reports, tasks, workers, tasks, tasks, rows, workers, workers, 3, tasks
     return Arrays(*(array[:length] for array, length in zip(a, lengths, strict=True)))
 
@@ -164,8 +164,8 @@ def place(a: Arrays, index: NDArray[np.int32], task: int, worker: int) -> int:
     """The position of a worker's report on a task. One that is made here has no row yet."""
     slot = _slot(a.reports, index, task, worker)
     if not index[slot]:
-        a.whole[0]["reports"] += 1
-        index[slot] = link = a.whole[0]["reports"]
+        a.totals[0]["reports"] += 1
+        index[slot] = link = a.totals[0]["reports"]
         report = a.reports[link - 1]
         report["task"], report["worker"], report["next"] = task, worker, a.tasks[task]["first"]
         report["time"], report["paid"] = -np.inf, np.nan
@@ -207,7 +207,18 @@ def supersede(a: Arrays, report: Any, answers: Floats, i: int) -> bool:
 
 
 @kernel
-def bring_near(a: Arrays, tasks: Indices, links: Indices) -> float:
+def insert(
+    a: Arrays, index: NDArray[np.int32], tasks: Indices, workers: Indices, answers: Floats
+) -> None:
+    """Store reports, for a model that keeps no running sums of them. See `supersede`."""
+    for i in range(len(tasks)):
+        report, value = a.reports[place(a, index, tasks[i], workers[i])], answers[2, i]
+        if supersede(a, report, answers, i):
+            report["value"] = value
+
+
+@kernel
+def prefetch(a: Arrays, tasks: Indices, links: Indices) -> float:
     """Load some tasks and their reports into the CPU's cache. The result is of no use.
 
     Following one task's links waits for memory at each. A step for every task waits only once.
@@ -216,7 +227,7 @@ def bring_near(a: Arrays, tasks: Indices, links: Indices) -> float:
     for i, t in enumerate(tasks):
         links[i] = a.tasks[t]["first"]
         total += a.tasks[t]["confidence"] + a.belief[t, 0] + a.chances[t, 0]
-    for _ in range(_REPORTS_BROUGHT_NEAR):
+    for _ in range(_REPORTS_PREFETCHED):
         walking, count = count, 0
         for i in range(walking):
             report = a.reports[max(links[i] - 1, 0)]
@@ -228,10 +239,24 @@ def bring_near(a: Arrays, tasks: Indices, links: Indices) -> float:
 
 
 @helper
+def _set_state(a: Arrays, t: int, is_level: bool) -> None:
+    task, totals = a.tasks[t], a.totals[0]
+    task["state"], task["unseen"] = NEEDS_REPORTS, 0
+    if task["outcome"] == VOID:
+        task["state"] = VOIDED
+    elif task["outcome"] != UNKNOWN:
+        task["confidence"], task["state"] = 1.0, RESOLVED
+    elif is_level and task["reports"] > 1:
+        task["state"] = TIED
+    elif task["confidence"] >= totals["settle_at"] and task["reports"] >= totals["min_reports"]:
+        task["state"] = SETTLED
+
+
+@helper
 def conclude(a: Arrays, t: int, chances: Floats) -> None:
     """Give a task its label, confidence and state, from the chance of each class."""
-    task, whole, rank = a.tasks[t], a.whole[0], a.classes[1]
-    most = 0.0
+    task, rank = a.tasks[t], a.classes[1]
+    most, is_known = 0.0, task["outcome"] > UNKNOWN
     for k, chance in enumerate(chances):
         a.chances[t, k], most = chance, max(most, chance)
     best, level = -1, 0
@@ -239,15 +264,15 @@ def conclude(a: Arrays, t: int, chances: Floats) -> None:
         if chances[k] >= most - _TIE:
             level += 1
             best = k if best < 0 or rank[k] < rank[best] else best
-    task["label"], task["confidence"], task["state"], task["unseen"] = best, most, NEEDS_REPORTS, 0
-    if task["outcome"] == VOID:
-        task["state"] = VOIDED
-    elif task["outcome"] != UNKNOWN:
-        task["label"], task["confidence"], task["state"] = task["outcome"] - 1, 1.0, RESOLVED
-    elif level > 1 and task["reports"] > 1:
-        task["state"] = TIED
-    elif most >= whole["settle_at"] and task["reports"] >= whole["min_reports"]:
-        task["state"] = SETTLED
+    task["label"], task["confidence"] = task["outcome"] - 1 if is_known else best, most
+    _set_state(a, t, level > 1)
+
+
+@kernel
+def set_states(a: Arrays, tasks: Indices) -> None:
+    """Give tasks their state, from their outcome or their confidence."""
+    for t in tasks:
+        _set_state(a, t, False)
 
 
 @kernel

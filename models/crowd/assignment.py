@@ -1,11 +1,14 @@
-"""Who should do which task: the most promising workers, where the consensus is least sure."""
+"""Assignment: tasks by how unsure their consensus is, and workers by an upper confidence bound.
+
+Choosing by the bound, as a bandit algorithm does, gives work to those who are good and to those
+who have hardly been tried.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trueward.models.crowd.arrays import SETTLED, Arrays, Floats, Indices
 from trueward.models.crowd.consensus import Consensus
-from trueward.models.crowd.reputation import credit_for
 from trueward.models.crowd.sampling import sample_of
 from trueward.models.crowd.votes import as_shares
 
@@ -23,7 +26,7 @@ def upper_bounds(mean: Floats, count: Floats, total: float) -> Floats:
     return np.asarray(mean + np.sqrt(_EXPLORATION * spread / (count + 0.5)))
 
 
-def promise(consensus: Consensus, task: int, busy: Indices) -> Floats:
+def worker_bounds(consensus: Consensus, task: int, busy: Indices) -> Floats:
     """How well each worker might do the task, and last, how well a newcomer might.
 
     It is minus infinity for those who have answered it. `busy` counts each worker's leases.
@@ -33,7 +36,7 @@ def promise(consensus: Consensus, task: int, busy: Indices) -> Floats:
     if view.tasks["topic"][task] or view.features[task].any():
         recent = np.arange(max(0, len(view.reports) - _REPORTS_COMPARED), len(view.reports))
         tasks, places = np.unique(view.reports["task"][recent], return_inverse=True)
-        credit, weight = credit_for(consensus, recent)
+        credit, weight = consensus.credit_for(recent)
         weight *= _similarity(view, np.array([task]), tasks)[0, places]
         workers = view.reports["worker"][recent]
         sums = (np.bincount(workers, w, len(mean)) for w in (weight * credit, weight))
@@ -64,7 +67,7 @@ def rank_tasks(
     tasks, need = tasks[shortlist], need[shortlist]
     if worker is not None and len(own):
         own = own[-_REPORTS_OF_A_WORKER:]
-        credit, weight = credit_for(consensus, own)
+        credit, weight = consensus.credit_for(own)
         weights = _similarity(view, tasks, view.reports["task"][own]) * weight
         means, counts = _records(consensus)
         mean, tried = _localised(means[worker], counts[worker], weights @ credit, weights.sum(1))
@@ -74,10 +77,7 @@ def rank_tasks(
 
 
 def _records(consensus: Consensus) -> tuple[Floats, Floats]:
-    workers = consensus.view.workers
-    count, credit = workers["count"], workers["credit"]
-    if consensus.of_forecasts:
-        credit = (count + credit) / 2
+    credit, count = consensus.worker_credit()
     crowd = (credit.sum() + 1) / (count.sum() + 2)
     return (credit + crowd) / (count + 1), count
 

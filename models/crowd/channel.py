@@ -24,7 +24,7 @@ class NoReference(Exception):
 
 
 class Channel(NamedTuple):
-    """Hidden classes are in the order that makes the pool mostly right."""
+    """A confusion matrix and class shares, in the order that makes the pool mostly right."""
 
     confusion: Floats
     shares: Floats

@@ -1,32 +1,124 @@
-"""A project's tasks and workers, by number, with the consensus kept up to date."""
+"""The base of the models that make a consensus from a crowd's reports, one task at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.models.crowd import arrays, dawid_skene, deadlines, forecasts
-from trueward.models.crowd.arrays import UNKNOWN, VOID, Arrays, Floats, Indices, Records
-from trueward.models.crowd.label_switching import Evidence, Facts, Naming, common_classes, rarity
+from trueward.models.crowd import arrays, deadlines
+from trueward.models.crowd.arrays import VOID, Arrays, Floats, Indices, Records
+from trueward.models.crowd.reputation import Reputations
 from trueward.models.crowd.sampling import sample_of
+from trueward.models.crowd.scores import Scores
 
 _TASKS_IN_CACHE = 512
 _LARGE_TASK = 64
-_TASKS_IN_A_SURVEY = 20_000
-_REPORTS_PER_SURVEY, _GROWTH_PER_SURVEY = 200, 0.15
-_PRIOR_IN_TASKS = 10.0
+_TASKS_FOR_GLOBALS = 20_000
+_REPORTS_PER_GLOBAL_UPDATE, _GROWTH_PER_GLOBAL_UPDATE = 200, 0.15
 _MOST_PASSES = 60
-_AT_REST = 2e-4  # The mean movement of a task's belief in one pass.
+_CONVERGED = 2e-4  # The mean movement of a task's belief in one pass.
 
 
-class Consensus:
-    def __init__(self, *, of_forecasts: bool, stored: Arrays | None = None) -> None:
-        self.of_forecasts = of_forecasts
+class Consensus(ABC):
+    """A project's reports, tasks and workers, by number, and a model that is fitted to them.
+
+    This class stores the reports, and chooses which tasks to visit and when. A subclass is the
+    mathematics of one kind of task, and needs only the abstract methods.
+
+    All that a subclass learns must be in `arrays`, which is what is saved. `belief` has a row for
+    each task and `seen` a row for each worker, of as many columns as `width_for` asks for.
+    """
+
+    has_text_answers: ClassVar[bool] = False
+    """Whether a report's value is the position of its answer in `classes`, and not a number."""
+    closes_at_outcome: ClassVar[bool] = False
+    """Whether even a worker's first answer is late, if it follows the task's outcome."""
+    prior_can_overturn: ClassVar[bool] = False
+    """Whether `trust_prior` has any effect."""
+    _passes_per_global_update: ClassVar[int] = 1
+
+    def __init__(self, stored: Arrays | None = None) -> None:
+        self.classes: Sequence[str] = ()
+        """The distinct texts among answers and outcomes. A task's outcome is a position + 1."""
         self.prior: Floats | None = None
         self.trust_prior = False
         self.version = object()
         """Replaced by every change."""
         self.arrays = stored or arrays.empty()
         self._index = np.zeros(0, np.int32)
-        self._kernels = forecasts if of_forecasts else dawid_skene
+
+    @abstractmethod
+    def _learn(self, tasks: Indices) -> None:
+        """Estimate these tasks again from their reports, and update their workers.
+
+        Add how far the estimates moved to `totals["moved"]`, and a fit goes on until that is small.
+        """
+
+    @abstractmethod
+    def estimates(self, tasks: Indices) -> Floats:
+        """The consensus on these tasks, a row for each."""
+
+    @abstractmethod
+    def reputations(self) -> Reputations:
+        """How good each worker is."""
+
+    @abstractmethod
+    def score(self, rule: Any, folds: Indices, *, trust_majority: bool) -> Scores:
+        """What each report earns. No report may be judged by reports from its worker's fold."""
+
+    @abstractmethod
+    def blind_score(self, rule: Any) -> float:
+        """What a report that cannot be scored earns."""
+
+    def width_for(self, classes: Sequence[str]) -> int:
+        """How many columns `belief` and `seen` need. They have two at least."""
+        return 2
+
+    def credit_for(self, reports: Indices) -> tuple[Floats, Floats]:
+        """How good these reports were, from 0 to 1, and 1 or 0 for whether that is known."""
+        return np.zeros(len(reports)), np.zeros(len(reports))
+
+    def worker_credit(self) -> tuple[Floats, Floats]:
+        """The sums of `credit_for`, by worker."""
+        workers = self.view.workers
+        return workers["credit"], workers["count"]
+
+    def prior_contradicts_majority(self, *, trust_majority: bool) -> bool:
+        """Whether it does, and neither outcomes nor the operator have said which is right."""
+        return False
+
+    def prior_fits(self) -> bool:
+        """Whether there is a prior, and it describes these reports' classes."""
+        return False
+
+    def describe_classes(self, classes: Sequence[str], prior: Floats | None) -> None:
+        """Called whenever the classes or the prior may have changed."""
+        self.classes, self.prior = classes, prior
+
+    def renumbered(self, labels: Indices, classes: Indices) -> Indices:
+        """What tasks' `label` fields become, when class `k` is given the number `classes[k]`."""
+        return labels
+
+    def warm_up(self) -> None:  # noqa: B027
+        """Compile the kernels that a first report does not reach."""
+
+    def _start(self) -> None:  # noqa: B027
+        """Make a first guess, before the passes of a fit."""
+
+    def _insert(self, tasks: Indices, workers: Indices, answers: Floats) -> None:
+        arrays.insert(self.arrays, self._index, tasks, workers, answers)
+
+    def _decide(self, tasks: Indices) -> None:
+        """Give tasks their state, from the `confidence` that `_learn` gave them.
+
+        A task is published when its state, its confidence or its integer `label` changes.
+        """
+        arrays.set_states(self.arrays, tasks)
+
+    def _fit_globals(self, sample: Indices) -> None:  # noqa: B027
+        """Estimate the parameters that all tasks share, from a sample of those with reports."""
 
     @property
     def view(self) -> Arrays:
@@ -36,15 +128,11 @@ class Consensus:
     def width(self) -> int:
         return int(self.arrays.belief.shape[1])
 
-    def make_room(
-        self, tasks: int, workers: int, reports: int, classes: int, features: int
-    ) -> None:
-        """For this many tasks, workers, classes and features in all, and this many more reports."""
-        whole = self.arrays.whole[0]
-        whole["tasks"], whole["workers"] = tasks, workers
-        self.arrays = arrays.with_room(
-            self.arrays, reports=reports, classes=classes, features=features
-        )
+    def make_room(self, tasks: int, workers: int, reports: int, width: int, features: int) -> None:
+        """For this many tasks, workers, columns and features in all, and this many more reports."""
+        totals = self.arrays.totals[0]
+        totals["tasks"], totals["workers"] = tasks, workers
+        self.arrays = arrays.with_room(self.arrays, reports=reports, width=width, features=features)
         if len(self._index) < (slots := 2 * len(self.arrays.reports) + 2):
             self._index = np.zeros(1 << slots.bit_length(), np.int32)
             arrays.fill_index(self.view.reports, self._index)
@@ -57,7 +145,7 @@ class Consensus:
         Returns the time, arrival and value of the one that each met; see `arrays.supersede`.
         """
         answers = np.array([times, arrivals, values], float)
-        self._kernels.insert(self.arrays, self._index, tasks, workers, answers, self._scratch())
+        self._insert(tasks, workers, answers)
         return answers
 
     def restore(
@@ -74,7 +162,7 @@ class Consensus:
 
     def are_late(self, reports: Records) -> NDArray[np.bool_]:
         """Whether each of these stored reports is a forecast that followed its outcome."""
-        if not self.of_forecasts:
+        if not self.closes_at_outcome:
             return np.zeros(len(reports), bool)
         answers = reports["task"], reports["time"], reports["arrived"]
         return deadlines.are_late(self.arrays.tasks, *answers, first_forecasts=True)
@@ -85,142 +173,70 @@ class Consensus:
         count = deadlines.find_late_forecasts(self.arrays, tasks, found)
         return self.arrays.reports[found[:count]]
 
-    def refresh(self, tasks: Indices, *, learn: bool = True, decide: bool = True) -> None:
-        prior = np.ones(self.width) if self.prior is None else 1 + _PRIOR_IN_TASKS * self.prior
+    def refresh(self, tasks: Indices) -> None:
         self.version = object()
-        scratch, step = self._scratch(), _TASKS_IN_CACHE if learn and decide else len(tasks) + 1
-        for start in range(0, len(tasks), step):
-            some = tasks[start : start + step]
-            if learn and decide:
-                arrays.bring_near(self.arrays, some, some.copy())
-            if learn:
-                self._kernels.refresh(self.arrays, some, prior, scratch)
-            if decide:
-                self._kernels.decide(self.arrays, some, prior, scratch)
+        for start in range(0, len(tasks), _TASKS_IN_CACHE):
+            some = tasks[start : start + _TASKS_IN_CACHE]
+            arrays.prefetch(self.arrays, some, some.copy())
+            self._learn(some)
+            self._decide(some)
 
-    def absorb(self, tasks: Indices) -> Indices:
+    def update(self, tasks: Indices) -> Indices:
         """Refresh the tasks that have new reports, and as many older ones. Returns what changed."""
-        whole, all_tasks = self.arrays.whole[0], self.arrays.tasks
+        totals, all_tasks = self.arrays.totals[0], self.arrays.tasks
         older = self._next_tasks(len(tasks))
         # A refresh visits every report, so a large task gets one only now and then.
         tasks = tasks[all_tasks["unseen"][tasks] * _LARGE_TASK >= all_tasks["reports"][tasks]]
-        older = older[whole["reports"] % (1 + all_tasks["reports"][older] // _LARGE_TASK) == 0]
+        older = older[totals["reports"] % (1 + all_tasks["reports"][older] // _LARGE_TASK) == 0]
         self.refresh(tasks := np.concatenate([tasks, older]))
-        if whole["reports"] > whole["surveyed"] * (1 + _GROWTH_PER_SURVEY) + _REPORTS_PER_SURVEY:
-            self._survey()
+        due = totals["surveyed"] * (1 + _GROWTH_PER_GLOBAL_UPDATE) + _REPORTS_PER_GLOBAL_UPDATE
+        if totals["reports"] > due:
+            self._update_globals()
         return self.changes(tasks)
 
     def refine(self, reports: int) -> tuple[Indices, bool | None]:
         """Go on with a pass over all tasks, for about so many reports.
 
-        Returns what changed and, if the pass has ended, whether all is at rest.
+        Returns what changed and, if the pass has ended, whether the fit has converged.
         """
-        whole = self.arrays.whole[0]
-        if not whole["cursor"]:
-            whole["moved"] = 0
-        tasks = self._next_tasks(1 + reports * whole["tasks"] // (1 + whole["reports"]))
+        totals = self.arrays.totals[0]
+        if not totals["cursor"]:
+            totals["moved"] = 0
+        tasks = self._next_tasks(1 + reports * totals["tasks"] // (1 + totals["reports"]))
         self.refresh(tasks)
-        return self.changes(tasks), None if whole["cursor"] else self._survey()
+        return self.changes(tasks), None if totals["cursor"] else self._update_globals()
 
     def fit(self) -> None:
-        """Fit reports that have never been refreshed, to the end."""
-        everything = np.arange(self.arrays.whole[0]["tasks"])
-        self._kernels.start(self.arrays, self._scratch())
-        if self.of_forecasts:
-            self._survey()
-        else:
-            self._note_rare_classes()
+        """Fit reports that have never been refreshed, until the estimates converge."""
+        everything, self.version = np.arange(self.arrays.totals[0]["tasks"]), object()
+        self._start()
         for number in range(1, _MOST_PASSES + 1):
-            self.arrays.whole["moved"] = 0
-            self.refresh(everything, decide=False)
-            if (self.of_forecasts or not number % 10 or self._is_at_rest()) and self._survey():
+            self.arrays.totals["moved"] = 0
+            self._learn(everything)
+            is_due = not number % self._passes_per_global_update or self._has_converged()
+            if is_due and self._update_globals():
                 break
-        self.refresh(everything, learn=self.of_forecasts)
+        self._decide(everything)
 
     def changes(self, tasks: Indices) -> Indices:
+        """Those of the tasks whose result is worth publishing again. They are marked published."""
         tasks = tasks.copy()
         return tasks[: arrays.keep_changed(self.arrays.tasks, tasks)]
 
-    def chances(self, tasks: Indices) -> Floats:
-        """The calibrated chance of each class."""
-        chances = self.arrays.chances[tasks].astype(float)
-        return with_outcomes(chances, self.arrays.tasks["outcome"][tasks])
-
-    def naming(self) -> Naming:
-        """Which column of the beliefs is which class, by all that is known now.
-
-        It changes nothing. Each survey adopts it, and scores follow it, so that they agree.
-        """
-        view, source = self.view, np.arange(self.width)
-        if self.of_forecasts:
-            return Naming(source, bool(view.whole[0]["slope"] < 0), disputed=False)
-        confusion = self._confusion()
-        if np.count_nonzero(confusion.sum(axis=1) > 0.5) < 2:
-            return Naming(source, overturns=False, disputed=False)
-        common = common_classes(confusion.sum(axis=1))
-        counts = view.classes[0, common] + 1e-6
-        outcomes = np.where(view.tasks["reports"], view.tasks["outcome"], UNKNOWN) - 1
-        facts = Facts.among(common, self.prior, outcomes, lambda gold: view.belief[gold][:, common])
-        rates = (confusion[np.ix_(common, common)] / counts).T
-        evidence = Evidence(rates, counts / counts.sum(), counts.sum(), facts)
-        naming = evidence.naming(trust_prior=self.trust_prior)
-        source[common] = common[naming.source]
-        return naming._replace(source=source)
-
-    def rename_truth(self, source: Indices) -> None:
-        dawid_skene.rename_truth(self.arrays, source, self._scratch())
-
     def _next_tasks(self, count: int) -> Indices:
-        whole = self.arrays.whole[0]
-        start, end = whole["cursor"], min(whole["cursor"] + count, whole["tasks"])
-        whole["cursor"] = end % max(whole["tasks"], 1)
+        totals = self.arrays.totals[0]
+        start, end = totals["cursor"], min(totals["cursor"] + count, totals["tasks"])
+        totals["cursor"] = end % max(totals["tasks"], 1)
         return np.arange(start, end)
 
-    def _is_at_rest(self) -> bool:
-        whole = self.arrays.whole[0]
-        return bool(whole["moved"] <= _AT_REST * whole["tasks"])
+    def _has_converged(self) -> bool:
+        totals = self.arrays.totals[0]
+        return bool(totals["moved"] <= _CONVERGED * totals["tasks"])
 
-    def _survey(self) -> bool:
-        """Renew what depends on all tasks at once. True if nothing has moved since last time."""
-        view, whole = self.view, self.arrays.whole[0]
-        answered = np.flatnonzero(view.tasks["reports"] * (view.tasks["outcome"] != VOID))
-        sample = answered[sample_of(len(answered), _TASKS_IN_A_SURVEY)]
-        if self.of_forecasts:
-            prior = None if self.prior is None else float(self.prior[1])
-            fit = forecasts.recalibrate(
-                view.tasks["pooled"][sample], view.tasks["outcome"][sample], prior
-            )
-            whole["moved"] += abs(fit[1] - whole["intercept"]) * whole["tasks"]
-            whole["moved"] += abs(fit[0] - whole["slope"]) * whole["tasks"]
-            whole["slope"], whole["intercept"] = fit
-            whole["overturned"] = self.naming().overturns
-        else:
-            self._note_rare_classes()
-            source, whole["overturned"], _ = self.naming()
-            if (source != np.arange(self.width)).any():
-                self.rename_truth(source)
-            dawid_skene.measure_shared_error(self.arrays, sample)
-        at_rest, whole["moved"], whole["surveyed"] = self._is_at_rest(), 0, whole["reports"]
-        return at_rest
-
-    def _note_rare_classes(self) -> None:
-        self.arrays.classes[2] = rarity(self._confusion().sum(axis=1) + 1)
-
-    def _confusion(self) -> Floats:
-        """The crowd's counts, by reported class and true class."""
-        view = self.view
-        workers, said = np.nonzero(view.rows)
-        confusion = np.zeros((self.width, self.width))
-        np.add.at(confusion, said, view.confusion[view.rows[workers, said] - 1])
-        return confusion
-
-    def _scratch(self) -> Floats:
-        return np.empty((dawid_skene.SCRATCH_ROWS, self.width))
-
-
-def with_outcomes(chances: Floats, outcomes: Indices) -> Floats:
-    """The chances, made certain where the outcome is known."""
-    known = np.flatnonzero(outcomes > UNKNOWN)
-    chances[known] = 0
-    chances[known, outcomes[known] - 1] = 1
-    return chances
+    def _update_globals(self) -> bool:
+        """True if nothing has moved since the last time."""
+        tasks, totals = self.view.tasks, self.arrays.totals[0]
+        answered = np.flatnonzero(tasks["reports"] * (tasks["outcome"] != VOID))
+        self._fit_globals(answered[sample_of(len(answered), _TASKS_FOR_GLOBALS)])
+        converged, totals["moved"], totals["surveyed"] = self._has_converged(), 0, totals["reports"]
+        return converged

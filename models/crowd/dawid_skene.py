@@ -1,234 +1,133 @@
-"""Consensus on labels: Dawid and Skene's model (1979), fitted one task at a time.
-
-A worker's confusion counts are sums over tasks of what is believed of each. Refreshing a task
-takes its old belief out of those counts and puts the new one in, so its cost is that of its own
-reports, whatever the history.
-"""
-
-import math
-from typing import Any
+"""Consensus on labels, by Dawid and Skene's model."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from trueward.models.compiled import helper, kernel
-from trueward.models.crowd.arrays import (
-    UNKNOWN,
-    VOID,
-    Arrays,
-    Floats,
-    Indices,
-    conclude,
-    place,
-    supersede,
+from trueward.models.crowd import incremental_em
+from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices
+from trueward.models.crowd.categorical import CategoricalConsensus
+from trueward.models.crowd.label_switching import (
+    Evidence,
+    Naming,
+    NamingLikelihood,
+    common_classes,
+    rarity,
 )
+from trueward.models.crowd.reputation import Reputations, cohens_kappa
 
-SCRATCH_ROWS = 4
-
-# Weights of priors, in reports. A worker with few reports has little to show for a bias of their
-# own, and learning one anyway lets the commonest class swallow the rest.
-_CROWD_IN_A_WORKER = 8.0
-_ACCURACY_PER_CLASS, _ACCURACY_OF_A_NEWCOMER = 0.25, 30.0
-_CHANCE_IN_A_CLASS = 0.4
-_FIRST_GUESS, _FIRST_GUESS_IN_THE_CROWD = 0.7, 4.0
-
-# Full confusion counts learn a shared mistake as if it were skill; one accuracy misses real bias.
-_SHARE_OF_ONE_ACCURACY = 0.25
-_POWER_OF_CLASS_SHARES = 0.8  # They are estimated from the beliefs that they then sway.
-_REPORTS_PER_LOGARITHM = 16  # A product of more could underflow.
+_PRIOR_IN_TASKS = 10.0
 
 
-@helper
-def _accuracy(a: Arrays, worker: int, less_credit: float, less_count: float) -> float:
-    whole, own = a.whole[0], a.workers[worker]
-    guess = _FIRST_GUESS * _FIRST_GUESS_IN_THE_CROWD
-    crowd = (whole["credit"] + guess) / (whole["count"] + _FIRST_GUESS_IN_THE_CROWD)
-    credit = own["credit"] - less_credit + _CROWD_IN_A_WORKER * crowd
-    return float(credit / (own["count"] - less_count + _CROWD_IN_A_WORKER))
+class DawidSkene(CategoricalConsensus):
+    """Dawid and Skene's model of labels, fitted by incremental EM.
 
+    Each task has a hidden true class z, which is class k with probability p[k]. Each worker w has
+    a confusion matrix e[w], where e[w][k, l] is the chance that they report l when the truth is k.
+    Given the truth, reports are independent, so for a task with reports y[w]:
 
-@helper
-def _add_counted_truth(a: Arrays, t: int, sign: float, into: Floats) -> None:
-    task = a.tasks[t]
-    if task["counted"] and task["counted_outcome"] != UNKNOWN:
-        into[task["counted_outcome"] - 1] += sign
-    elif task["counted"]:
-        for k in range(len(into)):
-            into[k] += sign * a.belief[t, k]
+        P(z = k | y) ∝ p[k] * prod(e[w][k, y[w]] for each worker w who answered it)
 
+    EM alternates between this posterior and the rates that it implies. Three things differ from
+    the paper. A confusion matrix is shrunk towards one accuracy for its worker, and that towards
+    the crowd's. A task's result uses rates that leave the task itself out. And the posterior is
+    tempered by the correlation between workers' errors.
 
-@helper
-def _count(a: Arrays, report: Any, truth: Floats, sign: float) -> None:
-    worker, total = report["worker"], 0.0
-    for k in range(len(truth)):
-        a.confusion[report["row"] - 1, k] += sign * truth[k]
-        a.seen[worker, k] += sign * truth[k]
-        total += sign * truth[k]
-    credit = sign * truth[int(report["value"])]
-    a.workers[worker]["count"] += total
-    a.workers[worker]["credit"] += credit
-    a.whole[0]["count"] += total
-    a.whole[0]["credit"] += credit
+    Args:
+        stored: The arrays of a saved model. Without them it starts empty.
 
+    Attributes:
+        prior: The expected share of each class, or None. It counts as ten tasks.
+        trust_prior: Whether the prior may overturn the majority; see `label_switching`.
 
-@kernel
-def insert(
-    a: Arrays,
-    index: NDArray[np.int32],
-    tasks: Indices,
-    workers: Indices,
-    answers: Floats,
-    scratch: Floats,
-) -> None:
-    truth = scratch[0]
-    for i in range(len(tasks)):
-        report, label = a.reports[place(a, index, tasks[i], workers[i])], int(answers[2, i])
-        if not supersede(a, report, answers, i):
-            continue
-        truth.fill(0)
-        _add_counted_truth(a, tasks[i], 1.0, truth)
-        if report["row"]:
-            _count(a, report, truth, -1.0)
-        if not a.rows[workers[i], label]:
-            a.whole[0]["rows"] += 1
-            a.rows[workers[i], label] = a.whole[0]["rows"]
-        report["row"], report["value"] = a.rows[workers[i], label], label
-        _count(a, report, truth, 1.0)
+    Examples:
+        Three workers label four tasks. The last of them differs on two.
 
+        >>> labels = np.array([[0, 0, 0], [1, 1, 0], [1, 1, 1], [0, 0, 1]], float).ravel()
+        >>> tasks, workers = np.divmod(np.arange(12), 3)
+        >>> model = DawidSkene()
+        >>> model.make_room(tasks=4, workers=3, reports=12, width=2, features=0)
+        >>> _ = model.insert(tasks, workers, labels, times=np.zeros(12), arrivals=np.zeros(12))
+        >>> model.fit()
+        >>> model.estimates(np.arange(4)).argmax(axis=1).tolist()
+        [0, 1, 1, 0]
+        >>> int(model.reputations().accuracy.argmin())
+        2
 
-@helper
-def _log_posterior(a: Arrays, t: int, leave_out: bool, prior: Floats, scratch: Floats) -> None:
-    """Into the first row. With `leave_out`, workers are judged by their other tasks alone."""
-    logs, detailed, plain, own = scratch[0], scratch[1], scratch[2], scratch[3]
-    width, own_count = scratch.shape[1], leave_out * a.tasks[t]["counted"]
-    own.fill(0)
-    rarity, in_use = a.classes[2], 0.0  # Errors go to the classes in use, and not to typos.
-    _add_counted_truth(a, t, own_count, own)
-    for k in range(width):
-        logs[k] = _POWER_OF_CLASS_SHARES * math.log(a.classes[0, k] - own[k] + prior[k])
-        detailed[k] = plain[k] = 1
-        in_use += 1 - rarity[k]
-    link, taken = a.tasks[t]["first"], 0
-    while link:
-        report = a.reports[link - 1]
-        worker, label = report["worker"], int(report["value"])
-        right = _accuracy(a, worker, own[label], own_count)
-        wrong = (1 - right) * (1 - rarity[label])
-        pull = _ACCURACY_PER_CLASS * in_use + _ACCURACY_OF_A_NEWCOMER / a.workers[worker]["reports"]
-        for k in range(width):
-            chance = right if k == label else wrong / (in_use - 1 + rarity[k])
-            said = a.confusion[report["row"] - 1, k] - own[k] + _CHANCE_IN_A_CLASS / width
-            plain[k] *= chance
-            detailed[k] *= (said + pull * chance) / (
-                a.seen[worker, k] - own[k] + pull + _CHANCE_IN_A_CLASS
-            )
-        link, taken = report["next"], taken + 1
-        if not link or taken % _REPORTS_PER_LOGARITHM == 0:
-            for k in range(width):
-                logs[k] += (1 - _SHARE_OF_ONE_ACCURACY) * math.log(detailed[k])
-                logs[k] += _SHARE_OF_ONE_ACCURACY * math.log(plain[k])
-                detailed[k] = plain[k] = 1
+    References:
+        A. P. Dawid and A. M. Skene. Maximum likelihood estimation of observer error-rates using
+        the EM algorithm. Applied Statistics 28(1), 1979.
 
+        R. M. Neal and G. E. Hinton. A view of the EM algorithm that justifies incremental, sparse,
+        and other variants. Learning in Graphical Models, 1998.
+    """
 
-@helper
-def _softmax(logs: Floats, temperature: float, into: Floats) -> None:
-    most, total = -math.inf, 0.0
-    for value in logs:
-        most = max(most, value)
-    for k in range(len(logs)):
-        into[k] = math.exp((logs[k] - most) / temperature)
-        total += into[k]
-    for k in range(len(logs)):
-        into[k] /= total
+    has_text_answers = prior_can_overturn = True
+    _passes_per_global_update = 10
 
+    def reputations(self) -> Reputations:
+        return cohens_kappa(self.view, self.are_late(self.view.reports))
 
-@helper
-def _temperature(a: Arrays, reports: int) -> float:
-    """The model takes errors to be independent and rates to be known, and so is too sure."""
-    whole, others = a.whole[0], max(reports - 1, 0)
-    shared = min(0.5, 6 * whole["shared_error"])
-    unknown = min(0.4, 3 * whole["workers"] / (whole["reports"] + 1))
-    return float(1 + shared * others + unknown * min(others, 8))
+    def credit_for(self, reports: Indices) -> tuple[Floats, Floats]:
+        """The chance that each label is right."""
+        chosen = self.arrays.reports[reports]
+        tasks, labels = self.arrays.tasks[chosen["task"]], chosen["value"].astype(np.intp)
+        believed = self.arrays.belief[chosen["task"], labels]
+        credit = np.where(tasks["outcome"] > UNKNOWN, tasks["outcome"] == labels + 1, believed)
+        return credit, tasks["counted"] * 1.0
 
+    def naming(self) -> Naming:
+        view, source = self.view, np.arange(self.width)
+        confusion = self._confusion()
+        if np.count_nonzero(confusion.sum(axis=1) > 0.5) < 2:
+            return Naming(source, overturns=False, disputed=False)
+        common = common_classes(confusion.sum(axis=1))
+        counts = view.classes[0, common] + 1e-6
+        outcomes = np.where(view.tasks["reports"], view.tasks["outcome"], UNKNOWN) - 1
+        evidence = Evidence.among(common, self.prior, outcomes, lambda t: view.belief[t][:, common])
+        rates = (confusion[np.ix_(common, common)] / counts).T
+        likelihood = NamingLikelihood(rates, counts / counts.sum(), counts.sum(), evidence)
+        naming = likelihood.naming(trust_prior=self.trust_prior)
+        source[common] = common[naming.source]
+        return naming._replace(source=source)
 
-@helper
-def _believe(a: Arrays, t: int, belief: Floats, change: Floats) -> None:
-    task = a.tasks[t]
-    change.fill(0)
-    _add_counted_truth(a, t, -1.0, change)
-    for k in range(len(belief)):
-        a.belief[t, k] = belief[k]
-    # A lone report agrees with itself, which says nothing of its worker.
-    enough = task["reports"] > (task["outcome"] == UNKNOWN)
-    task["counted"], task["counted_outcome"] = enough and task["outcome"] != VOID, task["outcome"]
-    _add_counted_truth(a, t, 1.0, change)
-    for k in range(len(change)):
-        a.classes[0, k] += change[k]
-        a.whole[0]["moved"] += abs(change[k])
-    link = task["first"]
-    while link:
-        _count(a, a.reports[link - 1], change, 1.0)
-        link = a.reports[link - 1]["next"]
+    def _insert(self, tasks: Indices, workers: Indices, answers: Floats) -> None:
+        incremental_em.insert(self.arrays, self._index, tasks, workers, answers, self._scratch())
 
+    def _start(self) -> None:
+        incremental_em.start(self.arrays, self._scratch())
+        self._note_rare_classes()
 
-@kernel
-def refresh(a: Arrays, tasks: Indices, prior: Floats, scratch: Floats) -> None:
-    """`prior` is a count for each class, to add to those that have been seen."""
-    for t in tasks:
-        _log_posterior(a, t, False, prior, scratch)
-        _softmax(scratch[0], 1.0, scratch[1])
-        _believe(a, t, scratch[1], scratch[3])
+    def _learn(self, tasks: Indices) -> None:
+        incremental_em.refresh(self.arrays, tasks, self._prior_counts(), self._scratch())
 
+    def _decide(self, tasks: Indices) -> None:
+        incremental_em.decide(self.arrays, tasks, self._prior_counts(), self._scratch())
 
-@kernel
-def decide(a: Arrays, tasks: Indices, prior: Floats, scratch: Floats) -> None:
-    """A task's own part in its workers' records would make it sure of whatever it had guessed."""
-    for t in tasks:
-        _log_posterior(a, t, True, prior, scratch)
-        _softmax(scratch[0], _temperature(a, a.tasks[t]["reports"]), scratch[1])
-        conclude(a, t, scratch[1])
+    def _fit_globals(self, sample: Indices) -> None:
+        self._note_rare_classes()
+        source, self.arrays.totals[0]["overturned"], _ = self.naming()
+        if (source != np.arange(self.width)).any():
+            self._permute_classes(source)
+        incremental_em.measure_shared_error(self.arrays, sample)
 
+    def warm_up(self) -> None:
+        self._permute_classes(np.arange(self.width))
 
-@kernel
-def start(a: Arrays, scratch: Floats) -> None:
-    """Believe each class in proportion to its votes."""
-    shares = scratch[0]
-    for t in range(a.whole[0]["tasks"]):
-        shares.fill(0)
-        link = a.tasks[t]["first"]
-        while link:
-            shares[int(a.reports[link - 1]["value"])] += 1 / a.tasks[t]["reports"]
-            link = a.reports[link - 1]["next"]
-        _believe(a, t, shares, scratch[3])
+    def _permute_classes(self, source: Indices) -> None:
+        incremental_em.permute_classes(self.arrays, source, self._scratch())
 
+    def _note_rare_classes(self) -> None:
+        self.arrays.classes[2] = rarity(self._confusion().sum(axis=1) + 1)
 
-@kernel
-def rename_truth(a: Arrays, source: Indices, scratch: Floats) -> None:
-    """Take what was believed of class `source[k]` to be true of class `k`."""
-    for t in range(a.whole[0]["tasks"]):
-        for k in range(len(source)):
-            scratch[0, k] = a.belief[t, source[k]]
-        _believe(a, t, scratch[0], scratch[3])
+    def _confusion(self) -> Floats:
+        """The crowd's counts, by reported class and true class."""
+        view = self.view
+        workers, said = np.nonzero(view.rows)
+        confusion = np.zeros((self.width, self.width))
+        np.add.at(confusion, said, view.confusion[view.rows[workers, said] - 1])
+        return confusion
 
+    def _prior_counts(self) -> Floats:
+        return np.ones(self.width) if self.prior is None else 1 + _PRIOR_IN_TASKS * self.prior
 
-@kernel
-def measure_shared_error(a: Arrays, tasks: Indices) -> None:
-    """The correlation between two workers' errors on one task, beyond what their rates explain."""
-    together = alone = 0.0
-    for t in tasks:
-        count = a.tasks[t]["reports"]
-        for k in range(a.belief.shape[1]):
-            if count < 2 or a.belief[t, k] < 0.01:
-                continue
-            total = squares = 0.0
-            link = a.tasks[t]["first"]
-            while link:
-                report = a.reports[link - 1]
-                row = a.rows[report["worker"], k]
-                hits = a.confusion[row - 1, k] if row else 0.0
-                expected = (hits + _FIRST_GUESS) / (a.seen[report["worker"], k] + 1)
-                surprise = (report["value"] == k) - expected
-                total, squares, link = total + surprise, squares + surprise**2, report["next"]
-            together += a.belief[t, k] * (total**2 - squares) / (count - 1)
-            alone += a.belief[t, k] * squares
-    a.whole[0]["shared_error"] = max(0.0, together / (alone + 1))
+    def _scratch(self) -> Floats:
+        return np.empty((incremental_em.SCRATCH_ROWS, self.width))

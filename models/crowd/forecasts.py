@@ -1,8 +1,4 @@
-"""Consensus on probabilities: a mean of log-odds, weighted by each forecaster's score.
-
-A forecast's merit is how far its Brier score beats the mean of its task's. It is scored against
-the outcome or, until there is one, against the sharpened consensus of the other forecasts.
-"""
+"""Consensus on probabilities, by a weighted mean of log-odds."""
 
 import math
 
@@ -21,14 +17,101 @@ from trueward.models.crowd.arrays import (
     place,
     supersede,
 )
+from trueward.models.crowd.categorical import CategoricalConsensus
 from trueward.models.crowd.deadlines import is_late_forecast
+from trueward.models.crowd.label_switching import Naming
+from trueward.models.crowd.reputation import Z_95, Reputations, cohens_kappa
 
-NO_MERIT_IN_A_WORKER = 20.0  # A prior, in forecasts.
-
+_PRIOR_FORECASTS = 20.0  # Of no merit, which every worker starts with.
 _LEAST_CHANCE = 0.01
 _SHARPENING = 2.0
 _WEIGHT_PER_MERIT = 30.0
-_FIRMNESS = 4.0  # Of slope 1 and intercept 0, against what the outcomes and the prior say.
+_RIDGE = 4.0  # Of slope 1 and intercept 0, against what the outcomes and the prior say.
+
+
+class LogOddsPool(CategoricalConsensus):
+    """A logarithmic opinion pool of yes-or-no forecasts, weighted by skill and recalibrated.
+
+    With p[w] the forecast of worker w, the consensus on a task is
+
+        sigmoid(slope * sum(weight[w] * logit(p[w])) / sum(weight[w]) + intercept)
+
+    A forecast's *merit* is how far its Brier score beats the mean of its task's. It is scored
+    against the outcome or, until there is one, against the sharpened pool of the other forecasts.
+    `weight[w]` is exp(30 * the worker's mean merit). The slope and intercept are a logistic
+    regression on the outcomes, which starts from 1 and 0; see `recalibrate`.
+
+    Args:
+        stored: The arrays of a saved model. Without them it starts empty.
+
+    Attributes:
+        prior: The expected shares of no and yes, or None. It moves the intercept.
+
+    Examples:
+        With equal weights, odds of 1 to 1 and 9 to 1 would pool to 3 to 1.
+
+        >>> model, zeros = LogOddsPool(), np.zeros(2)
+        >>> model.make_room(tasks=1, workers=2, reports=2, width=2, features=0)
+        >>> _ = model.insert(np.array([0, 0]), np.arange(2), np.array([0.5, 0.9]), zeros, zeros)
+        >>> model.fit()
+        >>> model.estimates(np.arange(1)).round(2).tolist()
+        [[0.27, 0.73]]
+
+    References:
+        V. A. Satopää, J. Baron, D. P. Foster, B. A. Mellers, P. E. Tetlock and L. H. Ungar.
+        Combining multiple probability predictions using a simple logit model. International
+        Journal of Forecasting 30(2), 2014.
+    """
+
+    closes_at_outcome = True
+
+    def fit(self) -> None:
+        super().fit()
+        self.refresh(np.arange(len(self.view.tasks)))  # With the last slope and intercept.
+
+    def reputations(self) -> Reputations:
+        """The mean merit. Accuracy and flags go by the side of a half that each forecast took."""
+        view = self.view
+        sides = cohens_kappa(view, self.are_late(view.reports))
+        merits, count = view.reports["merit"].astype(float), view.workers["count"]
+        squares = np.bincount(view.reports["worker"], merits**2, len(view.workers))
+        usual_square = (squares.sum() + 0.01) / (count.sum() + 1)
+        weight = count + _PRIOR_FORECASTS
+        merit = view.workers["credit"] / weight
+        margin = Z_95 * np.sqrt(squares + _PRIOR_FORECASTS * usual_square) / weight
+        return sides._replace(reputation=merit, low=merit - margin, high=merit + margin)
+
+    def credit_for(self, reports: Indices) -> tuple[Floats, Floats]:
+        chosen = self.arrays.reports[reports]
+        return 0.5 + chosen["merit"] / 2, chosen["row"] * 1.0
+
+    def worker_credit(self) -> tuple[Floats, Floats]:
+        merit, count = super().worker_credit()
+        return (count + merit) / 2, count
+
+    def naming(self) -> Naming:
+        return Naming(np.arange(2), bool(self.arrays.totals[0]["slope"] < 0), disputed=False)
+
+    def _insert(self, tasks: Indices, workers: Indices, answers: Floats) -> None:
+        _insert(self.arrays, self._index, tasks, workers, answers)
+
+    def _start(self) -> None:
+        _pool_equally(self.arrays)
+        self._update_globals()
+
+    def _learn(self, tasks: Indices) -> None:
+        _refresh(self.arrays, tasks)
+
+    def _decide(self, tasks: Indices) -> None:
+        _decide(self.arrays, tasks)
+
+    def _fit_globals(self, sample: Indices) -> None:
+        tasks, totals = self.arrays.tasks, self.arrays.totals[0]
+        prior = None if self.prior is None else float(self.prior[1])
+        slope, intercept = recalibrate(tasks["pooled"][sample], tasks["outcome"][sample], prior)
+        totals["moved"] += abs(intercept - totals["intercept"]) * totals["tasks"]
+        totals["moved"] += abs(slope - totals["slope"]) * totals["tasks"]
+        totals["slope"], totals["intercept"], totals["overturned"] = slope, intercept, slope < 0
 
 
 @helper
@@ -37,13 +120,8 @@ def _sigmoid(logit: float) -> float:
 
 
 @kernel
-def insert(
-    a: Arrays,
-    index: NDArray[np.int32],
-    tasks: Indices,
-    workers: Indices,
-    answers: Floats,
-    _: Floats,
+def _insert(
+    a: Arrays, index: NDArray[np.int32], tasks: Indices, workers: Indices, answers: Floats
 ) -> None:
     for i in range(len(tasks)):
         report, value = a.reports[place(a, index, tasks[i], workers[i])], answers[2, i]
@@ -59,7 +137,7 @@ def _pool(a: Arrays, t: int) -> tuple[float, float]:
     while link:
         report = a.reports[link - 1]
         worker = a.workers[report["worker"]]
-        merit = worker["credit"] / (worker["count"] + NO_MERIT_IN_A_WORKER)
+        merit = worker["credit"] / (worker["count"] + _PRIOR_FORECASTS)
         worker["weight"] = math.exp(_WEIGHT_PER_MERIT * merit)
         if not is_late_forecast(a, report):
             total, weights = total + worker["weight"] * report["logit"], weights + worker["weight"]
@@ -68,9 +146,9 @@ def _pool(a: Arrays, t: int) -> tuple[float, float]:
 
 
 @helper
-def _judge(a: Arrays, t: int, total: float, weights: float) -> None:
+def _update_merits(a: Arrays, t: int, total: float, weights: float) -> None:
     """Replace the merits of a task's forecasts."""
-    task, whole = a.tasks[t], a.whole[0]
+    task, totals = a.tasks[t], a.totals[0]
     losses, count, link = 0.0, 0, task["first"]
     while link:
         report = a.reports[link - 1]
@@ -85,7 +163,7 @@ def _judge(a: Arrays, t: int, total: float, weights: float) -> None:
             if task["outcome"] == UNKNOWN:
                 own = worker["weight"]
                 others = (total - own * report["logit"]) / max(weights - own, 1e-12 * weights)
-                truth = _sigmoid(_SHARPENING * (whole["slope"] * others + whole["intercept"]))
+                truth = _sigmoid(_SHARPENING * (totals["slope"] * others + totals["intercept"]))
             loss = truth * (1 - report["value"]) ** 2 + (1 - truth) * report["value"] ** 2
             report["merit"], losses, count = -loss, losses + loss, count + 1
     link = task["first"]
@@ -99,27 +177,27 @@ def _judge(a: Arrays, t: int, total: float, weights: float) -> None:
 
 
 @kernel
-def refresh(a: Arrays, tasks: Indices, _: Floats, __: Floats) -> None:
-    whole = a.whole[0]
+def _refresh(a: Arrays, tasks: Indices) -> None:
+    totals = a.totals[0]
     for t in tasks:
         total, weights = _pool(a, t)
         a.tasks[t]["pooled"] = pooled = total / weights if weights else 0.0
-        _judge(a, t, total, weights)
-        chance = _sigmoid(whole["slope"] * pooled + whole["intercept"])
-        whole["moved"] += 2 * abs(chance - a.belief[t, 1])
+        _update_merits(a, t, total, weights)
+        chance = _sigmoid(totals["slope"] * pooled + totals["intercept"])
+        totals["moved"] += 2 * abs(chance - a.belief[t, 1])
         a.belief[t, 0], a.belief[t, 1] = 1 - chance, chance
 
 
 @kernel
-def decide(a: Arrays, tasks: Indices, _: Floats, __: Floats) -> None:
+def _decide(a: Arrays, tasks: Indices) -> None:
     for t in tasks:
         conclude(a, t, a.belief[t])
 
 
 @kernel
-def start(a: Arrays, _: Floats) -> None:
+def _pool_equally(a: Arrays) -> None:
     """Pool with equal weights, so that a bias is found before anyone is rewarded for it."""
-    for t in range(a.whole[0]["tasks"]):
+    for t in range(a.totals[0]["tasks"]):
         total, weights = _pool(a, t)
         a.tasks[t]["pooled"] = total / weights if weights else 0.0
 
@@ -135,8 +213,8 @@ def recalibrate(pooled: Floats, outcomes: Indices, prior: float | None) -> tuple
     fit = start.copy()
     for _ in range(25):
         chances = expit(inputs @ fit)
-        gradient = inputs.T @ (outcomes[known] - 1 - chances) - _FIRMNESS * (fit - start)
-        curvature = (inputs.T * (chances * (1 - chances))) @ inputs + _FIRMNESS * np.eye(2)
+        gradient = inputs.T @ (outcomes[known] - 1 - chances) - _RIDGE * (fit - start)
+        curvature = (inputs.T * (chances * (1 - chances))) @ inputs + _RIDGE * np.eye(2)
         if prior is not None:
             chances = expit(_SHARPENING * (fit[0] * open_ + fit[1]))
             gradient[1] += (prior - chances).sum() / _SHARPENING

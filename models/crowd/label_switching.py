@@ -1,7 +1,7 @@
-"""Decides which class is which.
+"""Resolves label switching: which of a fitted model's hidden classes is which label.
 
 Reports look the same if a crowd is mostly right as if it is mostly wrong and the classes are
-swapped. Only a fact from outside can tell: a few outcomes, or the prior. A prior that
+swapped. Only evidence from outside can tell: a few outcomes, or the prior. A prior that
 contradicts the majority is more often a slip than a discovery, so it overturns nothing by default.
 """
 
@@ -15,7 +15,7 @@ from scipy.special import rel_entr
 from trueward.models.crowd.arrays import Floats, Indices
 from trueward.models.crowd.channel import Status
 
-# Evidence is in nats.
+# Log likelihood ratios, in nats.
 _FOR_THE_MAJORITY = 2.25  # For each class: about 100 to 1 that a crowd is not inverted.
 _CONVINCING = 3.0
 _DECISIVE = 6.0  # Three clear outcomes, which then outrank the prior.
@@ -25,8 +25,8 @@ _RARE_CLASS = 0.02  # Of the commonest.
 _PRIOR_TAIL, _PRIOR_TASKS = 4.0, 200.0
 
 
-class Facts(NamedTuple):
-    """What tells the classes apart: the prior, and outcomes with what reports made of them."""
+class Evidence(NamedTuple):
+    """What tells the classes apart: the user's prior, and outcomes with the beliefs about them."""
 
     prior: Floats | None
     outcomes: Indices
@@ -40,7 +40,7 @@ class Facts(NamedTuple):
         prior: Floats | None,
         outcomes: Indices,
         believed: Callable[[Indices], Floats],
-    ) -> "Facts":
+    ) -> "Evidence":
         """With the other classes left out. `believed` takes positions in `outcomes`."""
         gold = np.flatnonzero(np.isin(outcomes, common))
         shares = None if prior is None else prior[common] / prior[common].sum()
@@ -48,10 +48,12 @@ class Facts(NamedTuple):
 
 
 class Naming(NamedTuple):
+    """A matching of the hidden classes to the labels."""
+
     source: Indices
     """Class `k` is the hidden class `source[k]`."""
     overturns: bool
-    """The majority."""
+    """Whether it differs from the matching under which the majority is right."""
     disputed: bool
     """The prior would overturn the majority, were it trusted, and no outcomes settle it."""
 
@@ -66,32 +68,36 @@ def common_classes(reports: Floats) -> Indices:
     return np.union1d(np.flatnonzero(rarity(reports) == 0), np.argsort(reports)[-2:])
 
 
-class Evidence:
+class NamingLikelihood:
     """How well each way of naming the hidden classes fits the outcomes and the prior, in nats.
 
     `confusion[j, k]` is how often hidden class `j`, of share `shares[j]`, is reported as `k`.
     """
 
-    def __init__(self, confusion: Floats, shares: Floats, tasks: float, facts: Facts) -> None:
+    def __init__(self, confusion: Floats, shares: Floats, tasks: float, evidence: Evidence) -> None:
         width = len(shares)
-        self._shares, self._prior, self._classes = shares, facts.prior, np.arange(width)
+        self._shares, self._prior, self._classes = shares, evidence.prior, np.arange(width)
         self._gold = gold = np.zeros((width, width))
         doubt = _TRICK_QUESTIONS / width
-        np.add.at(gold, facts.outcomes, np.log((1 - _TRICK_QUESTIONS) * facts.beliefs + doubt))
+        np.add.at(
+            gold, evidence.outcomes, np.log((1 - _TRICK_QUESTIONS) * evidence.beliefs + doubt)
+        )
         self._weight = tasks * _PRIOR_TASKS / (tasks + _PRIOR_TASKS)
         self._majority = majority = best_match(confusion.T + 1e-9 * np.eye(width))
-        self._loyalty = _FOR_THE_MAJORITY * (self._classes == majority[:, None])
-        self._by_outcomes = best_match(gold + self._loyalty)
+        self._majority_bonus = _FOR_THE_MAJORITY * (self._classes == majority[:, None])
+        self._by_outcomes = best_match(gold + self._majority_bonus)
         self._candidates = [majority, self._by_outcomes, *(np.roll(majority, n) for n in (1, -1))]
-        if facts.prior is not None:
-            fit = self._weight * np.outer(np.log(facts.prior), shares)
-            self._candidates += [best_match(fit), best_match(gold + fit + self._loyalty)]
+        if evidence.prior is not None:
+            fit = self._weight * np.outer(np.log(evidence.prior), shares)
+            self._candidates += [best_match(fit), best_match(gold + fit + self._majority_bonus)]
 
     def naming(self, *, trust_prior: bool) -> Naming:
         """Unless it is trusted, the prior may defend the majority but not overturn it."""
         best = likeliest = max(
             self._candidates,
-            key=lambda source: self._of_both(source) + self._loyalty[self._classes, source].sum(),
+            key=lambda source: (
+                self._of_both(source) + self._majority_bonus[self._classes, source].sum()
+            ),
         )
         if not trust_prior and (best != self._majority).any():
             best = self._by_outcomes

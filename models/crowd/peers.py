@@ -1,4 +1,4 @@
-"""The reports that stand in for the truth: everyone's but one fold's."""
+"""A fold's peers: all other workers, whose reports its own are scored against."""
 
 from dataclasses import dataclass
 from typing import Self

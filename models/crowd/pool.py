@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +9,10 @@ from numpy.typing import NDArray
 from trueward.models.crowd import many_classes, two_classes
 from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices
 from trueward.models.crowd.channel import Channel, NoReference, Status
-from trueward.models.crowd.consensus import Consensus
 from trueward.models.crowd.label_switching import (
     Evidence,
-    Facts,
     Naming,
+    NamingLikelihood,
     best_match,
     common_classes,
 )
@@ -23,7 +21,7 @@ from trueward.models.crowd.votes import Votes, as_shares, row_sums
 
 
 @dataclass(frozen=True)
-class Setting:
+class SideInformation:
     """What is known of the tasks apart from their reports."""
 
     outcomes: Indices
@@ -36,19 +34,15 @@ class Setting:
     trust_majority: bool
     trust_prior: bool
 
-    @classmethod
-    def of(cls, consensus: Consensus, *, trust_majority: bool) -> Self:
-        view = consensus.view
-        outcomes, groups = (np.ascontiguousarray(view.tasks[name]) for name in ("outcome", "group"))
-        named = view.belief, consensus.naming(), consensus.prior
-        return cls(outcomes, groups, view.features, *named, trust_majority, consensus.trust_prior)
-
 
 class Pool:
-    """Raises `NoReference` if the peers' reports cannot stand in for the truth."""
+    """Some peers taken together as one worker, whose confusion matrix is estimated.
 
-    def __init__(self, peers: Peers, setting: Setting) -> None:
-        self._setting, self._tasks, sample = setting, peers.sampled_tasks, peers.sample
+    Raises `NoReference` if their reports say too little of the truth for that.
+    """
+
+    def __init__(self, peers: Peers, side: SideInformation) -> None:
+        self._side, self._tasks, sample = side, peers.sampled_tasks, peers.sample
         self.common = np.arange(sample.width)
         """The classes that are not too rare to measure."""
         self.counts = peers.counts
@@ -64,7 +58,7 @@ class Pool:
             self.counts = self.counts.copy()
             self.counts[:, self.common] += turned[:, ::-1] - turned
         self._sample = sample
-        self._prior = None if setting.prior is None else as_shares(setting.prior[self.common])
+        self._prior = None if side.prior is None else as_shares(side.prior[self.common])
         self._pooled = self._channel(sample, self._prior)
         self._source = self._match_consensus()
 
@@ -73,7 +67,7 @@ class Pool:
         sample, source, pooled = self._sample, self._source, self._pooled
         if sample.width == 2 and source[0] and self._prior is not None:
             pooled = self._channel(sample, self._prior[::-1])  # From pairs, rates rest on it.
-        sampled_groups, channels = self._setting.groups[self._tasks], {}
+        sampled_groups, channels = self._side.groups[self._tasks], {}
         groups = np.unique(sampled_groups).tolist()
         for group in groups:
             with suppress(NoReference):
@@ -88,25 +82,25 @@ class Pool:
         return channels
 
     def naming_status(self) -> Status:
-        setting = self._setting
-        known, counts = self._answered(np.flatnonzero(setting.outcomes > UNKNOWN))
-        facts = Facts.among(
+        side = self._side
+        known, counts = self._answered(np.flatnonzero(side.outcomes > UNKNOWN))
+        evidence = Evidence.among(
             self.common,
-            setting.prior,
-            setting.outcomes[known] - 1,
+            side.prior,
+            side.outcomes[known] - 1,
             lambda gold: self._pooled.beliefs(counts[gold]),
         )
-        return Evidence(*self._pooled, facts).status(
-            setting.naming._replace(source=self._source),
-            trust_majority=setting.trust_majority,
-            trust_prior=setting.trust_prior,
+        return NamingLikelihood(*self._pooled, evidence).status(
+            side.naming._replace(source=self._source),
+            trust_majority=side.trust_majority,
+            trust_prior=side.trust_prior,
         )
 
     def _match_consensus(self) -> Indices:
         """For each class, the hidden class of the pool that goes with it from task to task."""
         tasks, counts = self._answered(self._tasks)
         ours = self._pooled.beliefs(counts)
-        theirs = self._setting.beliefs[tasks][:, self._setting.naming.source[self.common]]
+        theirs = self._side.beliefs[tasks][:, self._side.naming.source[self.common]]
         return best_match(theirs.T @ (ours - ours.mean(axis=0)))
 
     def _answered(self, tasks: Indices) -> tuple[Indices, Floats]:
@@ -126,11 +120,11 @@ class Pool:
         return many_classes.estimate(votes.by_task()[:, self.common])
 
 
-def naming_status(everyone: Peers, setting: Setting) -> Status:
+def naming_status(everyone: Peers, side: SideInformation) -> Status:
     """Whether the consensus's naming of the classes is sure enough to pay by."""
     try:
-        return Pool(everyone, setting).naming_status()
+        return Pool(everyone, side).naming_status()
     except NoReference as reason:
-        if setting.trust_majority or (setting.trust_prior and setting.naming.overturns):
+        if side.trust_majority or (side.trust_prior and side.naming.overturns):
             return "scored"
-        return "prior-contradicts-majority" if setting.naming.disputed else reason.status
+        return "prior-contradicts-majority" if side.naming.disputed else reason.status

@@ -5,7 +5,7 @@ import numpy as np
 from trueward.models.crowd.arrays import UNKNOWN, Indices
 from trueward.models.crowd.consensus import Consensus
 
-_FACTS = [
+_KEPT = [
     "topic",
     "group",
     "closed",
@@ -17,22 +17,22 @@ _FACTS = [
 ]
 
 
-def rebuilt(
-    old: Consensus, tasks: Indices, workers: Indices, classes: Indices, *, of_forecasts: bool
-) -> Consensus:
-    """`tasks` and `workers` list those to keep, in their new order; `classes` has new numbers.
+def refill(
+    new: Consensus, old: Consensus, tasks: Indices, workers: Indices, classes: Indices, width: int
+) -> None:
+    """Put some of a model's reports into an empty one, which is then ready to `fit`.
 
+    `tasks` and `workers` list those to keep, in their new order; `classes` has new numbers.
     The reports go in sorted, so that the fit owes nothing to the order in which they came.
     """
-    view, new = old.view, Consensus(of_forecasts=of_forecasts)
+    view = old.view
     task = _numbers(tasks, len(view.tasks))[view.reports["task"]]
     worker = _numbers(workers, len(view.workers))[view.reports["worker"]]
     kept = np.flatnonzero((task >= 0) & (worker >= 0))
     kept = kept[np.argsort(task[kept] * len(workers) + worker[kept])]
     values = view.reports["value"][kept]
-    if not of_forecasts:
+    if new.has_text_answers:
         values = classes[values.astype(np.intp)].astype(float)
-    width = int(classes.max(initial=0)) + 1
     new.make_room(len(tasks), len(workers), len(kept), width, view.features.shape[1])
     times, arrivals = view.reports["time"][kept], view.reports["arrived"][kept]
     new.insert(task[kept], worker[kept], values, times, arrivals)
@@ -41,12 +41,11 @@ def rebuilt(
     for name in ("paid", "watched"):
         into.reports[name] = view.reports[name][kept]
     into.features[:] = view.features[tasks]
-    into.tasks[_FACTS] = before[_FACTS]
-    renumbered = np.append(classes, [-1, -1])  # There are two classes even before any is named.
-    into.tasks["shown_label"] = renumbered[before["shown_label"]]
-    outcomes = before["outcome"]
-    into.tasks["outcome"] = np.where(outcomes > UNKNOWN, renumbered[outcomes - 1] + 1, outcomes)
-    return new
+    into.tasks[_KEPT] = before[_KEPT]
+    into.tasks["shown_label"] = new.renumbered(before["shown_label"], classes)
+    outcomes, is_known = before["outcome"], before["outcome"] > UNKNOWN
+    outcomes[is_known] = classes[outcomes[is_known] - 1] + 1
+    into.tasks["outcome"] = outcomes
 
 
 def _numbers(kept: Indices, count: int) -> Indices:

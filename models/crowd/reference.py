@@ -1,28 +1,27 @@
-"""Turns some workers' reports into stand-ins for the truth, to score the other workers by."""
+"""The reference that a fold is scored against: surrogate labels, from other workers' reports."""
 
 import numpy as np
 
 from trueward.models.crowd import classifier
 from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices
 from trueward.models.crowd.channel import Channel, NoReference, Status
-from trueward.models.crowd.consensus import with_outcomes
 from trueward.models.crowd.peers import Peers
-from trueward.models.crowd.pool import Pool, Setting
-from trueward.models.crowd.rules import stand_in
-from trueward.models.crowd.votes import as_shares, row_sums
+from trueward.models.crowd.pool import Pool, SideInformation
+from trueward.models.crowd.rules import surrogate_labels
+from trueward.models.crowd.votes import as_shares, row_sums, with_outcomes
 
 
 class Reference:
-    """`status` is that of the whole project's naming of the classes."""
+    """The surrogate labels that these peers give. `status` is that of the project's naming."""
 
-    def __init__(self, peers: Peers, setting: Setting, status: Status) -> None:
-        self.status, self._setting = status, setting
+    def __init__(self, peers: Peers, side: SideInformation, status: Status) -> None:
+        self.status, self._side = status, side
         self._counts, self._common = peers.counts, np.arange(peers.sample.width)
         self._channels: dict[int, Channel] = {}
         if status == "prior-contradicts-majority":
             return
         try:
-            pool = Pool(peers, setting)
+            pool = Pool(peers, side)
             # A fold may be what blurs the evidence, and must not escape its score that way.
             if status != "scored" and pool.naming_status() != "scored":
                 raise NoReference("mirror-unresolved")
@@ -32,16 +31,16 @@ class Reference:
             self.status = reason.status
 
     def truth(self, tasks: Indices) -> tuple[Floats, Floats]:
-        """Each task's outcome or its stand-in (NaN with neither), and the shares of its classes."""
+        """Each task's outcome or surrogate label (NaN with neither), and its classes' shares."""
         truth, shares = self._from_reports(tasks)
-        features = self._setting.features
+        features = self._side.features
         if features.size and len(lone := np.flatnonzero(np.isnan(truth[:, 0]))):
             lone = lone[features[tasks[lone]].any(axis=1)]
             truth[lone] = self._from_features(tasks[lone])
         return truth, shares
 
     def _from_features(self, tasks: Indices) -> Floats:
-        features, is_gold = self._setting.features, self._setting.outcomes > UNKNOWN
+        features, is_gold = self._side.features, self._side.outcomes > UNKNOWN
         reports = row_sums(self._counts)
         known = np.flatnonzero(((reports > 0.5) | is_gold) & features.any(axis=1))
         # Shuffled, since workers who take turns would otherwise fall into one half.
@@ -52,22 +51,22 @@ class Reference:
         held_out = is_gold[known] | (reports[known] > 1.5)
         held_out[::2] = False
         examples, wanted = features[known].astype(float), features[tasks].astype(float)
-        return classifier.stand_ins_from(examples, labels, held_out, wanted)
+        return classifier.surrogate_labels_for(examples, labels, held_out, wanted)
 
     def _from_reports(self, tasks: Indices) -> tuple[Floats, Floats]:
-        setting, width = self._setting, self._counts.shape[1]
-        gold = np.bincount(setting.outcomes[setting.outcomes > UNKNOWN] - 1, minlength=width)
-        usual = as_shares(gold + 5.0) if setting.prior is None else setting.prior
+        side, width = self._side, self._counts.shape[1]
+        gold = np.bincount(side.outcomes[side.outcomes > UNKNOWN] - 1, minlength=width)
+        usual = as_shares(gold + 5.0) if side.prior is None else side.prior
         truth, shares = np.full((len(tasks), width), np.nan), np.tile(usual, (len(tasks), 1))
         spread = np.eye(width)[self._common]
         counts = self._counts[tasks] @ spread.T
         for group, channel in self._channels.items():
-            is_member = (setting.groups[tasks] == group)[:, None]
+            is_member = (side.groups[tasks] == group)[:, None]
             np.copyto(
                 shares,
                 np.where(spread.any(axis=0), channel.shares @ spread, usual),
                 where=is_member,
             )
-            stand_ins = stand_in(as_shares(counts), channel.confusion) @ spread
-            np.copyto(truth, stand_ins, where=is_member & (row_sums(counts) > 0.5)[:, None])
-        return with_outcomes(truth, setting.outcomes[tasks]), shares
+            surrogates = surrogate_labels(as_shares(counts), channel.confusion) @ spread
+            np.copyto(truth, surrogates, where=is_member & (row_sums(counts) > 0.5)[:, None])
+        return with_outcomes(truth, side.outcomes[tasks]), shares

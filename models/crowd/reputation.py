@@ -4,24 +4,25 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
-from trueward.models.crowd.arrays import UNKNOWN, VOID, Floats, Indices
+from trueward.models.crowd.arrays import UNKNOWN, VOID, Arrays, Floats, Indices
 from trueward.models.crowd.channel import agree_beyond_chance
-from trueward.models.crowd.consensus import Consensus, with_outcomes
-from trueward.models.crowd.forecasts import NO_MERIT_IN_A_WORKER
 from trueward.models.crowd.two_classes import leanings
-from trueward.models.crowd.votes import Votes
+from trueward.models.crowd.votes import Votes, with_outcomes
 
 FLAGS = (None, "spammer", "contrary")
 
-_Z, _Z_OF_A_FLAG = 1.96, 3.0
+Z_95 = 1.96
+
+_Z_OF_A_FLAG = 3.0
 _PRIOR_REPORTS = 2.0
 _FEWEST_CHANCES_TO_SHOW_SKILL = 10
 
 
 class Reputations(NamedTuple):
-    """An entry for each worker."""
+    """Columns by worker: the reputation and its 95% interval, and a position in `FLAGS`."""
 
     reputation: Floats
     low: Floats
@@ -31,16 +32,21 @@ class Reputations(NamedTuple):
     flag: Indices
 
 
-def reputations(consensus: Consensus) -> Reputations:
-    """For labels, accuracy beyond what the worker's own habits would get by chance (Cohen's kappa).
+def cohens_kappa(view: Arrays, is_late: NDArray[np.bool_]) -> Reputations:
+    """Each worker's accuracy beyond what their own habits would get by chance.
 
-    For forecasts, the mean merit, and accuracy is that of the side taken.
+    With `right` their expected number of right answers among `count`, and `lucky` the number that
+    the same answers would get right if shuffled, it is (right - lucky) / (count - lucky + 2).
+    A probability counts as the side that it takes.
+
+    References:
+        J. Cohen. A coefficient of agreement for nominal scales. Educational and Psychological
+        Measurement 20(1), 1960.
     """
-    view = consensus.view
     votes, outcomes = Votes.of(view), view.tasks["outcome"]
     reports = view.workers["reports"].copy()
     is_checkable = (view.tasks["reports"] > (outcomes == UNKNOWN)) & (outcomes != VOID)
-    votes = votes[np.flatnonzero(is_checkable[votes.task] & ~consensus.are_late(view.reports))]
+    votes = votes[np.flatnonzero(is_checkable[votes.task] & ~is_late)]
     truth = with_outcomes(view.belief.copy(), outcomes)
     if votes.width == 2:
         votes = replace(votes, value=(np.sign(votes.value - 0.5) + 1) / 2)
@@ -57,23 +63,15 @@ def reputations(consensus: Consensus) -> Reputations:
     accuracy = (right + _PRIOR_REPORTS * crowd) / (count + _PRIOR_REPORTS)
     room = count - lucky + _PRIOR_REPORTS
     skill = (right - lucky) / room
-    margin = _Z * np.sqrt((right + 2) * (count - right + 2) / (count + 4)) / room
+    margin = Z_95 * np.sqrt((right + 2) * (count - right + 2) / (count + 4)) / room
     high = np.minimum(skill + margin, 1)
     usual = count @ skill.clip(0) / (count.sum() + 1)
-    most = skill + margin * _Z_OF_A_FLAG / _Z
+    most = skill + margin * _Z_OF_A_FLAG / Z_95
     flag = np.where(most < 0, 2, (skill < usual / 4) & (most < usual * 3 / 4))
     flag *= count - lucky >= _FEWEST_CHANCES_TO_SHOW_SKILL
     if flag.any() and not (outcomes > UNKNOWN).any() and not _is_signal(votes):
         flag[:] = 0
-    if not consensus.of_forecasts:
-        return Reputations(skill, skill - margin, high, accuracy, reports, flag)
-    merits, count = view.reports["merit"].astype(float), view.workers["count"]
-    squares = np.bincount(view.reports["worker"], merits**2, votes.workers)
-    usual_square = (squares.sum() + 0.01) / (count.sum() + 1)
-    weight = count + NO_MERIT_IN_A_WORKER
-    merit = view.workers["credit"] / weight
-    margin = _Z * np.sqrt(squares + NO_MERIT_IN_A_WORKER * usual_square) / weight
-    return Reputations(merit, merit - margin, merit + margin, accuracy, reports, flag)
+    return Reputations(skill, skill - margin, high, accuracy, reports, flag)
 
 
 def _is_signal(votes: Votes) -> bool:
@@ -81,14 +79,3 @@ def _is_signal(votes: Votes) -> bool:
     return agree_beyond_chance(votes.by_task()) or (
         votes.width == 2 and bool(leanings(votes).any())
     )
-
-
-def credit_for(consensus: Consensus, reports: Indices) -> tuple[Floats, Floats]:
-    """How good these reports were, from 0 to 1, and whether each can be checked at all."""
-    chosen = consensus.arrays.reports[reports]
-    if consensus.of_forecasts:
-        return 0.5 + chosen["merit"] / 2, chosen["row"] * 1.0
-    tasks, labels = consensus.arrays.tasks[chosen["task"]], chosen["value"].astype(np.intp)
-    believed = consensus.arrays.belief[chosen["task"], labels]
-    credit = np.where(tasks["outcome"] > UNKNOWN, tasks["outcome"] == labels + 1, believed)
-    return credit, tasks["counted"] * 1.0

@@ -1,4 +1,4 @@
-"""Proper scoring rules, and the stand-in for the truth that makes them surrogate scores."""
+"""Proper scoring rules, and the surrogate label that makes them surrogate scores."""
 
 from typing import Literal
 
@@ -33,22 +33,27 @@ def scores_by_truth(rule: ProperRule, reports: Floats, shares: Floats) -> Floats
     return np.asarray(scores)
 
 
-def stand_in(references: Floats, confusion: Floats) -> Floats:
+def surrogate_labels(references: Floats, confusion: Floats) -> Floats:
     """Rows whose mean, given the truth, is 1 for the true class and 0 for the others.
 
     `confusion[y, z]` is the chance of reference `z` given truth `y`. The rows stray outside 0 to
     1, and clipping them would bring the bias back (Liu, Wang and Chen, 2020).
+
+    >>> confusion = np.array([[0.75, 0.25], [0.25, 0.75]])
+    >>> surrogate_labels(np.array([[0.0, 1.0]]), confusion).round(2).tolist()
+    [[-0.5, 1.5]]
     """
     return np.asarray(references @ np.linalg.inv(confusion))
 
 
-def blind_score(rule: Rule, classes: int, *, of_forecasts: bool) -> float:
-    """What a report that cannot be scored is paid: the score of knowing nothing."""
+def blind_score(rule: Rule, classes: int, *, may_hedge: bool) -> float:
+    """What a report that cannot be scored is paid: the score of knowing nothing.
+
+    With `may_hedge` that is a report of even chances, and otherwise a label drawn at random.
+    """
     if rule == "output-agreement":
         return 1 / classes
     if rule == "correlated-agreement":
         return 0.0
     even = np.full(classes, 1 / classes)
-    return float(
-        scores_by_truth(rule, even[None] if of_forecasts else np.eye(classes), even).mean()
-    )
+    return float(scores_by_truth(rule, even[None] if may_hedge else np.eye(classes), even).mean())

@@ -6,12 +6,11 @@ import numpy as np
 
 from trueward.models.crowd.arrays import VOID, Floats, Indices
 from trueward.models.crowd.channel import Status
-from trueward.models.crowd.consensus import with_outcomes
 from trueward.models.crowd.peers import Peers
-from trueward.models.crowd.pool import Setting, naming_status
+from trueward.models.crowd.pool import SideInformation, naming_status
 from trueward.models.crowd.reference import Reference
 from trueward.models.crowd.rules import Rule, scores_by_truth
-from trueward.models.crowd.votes import Votes, as_shares, row_sums
+from trueward.models.crowd.votes import Votes, as_shares, row_sums, with_outcomes
 
 FOLDS = 16
 
@@ -23,34 +22,73 @@ class Scores(NamedTuple):
     """By fold, whether its reference could be used."""
 
 
-def score(votes: Votes, folds: Indices, rule: Rule, setting: Setting) -> Scores:
-    """Each worker is in a fold, whose reports play no part in the references for that fold."""
+def score(votes: Votes, folds: Indices, rule: Rule, side: SideInformation) -> Scores:
+    """Score each report, by a surrogate scoring rule or by agreement with peers.
+
+    A proper rule S(report, y) needs the truth y. Without it, other workers give a noisy reference
+    z, whose confusion matrix C[y, z] is estimated from how often they agree. The surrogate score
+
+        R(report, z) = sum(inverse(C)[z, y] * S(report, y) for each class y)
+
+    has the mean S(report, y) given the truth, so an honest report still earns the most.
+
+    Args:
+        votes: The reports.
+        folds: Each worker's fold. A fold's reports play no part in its own references or rates.
+        rule: A proper rule, or one of two baselines. Output agreement pays for matching a peer.
+            Correlated agreement takes off what the same answers would match on other tasks.
+        side: Outcomes, which replace the reference where known, and the naming of the classes.
+
+    Examples:
+        Six workers are right nine times in ten, and a seventh guesses. Their true Brier scores
+        are 0.9 and 0.5, which are found without any outcome.
+
+        >>> from trueward.models.crowd.dawid_skene import DawidSkene
+        >>> random = np.random.default_rng(0)
+        >>> tasks, workers = np.divmod(np.arange(7 * 2000), 7)
+        >>> slips = random.random(len(tasks)) < np.where(workers < 6, 0.1, 0.5)
+        >>> labels = (random.random(2000) < 0.3)[tasks] ^ slips
+        >>> model = DawidSkene()
+        >>> model.make_room(tasks=2000, workers=7, reports=len(tasks), width=2, features=0)
+        >>> _ = model.insert(tasks, workers, labels * 1.0, *np.zeros((2, len(tasks))))
+        >>> model.fit()
+        >>> side = model.side_information(trust_majority=True)
+        >>> found = score(Votes.of(model.view), np.arange(7), "brier", side)
+        >>> found.of_reports.reshape(-1, 7).mean(axis=0).round(1).tolist()
+        [0.9, 0.9, 0.9, 0.9, 0.9, 0.9, 0.5]
+
+    References:
+        Y. Liu, J. Wang and Y. Chen. Surrogate scoring rules. EC 2020.
+
+        V. Shnayder, A. Agarwal, R. Frongillo and D. C. Parkes. Informed truthfulness in multi-task
+        peer prediction. EC 2016.
+    """
     scores = np.full(len(votes), np.nan)
     statuses: list[Status] = ["scored"] * FOLDS
     everyone = Peers.of(votes)
     is_proper = rule not in ("output-agreement", "correlated-agreement")
-    status = naming_status(everyone, setting) if is_proper else "scored"
+    status = naming_status(everyone, side) if is_proper else "scored"
     fold_of_report = folds.astype(np.uint8)[votes.worker]
     for fold in np.unique(folds).tolist():
         inside = np.flatnonzero(fold_of_report == fold)
         own = votes[inside]
         peers = everyone.without(folds == fold, own)
         if rule == "output-agreement" or rule == "correlated-agreement":
-            scores[inside] = _agreement(own, peers, setting, rule == "correlated-agreement")
+            scores[inside] = _agreement(own, peers, side, rule == "correlated-agreement")
         else:
-            reference = Reference(peers, setting, status)
+            reference = Reference(peers, side, status)
             truth, shares = reference.truth(own.task)
             scores[inside] = row_sums(truth * scores_by_truth(rule, own.chances(), shares))
             statuses[fold] = reference.status
-    scores[setting.outcomes[votes.task] == VOID] = np.nan
+    scores[side.outcomes[votes.task] == VOID] = np.nan
     return Scores(scores, statuses)
 
 
-def _agreement(own: Votes, peers: Peers, setting: Setting, correlated: bool) -> Floats:
+def _agreement(own: Votes, peers: Peers, side: SideInformation, correlated: bool) -> Floats:
     """The mean over all choices of a peer, and for Correlated Agreement, of two other tasks."""
     counts, mine = peers.counts[own.task], own.chances()
     theirs = np.where(row_sums(counts)[:, None] > 0.5, as_shares(counts), np.nan)
-    theirs = with_outcomes(theirs, setting.outcomes[own.task])
+    theirs = with_outcomes(theirs, side.outcomes[own.task])
     if not correlated:
         return row_sums(mine * theirs)
     counts, chances = peers.sample.by_task(), peers.sample.chances()

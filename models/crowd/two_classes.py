@@ -46,7 +46,16 @@ def estimate(votes: Votes, prior: Floats | None) -> Channel:
 
 
 def from_moments(c1: float, c2: float, c3: float, tasks: int) -> Channel:
-    """`cN` is the chance that N workers on one task all say yes."""
+    """The method of moments, where `cN` is the chance that N workers on one task all say yes.
+
+    If a share p of tasks is of the second class, and a yes has the chance `high` on those and
+    `low` on the rest, then cN = (1 - p) * low**N + p * high**N. Three such equations give all three
+    unknowns, up to swapping the classes (Liu, Wang and Chen, 2020).
+
+    >>> moments = [0.7 * 0.1**n + 0.3 * 0.8**n for n in (1, 2, 3)]
+    >>> from_moments(*moments, tasks=1000).confusion.round(2).tolist()
+    [[0.9, 0.1], [0.2, 0.8]]
+    """
     variance = c2 - c1 * c1
     tilt = (c3 - 3 * c1 * c2 + 2 * c1**3) / variance
     gap = np.sqrt(tilt * tilt + 4 * variance)

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.models.crowd.arrays import Arrays, Floats, Indices
+from trueward.models.crowd.arrays import UNKNOWN, Arrays, Floats, Indices
 
 
 @dataclass(frozen=True)
 class Votes:
-    """With two classes a value is the chance of the second, and with more it is a class."""
+    """Reports as columns. A value is a class or, with two classes, the chance of the second."""
 
     task: Indices
     worker: Indices
@@ -59,6 +59,14 @@ class Votes:
         return (
             np.bincount(cells, minlength=count * self.width).reshape(-1, self.width).astype(float)
         )
+
+
+def with_outcomes(chances: Floats, outcomes: Indices) -> Floats:
+    """The chances, made certain where the outcome is known."""
+    known = np.flatnonzero(outcomes > UNKNOWN)
+    chances[known] = 0
+    chances[known, outcomes[known] - 1] = 1
+    return chances
 
 
 def as_shares(counts: Floats) -> Floats:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from trueward.agents.reports.batches import read_names
-from trueward.agents.reports.events import read_outcome, read_project, read_report
+from trueward.agents.crowd.reading import read_report
+from trueward.agents.reports.events import read_names, read_outcome, read_project
 from trueward.models.experts.weighting import Floats
 from trueward.streams.columnar import as_list, read_times
 from trueward.streams.errors import Refusal

@@ -1,19 +1,24 @@
 """One worker of each strategy joins a crowd of peers, and is paid under each rule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.estimators.crowd import CrowdModel
+from trueward.agents.crowd.offline import OfflineCrowd, check_prior
+from trueward.agents.crowd.reading import Batch
+from trueward.agents.crowd.results import Leaderboard
+from trueward.agents.crowd.settings import CrowdSettings
+from trueward.agents.reports.events import DEFAULT_PROJECT, REPORTS, Report
 
 Answers = NDArray[np.bool_]
 Pay = dict[str, dict[str, dict[str, float | None]]]
 """The mean score by crowd, rule and strategy. None where the rule gives no number."""
 
 _PEERS, _PEERS_PER_TASK = 60, 6
+_WORDS = {False: "false", True: "true"}
 
 
 @dataclass
@@ -75,19 +80,27 @@ def run_contest(tasks: int, prior: float, error: float, seed: int) -> Pay:
         pay[crowd] = {rule: {} for rule in RULES}
         # Each player meets the peers alone, or the players would be each other's peers.
         for name, played in STRATEGIES.items():
-            model = CrowdModel(prior=prior, trust_prior=True).fit(
-                peers + _reports([name] * tasks, played(world), groups)
-            )
-            for shown, rule in RULES.items():
-                rows = model.set_params(rule=rule).workers()
-                pay[crowd][shown][name] = next(r["score"] for r in rows if r["worker"] == name)
+            reports = peers + _reports([name] * tasks, played(world), groups)
+            for shown, score in zip(RULES, _scores(name, reports, prior), strict=True):
+                pay[crowd][shown][name] = score
     return pay
 
 
-def _reports(workers: list[Any], answers: Answers, groups: list[Any]) -> list[dict[str, Any]]:
+def _scores(worker: str, reports: list[Report], prior: float) -> Iterator[float | None]:
+    """A worker's mean score under each rule."""
+    crowd = OfflineCrowd(CrowdSettings(prior=prior, trust_prior=True))
+    crowd.add(REPORTS, Batch([DEFAULT_PROJECT] * len(reports), reports, {}))
+    project = crowd.finish(DEFAULT_PROJECT).project
+    check_prior(DEFAULT_PROJECT, project)
+    for rule in RULES.values():
+        project.configure(project.settings.model_copy(update={"rule": rule}))
+        leaderboard = Leaderboard(DEFAULT_PROJECT, project)
+        yield leaderboard.rows(np.array([leaderboard.numbers[worker]]))[0].score
+
+
+def _reports(workers: list[Any], answers: Answers, groups: list[Any]) -> list[Report]:
     return [
-        {"task": task, "worker": worker, "label": answer}
-        | ({} if group is None else {"group": group})
+        Report(str(task), str(worker), 0.0, _WORDS[answer], group=_WORDS.get(group))
         for task, (worker, answer, group) in enumerate(
             zip(workers, answers.tolist(), groups, strict=True)
         )

@@ -92,7 +92,7 @@ def test_the_python_model_takes_frames_and_gives_back_their_types():
     model = CrowdModel()
     assert model.predict([5]).tolist() == [None]
     labels = model.fit_predict(frame)
-    assert (sorted(labels.index), model.classes_) == (list(range(100)), [0, 1])
+    assert (sorted(labels.index), model.classes_.tolist()) == (list(range(100)), [0, 1])
     assert model.predict_proba(labels.index).argmax(axis=1).tolist() == labels.tolist()
     online = CrowdModel()
     for _, part in frame.groupby("worker"):

@@ -8,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trueward.models.crowd import classifier, many_classes, two_classes
-from trueward.models.crowd.consensus import Consensus
+from trueward.models.crowd.dawid_skene import DawidSkene
+from trueward.models.crowd.forecasts import LogOddsPool
 from trueward.models.crowd.peers import Peers
-from trueward.models.crowd.pool import Setting, naming_status
+from trueward.models.crowd.pool import naming_status
 from trueward.models.crowd.reference import Reference
-from trueward.models.crowd.rules import scores_by_truth, stand_in
+from trueward.models.crowd.rules import scores_by_truth, surrogate_labels
 from trueward.models.crowd.scores import score
 from trueward.models.crowd.votes import Votes
 
@@ -33,19 +34,19 @@ def crowd(confusions, shares=(0.7, 0.3), tasks=2000, seed=0):
     return Votes(task, worker, np.concatenate(said) * 1.0, tasks, len(said), len(shares)), truth
 
 
-def setting(votes, prior=None, outcomes=0, features=None, trust=False):
-    consensus = Consensus(of_forecasts=bool((votes.value % 1).any()))
+def side(votes, prior=None, outcomes=0, features=None, trust=False):
+    consensus = LogOddsPool() if (votes.value % 1).any() else DawidSkene()
     features = np.zeros((votes.tasks, 0)) if features is None else features
     consensus.make_room(votes.tasks, votes.workers, len(votes), votes.width, features.shape[1])
     consensus.insert(votes.task, votes.worker, votes.value, *np.zeros((2, len(votes))))
     consensus.view.tasks["outcome"], consensus.view.features[:] = outcomes, features
     consensus.prior, consensus.trust_prior = prior and np.array(prior), True
     consensus.fit()
-    return Setting.of(consensus, trust_majority=trust)
+    return consensus.side_information(trust)
 
 
-def mean_scores(votes, rule="one-over-prior", **facts):
-    found = score(votes, np.arange(votes.workers), rule, setting(votes, **facts)).of_reports
+def mean_scores(votes, rule="one-over-prior", **known):
+    found = score(votes, np.arange(votes.workers), rule, side(votes, **known)).of_reports
     return np.bincount(votes.worker, found) / np.bincount(votes.worker)
 
 
@@ -77,7 +78,7 @@ def test_no_report_beats_the_belief(rule, weights):
 )
 def test_surrogate_scores_give_the_worked_values(confusion, report, expected):
     true_scores = scores_by_truth("brier", np.array([report]), EVEN)[0]
-    assert stand_in(np.eye(len(report)), confusion) @ true_scores == pytest.approx(expected)
+    assert surrogate_labels(np.eye(len(report)), confusion) @ true_scores == pytest.approx(expected)
 
 
 def test_three_moments_give_the_rates():
@@ -141,9 +142,9 @@ def test_forecasts_serve_as_references():
 def test_a_worker_cannot_move_their_own_yardstick():
     votes, _ = crowd([rates(0.25, 0.25)] * 6, tasks=500)
     own = np.flatnonzero(votes.worker == 0)
-    before = score(votes, np.arange(6), "brier", setting(votes, (0.7, 0.3))).of_reports[own]
+    before = score(votes, np.arange(6), "brier", side(votes, (0.7, 0.3))).of_reports[own]
     votes.value[own[100:]] = 1
-    after = score(votes, np.arange(6), "brier", setting(votes, (0.7, 0.3))).of_reports[own]
+    after = score(votes, np.arange(6), "brier", side(votes, (0.7, 0.3))).of_reports[own]
     assert np.array_equal(before[:100], after[:100])
     assert not np.allclose(before[100:], after[100:])
 
@@ -152,14 +153,12 @@ def test_a_worker_cannot_move_their_own_yardstick():
 def test_a_useless_crowd_gives_no_score(classes):
     even = np.full(classes, 1 / classes)
     crowds = (crowd([np.tile(even, (classes, 1))] * 30, even, 400, seed)[0] for seed in range(20))
-    assert {Reference(Peers.of(v), setting(v), "scored").status for v in crowds} == {
-        "uninformative"
-    }
+    assert {Reference(Peers.of(v), side(v), "scored").status for v in crowds} == {"uninformative"}
 
 
 def test_balanced_classes_need_outcomes_or_trust():
     votes, truth = crowd([rates(0.75, 0.75)] * 7, shares=(0.5, 0.5))
-    assert naming_status(Peers.of(votes), setting(votes, (0.5, 0.5))) == "mirror-unresolved"
+    assert naming_status(Peers.of(votes), side(votes, (0.5, 0.5))) == "mirror-unresolved"
     outcomes = np.where(np.arange(votes.tasks) < 10, truth + 1, 0)
     assert mean_scores(votes, outcomes=outcomes).mean() == pytest.approx(0.5, abs=0.1)
     assert mean_scores(votes, trust=True).mean() == pytest.approx(1.5, abs=0.1)
@@ -176,7 +175,7 @@ def test_a_classifier_learns_the_true_weights_from_noisy_labels():
     features = random.normal(size=(50_000, 2))
     truth = random.logistic(size=50_000) < features @ [2, -1] - 1
     noisy = truth ^ (random.random(50_000) < np.where(truth, 0.4, 0.1))
-    weights = classifier.fit(features, stand_in(np.eye(2)[noisy * 1], rates(0.1, 0.4)))
+    weights = classifier.fit(features, surrogate_labels(np.eye(2)[noisy * 1], rates(0.1, 0.4)))
     assert weights[:, 1] - weights[:, 0] == pytest.approx([2, -1, -1], abs=0.15)
 
 

@@ -1,0 +1,151 @@
+"""What a kind of task decides, and the registry of kinds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import msgspec
+import numpy as np
+
+from trueward.agents.reports.events import Report, read_name
+from trueward.models.crowd.arrays import STATES, Floats, Indices, Records
+from trueward.models.crowd.consensus import Consensus
+from trueward.streams.columnar import Column
+
+if TYPE_CHECKING:
+    from trueward.agents.crowd.changelog import Add
+    from trueward.agents.crowd.project import Project
+    from trueward.agents.crowd.validation import Validation
+
+K = TypeVar("K", bound="type[Kind]")
+
+KINDS: dict[str | None, "Kind"] = {}
+"""By name. Of kinds with the same fields, a new project takes the first."""
+
+_DIGITS = 6
+
+
+class Kind(ABC):
+    """A kind of task: how its answers are read, checked, stored, fitted, scored and shown.
+
+    To add one, write its mathematics as a `Consensus` in `models/crowd`. Then register it in a
+    module of this package, by a subclass with the attributes below and `read`. The other methods
+    have defaults.
+
+    An answer is a number, or else text if the model `has_text_answers`. A list or an object is
+    read as text in one standard form, and the model finds each distinct text in its `classes`.
+    """
+
+    name: ClassVar[str | None]
+    """Stored with each project, so it never changes."""
+    fields: ClassVar[tuple[str, ...]]
+    """The fields of a report that hold the answer."""
+    model: ClassVar[type[Consensus]]
+    rule: ClassVar[str]
+    """What the model's `score` is given, if the project sets no rule."""
+    columns: ClassVar[tuple[str, ...]]
+    """A task's result in consensus.csv. By default, the columns of the model's `estimates`."""
+    example: ClassVar[Mapping[str, Any]]
+    """The fields of one valid answer, with which kernels are compiled at the start."""
+
+    label_type: ClassVar[type] = str
+    """Of the labels that the Python model gives back."""
+    has_drift_alarms: ClassVar[bool] = False
+    """Whether the model's `credit_for` is monitored, for workers who get worse."""
+    credit_of_a_guess: ClassVar[float | None] = None
+    """None if the kind has no `credits`."""
+
+    @abstractmethod
+    def read(self, fields: Mapping[str, Any]) -> str | float | None:
+        """A report's answer, or None if it has none of this kind. A bad one raises `Refusal`."""
+
+    def read_task(self, fields: Mapping[str, Any]) -> str:
+        """The name of the task that a report answers."""
+        return read_name("task", fields.get("task"))
+
+    def read_columns(self, columns: Mapping[str, Column]) -> Sequence[Any] | None:
+        """Every row's answer, quickly. With None, the rows are read one at a time."""
+        return None
+
+    def report(self, task: str, worker: str, time: float, answer: Any) -> Report:
+        """The report that has this answer, as the changelog stores it."""
+        return Report(task, worker, time, other_kind=self.name, value=answer)
+
+    def reports(self, *columns: Iterable[Any]) -> list[Report]:
+        """`report` of each row."""
+        return list(map(self.report, *columns))
+
+    def answers(self, reports: Sequence[Report]) -> list[Any]:
+        return [report.value for report in reports]
+
+    def check_report(self, report: Report, validation: "Validation") -> None:  # noqa: B027
+        """Raise `Refusal` if the project cannot take an answer that was read without fault."""
+
+    def check_outcome(self, label: str, validation: "Validation") -> None:  # noqa: B027
+        """The same, for an outcome."""
+
+    def check_earlier_outcomes(self, validation: "Validation") -> None:
+        """The same, for a project's first report, given the outcomes that came before it."""
+        for label in list(validation.classes):
+            self.check_outcome(label, validation)
+
+    def spelling(self, label: str, reported: Sequence[str]) -> str:
+        """How an outcome is stored, given the distinct answers so far."""
+        return label
+
+    def classes(self, used: Iterable[str]) -> list[str]:
+        """A project's classes at a refit, given those that are still in use."""
+        return sorted(set(used))
+
+    @cached_property
+    def row(self) -> type[msgspec.Struct]:
+        """The type of a task's result, as it is shown and published."""
+        return msgspec.defstruct("TaskRow", ["task", *self.columns, "state", "reports", "project"])
+
+    def rows(self, name: str, project: "Project", tasks: Indices) -> list[Any]:
+        """The results of some tasks, in the project of this name."""
+        records = project.consensus.arrays.tasks[tasks]
+        estimates = np.where(
+            records["reports"], rounded(project.consensus.estimates(tasks)).T, np.array(None)
+        )
+        progress = states_of(records), records["reports"].tolist(), repeat(name)
+        return list(map(self.row, project.tasks.of(tasks), *estimates.tolist(), *progress))
+
+    def details(self, project: "Project", task: int) -> dict[str, Any]:
+        """What is shown beside its row, when one task is looked up."""
+        return {}
+
+    def credits(self, project: "Project", reports: Records) -> Floats:
+        """How right each report is by its task's outcome, from 0 to 1, for private releases."""
+        return np.full(len(reports), np.nan)
+
+    def domain_events(self, name: str, project: "Project", added: "Add") -> Iterable[object]:
+        """What other pipelines are told of events that were stored, beyond what all kinds tell."""
+        return ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()  # Without its cached row type, which has no name to be found by.
+
+
+def register(kind: K) -> K:
+    """A class decorator that lets projects have this kind."""
+    KINDS[kind.name] = kind()
+    return kind
+
+
+def answer_fields(*, text_only: bool = False) -> list[str]:
+    """The fields that hold an answer of any kind, sorted."""
+    kinds = (kind for kind in KINDS.values() if kind.model.has_text_answers or not text_only)
+    return sorted({field for kind in kinds for field in kind.fields})
+
+
+def states_of(tasks: Records) -> list[str]:
+    states: list[str] = np.array(STATES, object)[tasks["state"]].tolist()
+    return states
+
+
+def rounded(values: Floats) -> Floats:
+    """As results are shown."""
+    return values.round(_DIGITS) + 0.0  # And no negative zero.

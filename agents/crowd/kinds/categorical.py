@@ -1,0 +1,53 @@
+"""What the kinds share whose result is a class, with a chance for each."""
+
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from trueward.agents.crowd.kinds.base import Kind, rounded, states_of
+from trueward.models.crowd.arrays import UNKNOWN, Indices, Records
+
+if TYPE_CHECKING:
+    from trueward.agents.crowd.project import Project
+
+
+class TaskRow(msgspec.Struct, gc=False, omit_defaults=True):
+    task: str
+    label: str | None
+    confidence: float
+    state: str
+    reports: int
+    project: str
+    probability: float | None = None
+
+
+class CategoricalKind(Kind):
+    row = TaskRow
+
+    def rows(self, name: str, project: "Project", tasks: Indices) -> list[TaskRow]:
+        records = project.consensus.arrays.tasks[tasks]
+        is_blank, classes = _are_blank(records), np.array([*project.classes.names, None, None], "O")
+        columns = (
+            project.tasks.of(tasks),
+            classes[np.where(is_blank, -1, records["label"])].tolist(),
+            np.where(is_blank, 0, rounded(records["confidence"])).tolist(),
+            states_of(records),
+            records["reports"].tolist(),
+        )
+        return list(map(TaskRow, *columns, repeat(name)))
+
+    def details(self, project: "Project", task: int) -> dict[str, Any]:
+        """The chance of each class."""
+        names, tasks = project.classes.names, np.array([task])
+        if _are_blank(project.consensus.arrays.tasks[tasks]).item():
+            return {"probabilities": {}}
+        if len(names) == 1:  # The model always allows for a second class.
+            names = [*names, f"(not {names[0]})"]
+        chances = rounded(project.consensus.estimates(tasks)[0]).tolist()
+        return {"probabilities": dict(zip(names, chances, strict=True))}
+
+
+def _are_blank(tasks: Records) -> Indices:
+    return np.asarray((tasks["reports"] == 0) & (tasks["outcome"] <= UNKNOWN))

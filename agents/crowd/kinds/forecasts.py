@@ -1,0 +1,113 @@
+"""Questions whose answer is the probability of a yes. The experts pipeline is told of them too."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from trueward.agents.crowd.answers import counting
+from trueward.agents.crowd.kinds.base import register, rounded
+from trueward.agents.crowd.kinds.categorical import CategoricalKind, TaskRow
+from trueward.agents.crowd.revisions import latest
+from trueward.agents.domain_events import ForecastsAccepted, ForecastsResolved
+from trueward.agents.reports.events import Outcome, Report
+from trueward.models.crowd.arrays import Floats, Indices, Records
+from trueward.models.crowd.forecasts import LogOddsPool
+from trueward.streams.columnar import Column
+from trueward.streams.errors import Refusal
+from trueward.streams.events import read_yes_or_no
+
+if TYPE_CHECKING:
+    from trueward.agents.crowd.changelog import Add
+    from trueward.agents.crowd.project import Project
+    from trueward.agents.crowd.validation import Validation
+
+
+@register
+class Forecasts(CategoricalKind):
+    name = "forecasts"
+    fields = ("probability",)
+    model = LogOddsPool
+    rule = "brier"
+    columns = ("label", "confidence", "probability")
+    example: ClassVar = {"probability": 0.5}
+    label_type = int
+    credit_of_a_guess = 0.75
+
+    def read(self, fields: Mapping[str, Any]) -> float | None:
+        if (value := fields.get("probability")) is None:
+            return None
+        try:
+            if isinstance(value, bool):
+                raise TypeError
+            if value == "" or math.isnan(probability := float(value)):
+                return None
+        except (TypeError, ValueError, OverflowError):
+            raise Refusal("probability", "must be a number from 0 to 1") from None
+        if not 0 <= probability <= 1:
+            raise Refusal("probability", f"must be from 0 to 1; this is {probability:g}")
+        return probability
+
+    def read_columns(self, columns: Mapping[str, Column]) -> Sequence[Any] | None:
+        chances = np.asarray(columns["probability"], float)
+        are_sound = chances.ndim == 1 and ((chances >= 0) & (chances <= 1)).all()
+        return chances.tolist() if are_sound else None
+
+    def report(self, task: str, worker: str, time: float, answer: float) -> Report:
+        return Report(task, worker, time, None, answer)
+
+    def reports(self, *columns: Iterable[Any]) -> list[Report]:
+        tasks, workers, times, answers = columns
+        return list(map(Report, tasks, workers, times, repeat(None), answers))
+
+    def answers(self, reports: Sequence[Report]) -> list[Any]:
+        return [report.probability for report in reports]
+
+    def check_outcome(self, label: str, validation: "Validation") -> None:
+        Outcome("", label, math.nan).yes_or_no()
+
+    def check_earlier_outcomes(self, validation: "Validation") -> None:
+        if None in map(read_yes_or_no, validation.classes):
+            raise Refusal("probability", "this project's outcomes are not all 1 or 0; send a label")
+
+    def spelling(self, label: str, reported: Sequence[str]) -> str:
+        return str(read_yes_or_no(label))
+
+    def classes(self, used: Iterable[str]) -> list[str]:
+        return ["0", "1"]
+
+    def rows(self, name: str, project: "Project", tasks: Indices) -> list[TaskRow]:
+        rows, chances = super().rows(name, project, tasks), project.consensus.estimates(tasks)
+        for row, chance in zip(rows, rounded(chances[:, 1]).tolist(), strict=True):
+            row.probability = chance
+        return rows
+
+    def credits(self, project: "Project", reports: Records) -> Floats:
+        """1 less the Brier score."""
+        outcomes = project.consensus.arrays.tasks["outcome"][reports["task"]]
+        return np.asarray(1 - (reports["value"] - (outcomes - 1)) ** 2)
+
+    def domain_events(self, name: str, project: "Project", added: "Add") -> Iterator[object]:
+        if added.reports:
+            yield ForecastsAccepted(name, added.reports, added.received)
+        elif added.outcomes:
+            yield resolution(name, project, added.outcomes)
+
+
+def resolution(name: str, project: "Project", outcomes: Iterable[Outcome]) -> ForecastsResolved:
+    """The outcomes that are yes, no or void, and the forecasts that they have taken back.
+
+    Those are earlier forecasts that count again and then, with no probability, the forecasters
+    who had made none in time.
+    """
+    outcomes = [o for o in outcomes if o.label is None or read_yes_or_no(o.label) is not None]
+    tasks, restored = list(dict.fromkeys(outcome.task for outcome in outcomes)), []
+    for task in tasks:
+        for worker, answers in project.revisions.by_task.get(task, {}).items():
+            if (answer := counting(project, task, worker)) != latest(answers):
+                restored.append(Report(task, worker, math.inf, probability=float(answer.value)))
+    late = project.consensus.late_on(np.array([project.tasks.numbers[t] for t in tasks], np.intp))
+    names = project.tasks.of(late["task"]), project.workers.of(late["worker"])
+    return ForecastsResolved(name, outcomes, [*restored, *map(Report, *names, repeat(math.inf))])
