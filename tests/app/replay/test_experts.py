@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from typer.testing import CliRunner
 
 from benchmarks.experts import simulated
@@ -60,6 +61,8 @@ def test_the_model_takes_frames_and_dicts_with_gaps_and_predicting_changes_nothi
     for X, y in (([{"z": 1.5}], [1]), ([{"z": 0.5}], [2]), ([{"z": 0.5}], [1, 0]), ([0.5], [1])):
         with pytest.raises(ValueError, match=r"must be|but y has"):
             model.partial_fit(X, y)
+    with pytest.raises(TypeError, match="sparse"):
+        model.partial_fit(csr_array([[0.5, 0]]), [1])
     assert model.standings() == before
 
 
