@@ -9,8 +9,8 @@ from trueward.agents.experts.processor import FORECASTS, ExpertsProcessor
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.scoring import DECISIONS_TOPIC
 from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.privacy.aggregator import PRIVATE_TOPIC
 from trueward.agents.privacy.processor import PrivacyProcessor
-from trueward.agents.privacy.running import PRIVATE_TOPIC
 from trueward.agents.router import Router
 from trueward.agents.settings import Pipelines
 from trueward.agents.worker_stats import WorkerStats

@@ -6,9 +6,9 @@ from typing import Any, Literal, TypedDict, TypeVar, cast
 
 from trueward.agents.admin import Admin, OwnerRequest, Request
 from trueward.agents.privacy import choices
+from trueward.agents.privacy.aggregator import SeriesAggregator
 from trueward.agents.privacy.budget import Statement, describe_budget
 from trueward.agents.privacy.ledger import Entry, Ledger, OverBudget, key_beside
-from trueward.agents.privacy.running import Running
 from trueward.agents.privacy.samplers import SecureNoise
 from trueward.agents.privacy.series import OF_TRANSACTIONS, Series
 from trueward.agents.privacy.terms import Terms
@@ -110,14 +110,16 @@ class StopSeries(Request[SeriesState | None], kw_only=True):
         return cast(SeriesState | None, known and admin.call(End(series=known.series)))
 
 
-def _all(admin: Admin) -> dict[str, Running]:
+def _all(admin: Admin) -> dict[str, SeriesAggregator]:
     shards = range(admin.store.shard_count)
-    return {r.series.name: r for shard in shards for r in Running.all_in(admin.store, shard)}
+    return {
+        r.series.name: r for shard in shards for r in SeriesAggregator.all_in(admin.store, shard)
+    }
 
 
-def _same(series: Series, running: dict[str, Running]) -> Running | None:
+def _same(series: Series, started: dict[str, SeriesAggregator]) -> SeriesAggregator | None:
     """The series, if it has been started. Refuses another of the same name."""
-    known = running.get(series.name)
+    known = started.get(series.name)
     if known and known.series.model_dump() != series.model_dump():
         raise Refusal("name", "is taken by another series", conflict=True)
     return known
@@ -133,7 +135,7 @@ class Step(OwnerRequest[A], kw_only=True):
     def shard(self, shards: Shards) -> int:
         return shards.of(self.series.home)
 
-    def answer(self, running: dict[str, Running], state: State) -> A:
+    def answer(self, started: dict[str, SeriesAggregator], state: State) -> A:
         raise NotImplementedError
 
     def reservation(self, state: State) -> tuple[Table, list[bytes]]:
@@ -145,9 +147,9 @@ class Step(OwnerRequest[A], kw_only=True):
 class Reserve(Step[str | None], kw_only=True):
     """The answer is the token to pay under, or None if an earlier attempt has just got through."""
 
-    def answer(self, running: dict[str, Running], state: State) -> str | None:
+    def answer(self, started: dict[str, SeriesAggregator], state: State) -> str | None:
         table, keys = self.reservation(state)
-        if _same(self.series, running):
+        if _same(self.series, started):
             state.delete(table, keys)
             return None
         token = state.get(table, keys)[0] or secrets.token_hex(8).encode()
@@ -156,21 +158,21 @@ class Reserve(Step[str | None], kw_only=True):
 
 
 class Cancel(Step[None], kw_only=True):
-    def answer(self, running: dict[str, Running], state: State) -> None:
+    def answer(self, started: dict[str, SeriesAggregator], state: State) -> None:
         state.delete(*self.reservation(state))
 
 
 class Begin(Step[dict[str, Any]], kw_only=True):
-    def answer(self, running: dict[str, Running], state: State) -> dict[str, Any]:
-        if not _same(series := self.series, running):
-            running[series.name] = Running.start(series, self.shard(state.shards), state)
+    def answer(self, started: dict[str, SeriesAggregator], state: State) -> dict[str, Any]:
+        if not _same(series := self.series, started):
+            started[series.name] = SeriesAggregator.start(series, self.shard(state.shards), state)
         state.delete(*self.reservation(state))
-        return running[series.name].describe()
+        return started[series.name].describe()
 
 
 class End(Step[dict[str, Any] | None], kw_only=True):
-    def answer(self, running: dict[str, Running], state: State) -> dict[str, Any] | None:
-        if known := running.get(self.series.name):
+    def answer(self, started: dict[str, SeriesAggregator], state: State) -> dict[str, Any] | None:
+        if known := started.get(self.series.name):
             known.stop(state)
         return known.describe() if known else None
 

@@ -1,7 +1,7 @@
 """The privacy pipeline's processor: it runs continual releases of what other pipelines do."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from trueward.agents.domain_events import (
     TransactionsScored,
 )
 from trueward.agents.privacy.admin import REQUEST, AnyStep
-from trueward.agents.privacy.running import Running
+from trueward.agents.privacy.aggregator import SeriesAggregator
 from trueward.agents.privacy.samplers import SecureNoise
 from trueward.agents.privacy.series import OF_TRANSACTIONS, Series
 from trueward.models.privacy.noise import Noise
@@ -39,13 +39,16 @@ class PrivacyProcessor:
 
     def __init__(self, store: Store, shards: Shards) -> None:
         self._all = {
-            r.series.name: r for s in sorted(shards.owned) for r in Running.all_in(store, s)
+            r.series.name: r
+            for s in sorted(shards.owned)
+            for r in SeriesAggregator.all_in(store, s)
         }
         self._of_transactions: list[Series] = []
+        """Series that another process counts for, and that this one must send people to."""
 
     def subscriptions(self) -> Iterator[Subscription[Any]]:
         """Only running series subscribe, so that other pipelines do no work for this one."""
-        for series in self._of_transactions + [running.series for running in self._running()]:
+        for series in self._of_transactions + _unfinished(self._all.values()):
             if series.of == "transactions":
                 yield Subscription(TransactionsScored, partial(self._count_entities, series))
             elif series.of == "frauds":
@@ -61,20 +64,18 @@ class PrivacyProcessor:
 
     def on_timer(self, state: State) -> bool:
         if _COUNTING_SHARD not in state.shards.owned:
-            found = [
-                r.series for r in Running.all_in(state.store, _COUNTING_SHARD) if not r.is_over
-            ]
+            found = _unfinished(SeriesAggregator.all_in(state.store, _COUNTING_SHARD))
             self._of_transactions = [series for series in found if series.of in OF_TRANSACTIONS]
         busy = False
-        for name, running in list(self._all.items()):
-            if not running.is_over:
-                if running.due <= state.now and self._noise:
-                    running.step(state, self._noise)
+        for name, each in list(self._all.items()):
+            if not each.is_over:
+                if each.due <= state.now and self._noise:
+                    each.step(state, self._noise)
                     busy = True
-            elif running.progress.sweep_cursor is not None:
-                running.sweep(state)
+            elif each.progress.sweep_cursor is not None:
+                each.sweep(state)
                 busy = True
-            elif running.due + KEPT_SECONDS <= state.now:
+            elif each.due + KEPT_SECONDS <= state.now:
                 self._all.pop(name).delete(state)
         return busy
 
@@ -88,9 +89,6 @@ class PrivacyProcessor:
         for first in range(0, len(people), _PEOPLE_PER_MESSAGE):
             part = series.name, people[first : first + _PEOPLE_PER_MESSAGE]
             state.send(_COUNTING_SHARD, Event(PEOPLE, msgspec.msgpack.encode(part), state.now))
-
-    def _running(self) -> list[Running]:
-        return [running for running in self._all.values() if not running.is_over]
 
     @cached_property
     def _noise(self) -> Noise | None:
@@ -107,3 +105,7 @@ class PrivacyProcessor:
                 self._all[name].count(people, state)
             return b"{}"
         return answer_request(event, state, AnyStep, lambda step: step.answer(self._all, state))
+
+
+def _unfinished(started: Iterable[SeriesAggregator]) -> list[Series]:
+    return [each.series for each in started if not each.is_over]

@@ -1,4 +1,4 @@
-"""What every request for a release says."""
+"""The privacy parameters that every release is asked for with, and their limits."""
 
 from typing import Annotated
 

@@ -7,8 +7,8 @@ from tests.pipeline import START, encode
 from trueward.agents import admin
 from trueward.agents.fraud.store.entity_order import places_of
 from trueward.agents.privacy.admin import REQUEST, Begin, End
+from trueward.agents.privacy.aggregator import PRIVATE_TOPIC
 from trueward.agents.privacy.processor import KEPT_SECONDS
-from trueward.agents.privacy.running import PRIVATE_TOPIC
 from trueward.agents.privacy.series import Series
 from trueward.agents.settings import Pipelines
 from trueward.agents.topology import make_router

@@ -7,7 +7,7 @@ import pytest
 from tests.crowd import votes
 from tests.pipeline import traffic
 from tests.services import Service, trueward
-from trueward.agents.privacy.running import series_table
+from trueward.agents.privacy.aggregator import series_table
 from trueward.streams.errors import OperatorError
 from trueward.streams.redis import backup
 from trueward.streams.redis import store as redis_store

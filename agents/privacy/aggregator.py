@@ -1,4 +1,4 @@
-"""A series under way. Its exact sums are as secret as the data that they come from."""
+"""The stored state of a series. Its exact sums are as secret as the data that they come from."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,6 +22,8 @@ _SWEPT_PER_TURN = 2000
 
 
 class Progress(msgspec.Struct):
+    """The sums of the steps so far in `blocks`, and of the coming step in `pending`."""
+
     started: float
     blocks: Blocks
     pending: list[float]
@@ -38,21 +40,23 @@ def series_in(store: Store, shard: int) -> list[Series]:
     return list(map(Series.model_validate_json, store.get_all(series_table(shard)).values()))
 
 
-class Running:
+class SeriesAggregator:
+    """A series that has started: its sums, and how much each person has added to them."""
+
     def __init__(self, series: Series, shard: int, progress: Progress) -> None:
         self.series, self.progress, self._shard = series, progress, shard
         self._key = series.name.encode()
         self._counted = Table(f"series-counted:{series.name}", shard)
 
     @classmethod
-    def start(cls, series: Series, shard: int, state: State) -> "Running":
-        running = cls(series, shard, Progress(state.now, Blocks(0, [], []), [0.0] * series.width))
-        state.put(series_table(shard), [(running._key, series.model_dump_json().encode())])
-        running._save(state)
-        return running
+    def start(cls, series: Series, shard: int, state: State) -> "SeriesAggregator":
+        new = cls(series, shard, Progress(state.now, Blocks(0, [], []), [0.0] * series.width))
+        state.put(series_table(shard), [(new._key, series.model_dump_json().encode())])
+        new._save(state)
+        return new
 
     @classmethod
-    def all_in(cls, store: Store, shard: int) -> list["Running"]:
+    def all_in(cls, store: Store, shard: int) -> list["SeriesAggregator"]:
         found = series_in(store, shard)
         stored = store.get(_progress(shard), [s.name.encode() for s in found]) if found else []
         return [
@@ -71,8 +75,8 @@ class Running:
 
     def describe(self) -> dict[str, Any]:
         status = "stopped" if self.progress.stopped else "finished" if self.is_over else "running"
-        facts = {"unit": self.series.unit, "status": status, "started": self.progress.started}
-        return self.series.model_dump() | facts | {"latest": self.progress.latest}
+        fields = {"unit": self.series.unit, "status": status, "started": self.progress.started}
+        return self.series.model_dump() | fields | {"latest": self.progress.latest}
 
     def count(self, people: Sequence[bytes], state: State) -> None:
         """Add one for each appearance of a person who is still under the limit."""
