@@ -152,7 +152,10 @@ def test_a_damaged_or_unsuitable_model_is_refused(trained, damage):
     loaded.model.arrays["calibration"][0] = np.nan if damage == "nan" else 0
     file = msgspec.to_builtins(versions.ModelFile.of(loaded.pages(), 1, trained.settings, []))
     file |= {"cut": {"model": file["model"][:400]}, "format": {"format": "x"}}.get(damage, {})
-    assert isinstance(other.call(ImportModel.read({"file": file})), ValueError)
+    with pytest.raises(
+        ValueError, match={"entities": "entities", "format": "format"}.get(damage, "damaged")
+    ):
+        raise other.call(ImportModel.read({"file": file}))
     assert not other.stored()
 
 
