@@ -9,38 +9,41 @@ from io import TextIOWrapper
 
 import typer
 
-from trueward.commands import cluster, crowd, experts, fraud, privacy, replay, run, send
-from trueward.simulation import command as simulation
+from trueward.commands import (
+    alarms,
+    audit,
+    backup,
+    budget,
+    crowd,
+    decide,
+    erase,
+    experts,
+    lists,
+    model,
+    policy,
+    release,
+    replay,
+    reviews,
+    run,
+    send,
+    simulate,
+    versions,
+)
 from trueward.streams.errors import OperatorError, Unavailable
 
-
-def _group(summary: str) -> typer.Typer:
-    return typer.Typer(
-        help=summary,
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-    )
-
-
-replays = _group("Run a file of history through a pipeline, in memory.")
-replays.command()(replay.fraud)
-
-simulations = _group("Set learners against simulated players who adapt to them.")
-simulations.command()(simulation.fraud)
-
-program = _group("Streaming scores for events from people who have a stake in the score.")
+program = typer.Typer(
+    help="Streaming scores for events from people who have a stake in the score.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
 for command in (run.demo, run.run, send.send):
     program.command()(command)
-for module in (fraud, privacy, cluster):
+for module in (model, reviews, policy, experts, alarms, audit, erase, backup):
     program.add_typer(module.commands)
-for pipeline in (crowd, experts):
-    program.add_typer(pipeline.commands)
-    replays.add_typer(pipeline.replays)
-    simulations.add_typer(pipeline.simulations)
-program.add_typer(replays, name="replay")
-program.add_typer(simulations, name="simulate")
+for group in (lists, versions, crowd, budget, release, decide, replay, simulate):
+    program.add_typer(group.commands, name=group.__name__.rpartition(".")[2])
 
 
 def _tune_process() -> None:

@@ -1,1 +1,1 @@
-"""The commands of the `trueward` program."""
+"""The commands. `trueward NAME` is in the module of that name, or beside its nearest relative."""

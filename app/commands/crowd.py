@@ -1,108 +1,137 @@
-"""The crowd's replay, and its other commands."""
+"""`trueward crowd`."""
 
-from contextlib import closing
+import math
+import sys
+from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from typer import BadParameter, Option, Typer
+from typer import Argument, BadParameter, Option
 
-from trueward.commands import options, projects
-from trueward.commands.arguments import parse_prior
-from trueward.commands.terminal import plain
-from trueward.simulation.crowd.command import crowd as simulate
+from trueward.commands.common import options
+from trueward.commands.common.admin import with_admin
+from trueward.commands.common.arguments import parse_prior, split_assignments
+from trueward.commands.common.options import group
+from trueward.streams.errors import OperatorError
 
-commands, replays, simulations = Typer(), Typer(), Typer()
-simulations.command()(simulate)
-commands.add_typer(projects.commands)
+if TYPE_CHECKING:
+    from trueward.agents.admin import Admin, Request
+
+commands = group("Read and manage the crowd's projects.")
+
+A = TypeVar("A")
+ProjectName = Annotated[str, Option("--project", metavar="NAME", help="The project.")]
 
 
-@replays.command("crowd")
-def replay(
-    file: options.EventFile,
-    out: options.ResultsFolder,
-    outcomes: Annotated[
-        Path | None, Option(metavar="FILE", help="Gold answers or resolved questions.")
-    ] = None,
-    prior: Annotated[
-        str | None, Option(metavar="P", help="The share of yes, or of each: cat=0.3,dog=0.7.")
-    ] = None,
-    trust_majority: Annotated[
-        bool, Option("--trust-majority", help="Give scores without proof that most are right.")
-    ] = False,
-    trust_prior: Annotated[
-        bool, Option("--trust-prior", help="Let the prior overturn the majority.")
-    ] = False,
-    rule: Annotated[
-        str | None, Option(metavar="NAME", help="brier, log, spherical, one-over-prior, …")
-    ] = None,
-    exact_labels: options.ExactLabels = False,
-    task_column: options.TaskColumn = None,
-    worker_column: options.WorkerColumn = None,
-    label_column: options.LabelColumn = None,
-    probability_column: options.ProbabilityColumn = None,
-    time_columns: options.TimeColumns = None,
-    time_zone: options.TimeZone = None,
-    date_format: options.DateFormat = None,
-    config: options.Config = None,
-) -> None:
-    """Find each task's consensus, and each worker's reputation and score."""
-    from collections import Counter
+@commands.command()
+@with_admin
+def show(
+    admin: "Admin",
+    project: Annotated[str | None, Option(metavar="NAME", help="Without it, list them.")] = None,
+    task: Annotated[str | None, Option(metavar="ID", help="Show this task.")] = None,
+    worker: Annotated[str | None, Option(metavar="ID", help="Show this worker.")] = None,
+) -> object:
+    """Print projects, a task or a worker as JSON."""
+    from trueward.agents.crowd.admin import GetProject, GetTask, GetWorker, ListProjects
 
-    from trueward import settings
-    from trueward.agents.crowd.results import prior_contradicts_majority
-    from trueward.commands.reading import chunks_with_progress, crowd_layout, with_options
-    from trueward.replay.crowd.label_spellings import Spellings
-    from trueward.replay.crowd.left_out import LeftOut
-    from trueward.replay.crowd.replay import CrowdReplay
+    if task:
+        return _ask(admin, GetTask, project=project, task=task)
+    if worker:
+        return _ask(admin, GetWorker, project=project, worker=worker)
+    return _ask(admin, GetProject, project=project) if project else admin.call(ListProjects())
+
+
+@commands.command("set")
+@with_admin
+def set_(
+    admin: "Admin",
+    changes: Annotated[
+        list[str], Argument(metavar="NAME=VALUE...", help="Such as prior=0.3. NAME= resets one.")
+    ],
+    project: ProjectName = "default",
+) -> object:
+    """Change a project's settings, without a restart."""
+    from trueward.agents.crowd.admin import SetProject
+
+    chosen = {
+        name: (parse_prior(value) if name == "prior" else value) if value else None
+        for name, value in split_assignments(changes).items()
+    }
+    return _ask(admin, SetProject, project=project, settings=chosen)
+
+
+@commands.command()
+@with_admin
+def export(admin: "Admin", out: options.ResultsFolder, project: ProjectName = "default") -> None:
+    """Write a project's consensus and workers, as a replay does."""
+    from trueward.agents.crowd.admin import EXPORT_PARTS, Export, GetProject
+    from trueward.agents.crowd.kinds import KINDS
     from trueward.replay.crowd.results import result_files
 
-    given = {
-        "prior": prior and parse_prior(prior),
-        "trust_majority": trust_majority or None,
-        "trust_prior": trust_prior or None,
-        "rule": rule,
-    }
-    crowd = {name: value for name, value in given.items() if value is not None}
-    chosen = settings.load(config, crowd=crowd)
-    written = {(out / f"{name}.csv").resolve() for name in ("consensus", "workers")}
-    if written & {file.resolve(), (outcomes or file).resolve()}:
-        raise BadParameter("that would overwrite the input", param_hint="--out")
-    replaying, spellings = CrowdReplay(chosen.crowd), Spellings()
-    renames = {"task": task_column, "worker": worker_column, "label": label_column}
-    renames |= {"probability": probability_column}
-    for kind, source, names in (("reports", file, renames), ("outcomes", outcomes, {})):
-        if source:
-            layout = crowd_layout(kind, date_format, **names)
-            layout = with_options(layout, time_columns if kind == "reports" else None, time_zone)
-            left_out = LeftOut(source)
-            with closing(chunks_with_progress(source, layout)) as rows:
-                chunks = left_out.noted(kind, rows)
-                sound = chunks if exact_labels else spellings.checked(kind, source, chunks)
-                replaying.read(kind, source, sound)
-            for line in left_out.lines():
-                print(plain(line))
-    states, statuses = Counter[str](), Counter[str]()
-    with result_files(out, (project.kind for project in replaying.projects.values())) as files:
-        for tasks, workers in replaying.finish():
-            files.write(tasks, workers)
-            states.update(row.state for row in tasks)
-            statuses.update(row.score_status for row in workers)
-    for noun, counts in (("tasks", states), ("workers", statuses)):
-        print(
-            f"{counts.total():,} {noun}: {', '.join(f'{n:,} {k}' for k, n in counts.most_common())}"
-        )
-    for name in (name for name, project in replaying.projects.items() if project.is_overturned):
-        print(f"By the prior or the outcomes, most of {name!r} is wrong, so it was overturned.")
-    for name, project in replaying.projects.items():
-        if prior_contradicts_majority(project):
-            print(
-                f"The prior contradicts the majority of {name!r}, which the consensus follows. "
-                "Scores wait for a corrected --prior, --outcomes, --trust-majority or "
-                "--trust-prior."
-            )
-    if statuses["mirror-unresolved"]:
-        print(
-            "Scores need proof of which class is which: --outcomes, or a lopsided --prior "
-            "and three other reports on a task. Or pass --trust-majority."
-        )
-    print(f"Wrote {out / 'consensus.csv'} and {out / 'workers.csv'}")
+    kind = _ask(admin, GetProject, project=project)["kind"]
+    with result_files(out, [KINDS[kind]] if kind else []) as files:
+        for part in range(EXPORT_PARTS):
+            files.write(*_ask(admin, Export, project=project, part=part))
+
+
+@commands.command()
+@with_admin
+def pay(
+    admin: "Admin",
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write the payments, as CSV.")],
+    close: Annotated[
+        str | None, Option(metavar="NAME", help="Close the open period under this name.")
+    ] = None,
+    period: Annotated[str | None, Option(metavar="NAME", help="A period closed earlier.")] = None,
+    rate: Annotated[
+        float | None, Option(min=0, help="What a point is worth. A closed period keeps its rate.")
+    ] = None,
+    project: ProjectName = "default",
+) -> None:
+    """Export scores as payments: the open period's so far, or a closed one's."""
+    from msgspec.structs import astuple
+
+    from trueward.agents.crowd.admin import MOST_ROWS, ClosePeriod, GetPayments
+    from trueward.agents.crowd.payments import Payment, agreed_rate
+    from trueward.streams.files import CsvWriter
+
+    if close and period:
+        raise BadParameter("give --close or --period, not both")
+    if rate is not None and not math.isfinite(rate):
+        raise BadParameter("must be a finite number", param_hint="--rate")
+    request, terms = (ClosePeriod, {"rate": rate}) if close else (GetPayments, {})
+    with CsvWriter(out, [*Payment.__struct_fields__, "amount"]) as writer:
+        for offset in count(0, MOST_ROWS):
+            asked = {"project": project, "period": close or period, "offset": offset}
+            page = _ask(admin, request, **asked, **terms, limit=MOST_ROWS)
+            rate, rows = agreed_rate(page["rate"], rate), page["rows"]
+            worth = 1.0 if rate is None else rate
+            writer.write([*astuple(row), round(worth * row.total, 6)] for row in rows)
+            if len(rows) < MOST_ROWS:
+                break
+    if rate is None:
+        print("No rate is given or stored, so each amount is in points.", file=sys.stderr)
+
+
+@commands.command()
+@with_admin
+def assign(
+    admin: "Admin",
+    worker: Annotated[str | None, Option(metavar="ID", help="Find tasks for this worker.")] = None,
+    task: Annotated[str | None, Option(metavar="ID", help="Find workers for this task.")] = None,
+    count: Annotated[int, Option(metavar="N", help="How many at most.")] = 1,
+    project: ProjectName = "default",
+) -> object:
+    """Lease the next tasks to a worker, or a task to the best workers."""
+    from trueward.agents.crowd.admin import Assign
+
+    return _ask(admin, Assign, project=project, worker=worker, task=task, count=count)
+
+
+def _ask(admin: "Admin", request: "type[Request[A | None]]", **fields: Any) -> A:
+    """Options that are None count as not given, and an answer of None is an error."""
+    given = {field: value for field, value in fields.items() if value is not None}
+    if (found := admin.call(request.read(given))) is None:
+        names = (f"{k} {v!r}" for k, v in given.items() if isinstance(v, str))
+        raise OperatorError(f"Nothing is stored for {', '.join(names)}.")
+    return found

@@ -1,16 +1,17 @@
-"""Commands for strategy-proof decisions. Their parameters are the options."""
+"""`trueward decide`. A command's parameters are its question's options."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from trueward.commands import options
-from trueward.commands import release_options as common
-from trueward.commands.release_options import curator_for, data_in, group, options_in
-from trueward.commands.terminal import print_json
+from trueward.commands.common import options
+from trueward.commands.common import release_options as common
+from trueward.commands.common.options import group
+from trueward.commands.common.release_options import curator_for, data_in, options_in
+from trueward.commands.common.terminal import print_json
 
-decisions = group("Choose a model from labels whose owners gain nothing by lying.")
+commands = group("Choose a model from labels whose owners gain nothing by lying.")
 
 Party = Annotated[str, Option(metavar="COL", help="The column that says whose label it is.")]
 Occasion = Annotated[
@@ -31,7 +32,7 @@ def _decide(kind: str, given: dict[str, Any]) -> None:
         )
 
 
-@decisions.command()
+@commands.command()
 def between(
     file: common.Input = None,
     *,
@@ -58,7 +59,7 @@ def between(
     _decide("between", locals())
 
 
-@decisions.command()
+@commands.command()
 def shared(
     file: common.Input = None,
     *,
@@ -91,7 +92,7 @@ def shared(
     _decide("shared", given | {"weights": dict(w.rpartition("=")[::2] for w in weights or ())})
 
 
-@decisions.command()
+@commands.command()
 def threshold(
     file: common.Input = None,
     *,
@@ -114,7 +115,7 @@ def threshold(
     _decide("threshold", locals())
 
 
-@decisions.command()
+@commands.command()
 def history(
     data_dir: options.DataDir = None, redis: options.Redis = None, config: options.Config = None
 ) -> None:

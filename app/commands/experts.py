@@ -1,23 +1,19 @@
-"""Commands of the experts pipeline, and of alarms."""
+"""`trueward experts`."""
 
-import sys
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import BadParameter, Option, Typer
+from typer import Option, Typer
 
-from trueward.commands import options
-from trueward.commands.attached import with_admin
-from trueward.commands.leaderboard import print_alarms, print_leaderboard
-from trueward.models.expert_algorithms import Algorithm
-from trueward.simulation.output import Out, show
+from trueward.commands.common import options
+from trueward.commands.common.admin import with_admin
+from trueward.commands.common.terminal import figure, print_table
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
     from trueward.agents.admin import Admin
 
-commands, replays, simulations = Typer(), Typer(), Typer()
+commands = Typer()
 
 
 @commands.command()
@@ -53,102 +49,28 @@ def experts(
     return None
 
 
-@commands.command()
-@with_admin
-def alarms(admin: "Admin", as_json: options.AsJson = False) -> object:
-    """List recent alarms: monitored streams whose mean has moved."""
-    from trueward.agents.alarms.admin import ListAlarms
-
-    recent = admin.call(ListAlarms())
-    if as_json:
-        return recent
-    print_alarms(recent)
-    return None
-
-
-@replays.command("experts")
-def replay(
-    file: options.EventFile,
-    outcomes: Annotated[Path, Option(metavar="FILE", help="task,label and perhaps time.")],
-    out: Annotated[Path, Option(metavar="FILE", help="Where to write task,probability.")],
-    algorithm: Annotated[Algorithm | None, Option(help="By default backward-heat.")] = None,
-    horizon: Annotated[
-        int | None, Option(metavar="N", help="The number of rounds, for the fixed algorithms.")
-    ] = None,
-    blend: Annotated[
-        bool | None, Option("--blend/--no-blend", help="Without it, the textbook weighted mean.")
-    ] = None,
-    project: Annotated[
-        str | None, Option(metavar="NAME", help="The project, if the files hold several.")
-    ] = None,
-    task: options.TaskColumn = None,
-    worker: options.WorkerColumn = None,
-    probability: options.ProbabilityColumn = None,
-    label: options.LabelColumn = None,
-    time: options.TimeColumns = None,
-    time_zone: options.TimeZone = None,
-    outcome_time: Annotated[
-        list[str] | None, Option(metavar="COL", help="As --time, for the outcomes.")
-    ] = None,
-    date_format: options.DateFormat = None,
-    config: options.Config = None,
-) -> None:
-    """Combine each task's forecasts before its outcome is known, and report how well that went."""
-    from trueward import settings
-    from trueward.agents.experts.admin import describe_experts
-    from trueward.commands.reading import chunks_with_progress, with_options
-    from trueward.replay.experts.files import ProjectReader, layout
-    from trueward.replay.experts.replay import PROJECT, ForecastReplay
-    from trueward.streams.files import Chunk, CsvWriter, read_chunks
-    from trueward.streams.files.ordering import in_time_order
-    from trueward.streams.files.writer import is_stream
-
-    if out.resolve() in (file.resolve(), outcomes.resolve()):
-        raise BadParameter("that would overwrite an input", param_hint="--out")
-    flags = {"algorithm": algorithm, "horizon": horizon, "blend": blend}
-    chosen = settings.load(config, experts={k: v for k, v in flags.items() if v is not None})
-    reader = ProjectReader(project)
-    answers = layout(("task", "label"), date_format, task=task, label=label)
-    answers = with_options(answers, outcome_time, time_zone)
-    known = reader.outcomes(outcomes, read_chunks(outcomes, answers))
-    renames = {"task": task, "worker": worker, "probability": probability}
-    reports = layout(("task", "worker", "probability"), date_format, **renames)
-    reports = with_options(reports, time, time_zone)
-    with CsvWriter(out, ["task", "probability"]) as writer:
-
-        def play(chunks: Iterator[Chunk], _: bool) -> ForecastReplay:
-            # It reads every report before it writes a row, so a new start loses nothing.
-            run = ForecastReplay(chosen.experts, known)
-            writer.write(run.run(reader.forecasts(file, chunks)))
-            return run
-
-        run = in_time_order(
-            lambda: chunks_with_progress(file, reports), play, can_restart=not is_stream(file)
-        )
-        if not (leaderboard := describe_experts(run.store, 1, PROJECT, 10)):
-            raise OperatorError(f"{file}: there are no reports{' in that project' * bool(project)}")
-    print(f"{run.tasks:,} tasks forecast")
-    print_leaderboard(leaderboard)
-    for warning in run.warnings(leaderboard):
-        print(f"trueward: {warning}", file=sys.stderr)
-
-
-@simulations.command("experts")
-def simulate(
-    count: Annotated[
-        int, Option("--experts", metavar="N", min=2, max=10_000, help="How many experts.")
-    ] = 30,
-    rounds: Annotated[int, Option(metavar="N", min=10, max=10**6, help="How many to play.")] = 2000,
-    seed: Annotated[int, Option(min=0, help="The same seed gives the same run.")] = 0,
-    out: Out = Path("experts-simulation.html"),
-) -> None:
-    """Play each algorithm against hostile sequences, and draw regret beside its bound."""
-    from rich.console import Console
-
-    from trueward.simulation.experts.contest import run_contest
-    from trueward.simulation.experts.report import draw, tabulate
-
-    console = Console()
-    with console.status(f"Playing {rounds:,} rounds of each sequence against each algorithm"):
-        results = run_contest(count, rounds, seed)
-    show(console, tabulate(results), draw(results), out)
+def print_leaderboard(leaderboard: Mapping[str, Any]) -> None:
+    print(
+        f"{leaderboard['rounds']:,} rounds learned; Brier score {figure(leaderboard['brier'], 4)}"
+    )
+    print(f"Regret to the best expert: {figure(leaderboard['regret'], 2)}")
+    if reason := leaderboard["why_no_bound"]:
+        print(f"No bound applies: {reason}.\n")
+    else:
+        print(f"Its bound: {figure(leaderboard['bound'], 2)}\n")
+    print_table(
+        ("expert", ">weight", ">rounds", ">Brier", ">regret", ">bound"),
+        (
+            (
+                row["expert"],
+                figure(row["weight"], 4),
+                f"{row['rounds']:,}",
+                figure(row["brier"], 4),
+                figure(row["regret"], 2),
+                figure(row["bound"], 2),
+            )
+            for row in leaderboard["experts"]
+        ),
+    )
+    if hidden := leaderboard["expert_count"] - len(leaderboard["experts"]):
+        print(f"and {hidden:,} more")

@@ -1,37 +1,20 @@
-"""Commands that change how transactions are decided, without a restart."""
+"""`trueward policy`, `rules`, `thresholds` and `shadow`: how transactions are decided."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option, Typer
 
-from trueward.commands.arguments import Assignments, assigned, read_document
-from trueward.commands.attached import with_admin
-from trueward.streams.errors import OperatorError
+from trueward.commands.common.admin import with_admin
+from trueward.commands.common.arguments import Assignments, assigned, read_document
 
 if TYPE_CHECKING:
     from trueward.agents.admin import Admin
 
 commands = Typer()
-lists = Typer(help="Allow and block lists, which override the fraud model.", no_args_is_help=True)
-commands.add_typer(lists, name="lists")
 
 Document = Annotated[Path | None, Argument(metavar="[FILE]", help="JSON or TOML.")]
 Off = Annotated[bool, Option("--off", help="Go back to having none.")]
-ListName = Annotated[str, Argument(metavar="allow|block")]
-FieldName = Annotated[str, Argument(metavar="FIELD")]
-Values = Annotated[list[str] | None, Argument(metavar="[VALUE]...", show_default=False)]
-ValueFile = Annotated[Path | None, Option(metavar="FILE", help="Values, one on each line.")]
-
-
-def _part(admin: "Admin", part: str, value: object, off: bool) -> dict[str, object]:
-    from trueward.agents.fraud.admin.changes import SetPolicy
-    from trueward.agents.fraud.admin.queries import GetPolicy
-
-    if off and value is not None:
-        raise BadParameter("--off takes nothing else")
-    request = SetPolicy(parts={part: value}) if off or value is not None else GetPolicy()
-    return admin.call(request).model_dump(mode="json", include={part})
 
 
 @commands.command()
@@ -82,48 +65,11 @@ def shadow(admin: "Admin", assignments: Assignments = None, off: Off = False) ->
     return {**shown, "last_day": admin.call(GetActivity(span="day"))["totals"]}
 
 
-@lists.command()
-@with_admin
-def show(admin: "Admin") -> object:
-    """Print both lists. Entities appear as their keyed hashes."""
-    from trueward.agents.fraud.admin.queries import GetLists
+def _part(admin: "Admin", part: str, value: object, off: bool) -> dict[str, object]:
+    from trueward.agents.fraud.admin.changes import SetPolicy
+    from trueward.agents.fraud.admin.queries import GetPolicy
 
-    return admin.call(GetLists())
-
-
-@lists.command()
-@with_admin
-def add(
-    admin: "Admin",
-    name: ListName,
-    field: FieldName,
-    values: Values = None,
-    file: ValueFile = None,
-) -> object:
-    """Put a field's values on a list, and off the other."""
-    from trueward.agents.fraud.admin.changes import AddToList
-
-    return admin.call(AddToList.read({"entries": _entries(name, field, values, file)}))
-
-
-@lists.command()
-@with_admin
-def remove(
-    admin: "Admin",
-    name: ListName,
-    field: FieldName,
-    values: Values = None,
-    file: ValueFile = None,
-) -> object:
-    """Take a field's values off a list."""
-    from trueward.agents.fraud.admin.changes import RemoveFromList
-
-    return admin.call(RemoveFromList.read({"entries": _entries(name, field, values, file)}))
-
-
-def _entries(name: str, field: str, values: list[str] | None, file: Path | None) -> object:
-    try:
-        lines = file.read_text("utf-8-sig").splitlines() if file else []
-    except (OSError, ValueError) as error:
-        raise OperatorError(f"{file}: {getattr(error, 'strerror', None) or error}") from None
-    return {"list": name, "field": field, "values": [*(values or ()), *filter(str.strip, lines)]}
+    if off and value is not None:
+        raise BadParameter("--off takes nothing else")
+    request = SetPolicy(parts={part: value}) if off or value is not None else GetPolicy()
+    return admin.call(request).model_dump(mode="json", include={part})

@@ -1,4 +1,4 @@
-"""Commands that release private statistics and models. Their parameters are the options."""
+"""`trueward release`. A command's parameters are its release's options."""
 
 import re
 import sys
@@ -6,15 +6,16 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from trueward.commands import options
-from trueward.commands import release_options as shared
-from trueward.commands.release_options import curator_for, data_in, group, options_in
-from trueward.commands.series import series
-from trueward.commands.terminal import print_json, refusing
+from trueward.commands import series
+from trueward.commands.common import options
+from trueward.commands.common import release_options as shared
+from trueward.commands.common.options import group
+from trueward.commands.common.release_options import curator_for, data_in, options_in
+from trueward.commands.common.terminal import print_json, refusing
 from trueward.streams.errors import OperatorError
 
-releases = group("Release a statistic or a model with differential privacy.")
-releases.add_typer(series, name="series")
+commands = group("Release a statistic or a model with differential privacy.")
+commands.add_typer(series.commands, name="series")
 
 _BOUNDS = Option(
     metavar="LO HI", help="Values are clipped to these. Never take them from the data."
@@ -57,7 +58,7 @@ def _release(kind: str, given: dict[str, Any]) -> None:
         curator.release(kind, data_in(given), _show, **chosen)
 
 
-@releases.command()
+@commands.command()
 def mean(
     file: shared.Input = None,
     *,
@@ -82,7 +83,7 @@ def mean(
     _release("mean", locals())
 
 
-@releases.command()
+@commands.command()
 def counts(
     file: shared.Input = None,
     *,
@@ -105,7 +106,7 @@ def counts(
     _release("counts", locals())
 
 
-@releases.command()
+@commands.command()
 def covariance(
     file: shared.Input = None,
     *,
@@ -138,7 +139,7 @@ def covariance(
 
 
 def _add_regression(kind: str, summary: str) -> None:
-    @releases.command(kind, help=summary)
+    @commands.command(kind, help=summary)
     def regression(
         file: shared.Input = None,
         *,
@@ -180,7 +181,7 @@ _add_regression("logistic", "A logistic regression, at an epsilon or at an accur
 _add_regression("ridge", "A ridge regression, at an epsilon or at an accuracy.")
 
 
-@releases.command()
+@commands.command()
 def plan(
     kind: Annotated[Literal["mean", "covariance"], Argument(help="What is to be released.")],
     error: Annotated[float, Option(metavar="X", help="The error that you can accept.")],

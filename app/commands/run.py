@@ -1,4 +1,4 @@
-"""Commands that start the service."""
+"""`trueward run` and `demo`."""
 
 import subprocess
 import sys
@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
-from trueward.commands import options
+from trueward.commands.common import options
 
 
 def run(

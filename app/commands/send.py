@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from trueward.commands import options
-from trueward.commands.terminal import plain
+from trueward.commands.common import options
+from trueward.commands.common.terminal import plain
 
 
 class Kind(StrEnum):
@@ -48,7 +48,7 @@ def send(
     import asyncio
 
     from trueward import settings
-    from trueward.commands.reading import (
+    from trueward.commands.common.reading import (
         chunks_with_progress,
         crowd_layout,
         fraud_layout,

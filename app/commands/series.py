@@ -1,21 +1,22 @@
-"""Commands for continual releases."""
+"""`trueward release series`."""
 
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from trueward.commands import options
-from trueward.commands import release_options as shared
-from trueward.commands.release_options import curator_for, group, options_in
-from trueward.commands.terminal import print_json
+from trueward.commands.common import options
+from trueward.commands.common import release_options as shared
+from trueward.commands.common.options import group
+from trueward.commands.common.release_options import curator_for, options_in
+from trueward.commands.common.terminal import print_json
 from trueward.streams.errors import OperatorError
 
-series = group("Continual releases, which the service puts on the topic private-releases.")
+commands = group("Continual releases, which the service puts on the topic private-releases.")
 
 Name = Annotated[str, Argument(metavar="NAME", help="The series' name, and its key on the topic.")]
 
 
-@series.command()
+@commands.command()
 def start(
     name: Name,
     of: Annotated[
@@ -50,7 +51,7 @@ def start(
         print_json(curator.start_series(**options_in(given), project=project))
 
 
-@series.command()
+@commands.command()
 def stop(
     name: Name,
     data_dir: options.DataDir = None,
@@ -64,7 +65,7 @@ def stop(
     print_json(stopped)
 
 
-@series.command("show")
+@commands.command("show")
 def show_all(
     data_dir: options.DataDir = None, redis: options.Redis = None, config: options.Config = None
 ) -> None:

@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
-from trueward.commands.arguments import read_document
-from trueward.commands.attached import with_admin
-from trueward.commands.options import AsJson
-from trueward.commands.terminal import moment, print_table
+from trueward.commands.common.admin import with_admin
+from trueward.commands.common.arguments import read_document
+from trueward.commands.common.options import AsJson, group
+from trueward.commands.common.terminal import moment, print_table
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
     from trueward.agents.admin import Admin
 
-commands = Typer(help="Saved versions of the fraud model.", no_args_is_help=True)
+commands = group("Saved versions of the fraud model.")
 
 Version = Annotated[int, Argument(metavar="VERSION", min=0)]
 OrLatest = Annotated[

@@ -3,7 +3,7 @@
 import numpy as np
 from plotly.graph_objects import Figure
 
-from trueward.commands.terminal import plain
+from trueward.commands.common.terminal import plain
 from trueward.models.features.definitions import Floats
 from trueward.plotting import GREY, escaped, styled
 from trueward.replay.fraud.backtest import LEVELS, Backtest

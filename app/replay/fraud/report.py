@@ -11,7 +11,7 @@ from trueward.agents.fraud.features.field_names import names_by_key
 from trueward.agents.fraud.policy.decider import thresholds_of
 from trueward.agents.fraud.policy.schema import ByCost
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.commands.terminal import plain
+from trueward.commands.common.terminal import plain
 from trueward.models.evaluation import precision_and_recall
 from trueward.models.features.definitions import Floats
 from trueward.plotting import as_elements

@@ -1,4 +1,4 @@
-"""Commands that look after a deployment's data."""
+"""`trueward backup`, `restore` and `accept-gap`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,14 +7,13 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from trueward.commands import options
+from trueward.commands.common import options
 from trueward.streams.errors import OperatorError
 
 commands = Typer()
 
 # A private series would publish its steps again with fresh noise, which nobody has paid for.
 _NEVER_RESTORED = ("series",)
-
 BackupFile = Annotated[Path, Argument(metavar="FILE", help="The backup.")]
 
 
@@ -72,6 +71,21 @@ def restore(
         print("It needs the entity key that it had then.")
     if progress.KAFKA_KEY in summary.metadata:
         print("Workers will refuse to start until you run `trueward accept-gap`.")
+
+
+@commands.command()
+def accept_gap(redis: options.Redis = None, config: options.Config = None) -> None:
+    """Let stopped workers carry on after Redis or Kafka has lost data."""
+    from trueward import settings
+    from trueward.service import deployment
+    from trueward.streams.runtime import progress
+
+    chosen = settings.load(config, redis=redis)
+    if not chosen.redis:
+        raise OperatorError("Name the workers' Redis with --redis.")
+    with deployment.attach(chosen, create=True) as store:
+        progress.accept_gap(store)
+    print("Workers will resume from the offsets in Redis, or from the oldest that Kafka holds.")
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from trueward.commands import options
-from trueward.commands.terminal import print_json, refusing
+from trueward.commands.common import options
+from trueward.commands.common.terminal import print_json, refusing
 
 _PLACES = {"data_dir": options.DataDir, "redis": options.Redis, "config": options.Config}
 

@@ -1,31 +1,26 @@
-"""Commands for the privacy budget and its audit, and the groups for releases and decisions."""
+"""`trueward budget`."""
 
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Option
 
-from trueward.commands import options
-from trueward.commands.decide import decisions
-from trueward.commands.release import releases
-from trueward.commands.release_options import curator_for, group
-from trueward.commands.terminal import print_json, refusing
+from trueward.commands.common import options
+from trueward.commands.common.options import group
+from trueward.commands.common.release_options import curator_for
+from trueward.commands.common.terminal import print_json
 
 if TYPE_CHECKING:
     from trueward.agents.privacy.budget import Statement
 
+commands = group("Set and read the privacy budget that every release is paid from.")
+
 _RATES_SHOWN = (0.001, 0.01, 0.05, 0.1, 0.5)
 _ENTRIES_SHOWN = 20
 
-budget = group("Set and read the privacy budget that every release is paid from.")
-commands = Typer()
-commands.add_typer(budget, name="budget")
-commands.add_typer(releases, name="release")
-commands.add_typer(decisions, name="decide")
-
 
 # So that a negative number is told what is wrong with it, and not taken for an option.
-@budget.command("set", context_settings={"ignore_unknown_options": True})
+@commands.command("set", context_settings={"ignore_unknown_options": True})
 def set_budget(
     epsilon: Annotated[float, Argument(metavar="EPSILON", help="For all releases together.")],
     delta: Annotated[
@@ -41,7 +36,7 @@ def set_budget(
         (print_json if as_json else _print_budget)(curator.set_budget(epsilon, delta))
 
 
-@budget.command("show")
+@commands.command("show")
 def show_budget(
     as_json: options.AsJson = False,
     data_dir: options.DataDir = None,
@@ -51,39 +46,6 @@ def show_budget(
     """Show what was spent, and what an attacker could learn from it."""
     with curator_for(locals()) as curator:
         (print_json if as_json else _print_budget)(curator.budget())
-
-
-@commands.command()
-def audit(
-    mechanisms: Annotated[
-        list[str] | None, Argument(metavar="[MECHANISM]...", help="By default, all.")
-    ] = None,
-    epsilon: Annotated[float, Option(metavar="E", help="The claim to test.")] = 1.0,
-    delta: Annotated[float, Option(metavar="D", help="For those that need one.")] = 1e-6,
-    trials: Annotated[int, Option(metavar="N", help="More can prove a larger epsilon.")] = 1000,
-    broken: Annotated[
-        bool, Option("--broken", help="Cut the noise to 1%, to see the attack succeed.")
-    ] = False,
-    as_json: options.AsJson = False,
-) -> None:
-    """Attack each mechanism on made-up rows. The status is 1 if one leaks more than it claims."""
-    from trueward.releases import audit as attack
-
-    with refusing():
-        findings = attack(
-            mechanisms or (), epsilon=epsilon, delta=delta, trials=trials, broken=broken
-        )
-    if as_json:
-        print_json(findings)
-    else:
-        print(f"{'mechanism':22}claimed  proven at least")
-        for found in findings:
-            verdict = "VIOLATED" if found["violated"] else "nothing found"
-            print("{mechanism:22}{claimed:7g}{epsilon_at_least:17.2f} ".format(**found), verdict)
-        print(
-            "\nEach bound holds with 99.9% confidence. An audit can refute a claim, not prove it."
-        )
-    raise Exit(any(found["violated"] for found in findings))
 
 
 def _print_budget(statement: "Statement") -> None:

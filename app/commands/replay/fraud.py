@@ -1,4 +1,4 @@
-"""`trueward replay`."""
+"""`trueward replay fraud`."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from trueward.commands import options
-from trueward.commands.arguments import read_document
+from trueward.commands.common import options
+from trueward.commands.common.arguments import read_document
 from trueward.streams.errors import OperatorError, Refusal
 
 _KEY_OF_A_BACKTEST = b"backtest"  # No hash is kept, and a random key would vary the sample.
@@ -53,7 +53,7 @@ def fraud(
     from rich.console import Console
 
     from trueward import settings
-    from trueward.commands.reading import chunks_with_progress, fraud_layout, with_options
+    from trueward.commands.common.reading import chunks_with_progress, fraud_layout, with_options
     from trueward.models.features import cells
     from trueward.models.features.rows import number_key
     from trueward.replay.fraud.backtest import Backtest

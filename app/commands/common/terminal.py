@@ -50,3 +50,13 @@ def moment(seconds: float) -> str:
     from datetime import UTC, datetime
 
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M}"
+
+
+def figure(value: float | None, places: int) -> str:
+    return "-" if value is None else f"{value:.{places}f}"
+
+
+def found_transaction(found: object, transaction: str) -> object:
+    if found is None:
+        raise OperatorError(f"No transaction with the id {transaction!r} is stored.")
+    return found

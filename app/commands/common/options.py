@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 Config = Annotated[
     Path | None,
@@ -71,3 +71,9 @@ WorkerColumn = Annotated[
 ProbabilityColumn = Annotated[
     str | None, Option("--probability", metavar="COL", help="The column that holds `probability`.")
 ]
+Transaction = Annotated[str, Argument(metavar="ID", help="The transaction's id.")]
+
+
+def group(summary: str) -> Typer:
+    """A command that only has subcommands."""
+    return Typer(help=summary, no_args_is_help=True, rich_markup_mode=None)

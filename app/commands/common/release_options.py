@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
-from trueward.commands.terminal import refusing
+from trueward.commands.common.terminal import refusing
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
@@ -29,10 +29,6 @@ Label = Annotated[str, Option(metavar="COL", help="The column of labels.")]
 
 _PLACES = ("data_dir", "redis", "config")
 _INPUTS = ("file", "stored", "project", "decimal_mark")
-
-
-def group(summary: str) -> Typer:
-    return Typer(help=summary, no_args_is_help=True, rich_markup_mode=None)
 
 
 @contextmanager

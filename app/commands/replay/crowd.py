@@ -1,0 +1,102 @@
+"""`trueward replay crowd`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from trueward.commands.common import options
+from trueward.commands.common.arguments import parse_prior
+from trueward.commands.common.terminal import plain
+
+
+def crowd(
+    file: options.EventFile,
+    out: options.ResultsFolder,
+    outcomes: Annotated[
+        Path | None, Option(metavar="FILE", help="Gold answers or resolved questions.")
+    ] = None,
+    prior: Annotated[
+        str | None, Option(metavar="P", help="The share of yes, or of each: cat=0.3,dog=0.7.")
+    ] = None,
+    trust_majority: Annotated[
+        bool, Option("--trust-majority", help="Give scores without proof that most are right.")
+    ] = False,
+    trust_prior: Annotated[
+        bool, Option("--trust-prior", help="Let the prior overturn the majority.")
+    ] = False,
+    rule: Annotated[
+        str | None, Option(metavar="NAME", help="brier, log, spherical, one-over-prior, …")
+    ] = None,
+    exact_labels: options.ExactLabels = False,
+    task_column: options.TaskColumn = None,
+    worker_column: options.WorkerColumn = None,
+    label_column: options.LabelColumn = None,
+    probability_column: options.ProbabilityColumn = None,
+    time_columns: options.TimeColumns = None,
+    time_zone: options.TimeZone = None,
+    date_format: options.DateFormat = None,
+    config: options.Config = None,
+) -> None:
+    """Find each task's consensus, and each worker's reputation and score."""
+    from collections import Counter
+
+    from trueward import settings
+    from trueward.agents.crowd.results import prior_contradicts_majority
+    from trueward.commands.common.reading import chunks_with_progress, crowd_layout, with_options
+    from trueward.replay.crowd.label_spellings import Spellings
+    from trueward.replay.crowd.left_out import LeftOut
+    from trueward.replay.crowd.replay import CrowdReplay
+    from trueward.replay.crowd.results import result_files
+
+    given = {
+        "prior": prior and parse_prior(prior),
+        "trust_majority": trust_majority or None,
+        "trust_prior": trust_prior or None,
+        "rule": rule,
+    }
+    flags = {name: value for name, value in given.items() if value is not None}
+    chosen = settings.load(config, crowd=flags)
+    written = {(out / f"{name}.csv").resolve() for name in ("consensus", "workers")}
+    if written & {file.resolve(), (outcomes or file).resolve()}:
+        raise BadParameter("that would overwrite the input", param_hint="--out")
+    replaying, spellings = CrowdReplay(chosen.crowd), Spellings()
+    renames = {"task": task_column, "worker": worker_column, "label": label_column}
+    renames |= {"probability": probability_column}
+    for kind, source, names in (("reports", file, renames), ("outcomes", outcomes, {})):
+        if source:
+            layout = crowd_layout(kind, date_format, **names)
+            layout = with_options(layout, time_columns if kind == "reports" else None, time_zone)
+            left_out = LeftOut(source)
+            with closing(chunks_with_progress(source, layout)) as rows:
+                chunks = left_out.noted(kind, rows)
+                sound = chunks if exact_labels else spellings.checked(kind, source, chunks)
+                replaying.read(kind, source, sound)
+            for line in left_out.lines():
+                print(plain(line))
+    states, statuses = Counter[str](), Counter[str]()
+    with result_files(out, (project.kind for project in replaying.projects.values())) as files:
+        for tasks, workers in replaying.finish():
+            files.write(tasks, workers)
+            states.update(row.state for row in tasks)
+            statuses.update(row.score_status for row in workers)
+    for noun, counts in (("tasks", states), ("workers", statuses)):
+        print(
+            f"{counts.total():,} {noun}: {', '.join(f'{n:,} {k}' for k, n in counts.most_common())}"
+        )
+    for name in (name for name, project in replaying.projects.items() if project.is_overturned):
+        print(f"By the prior or the outcomes, most of {name!r} is wrong, so it was overturned.")
+    for name, project in replaying.projects.items():
+        if prior_contradicts_majority(project):
+            print(
+                f"The prior contradicts the majority of {name!r}, which the consensus follows. "
+                "Scores wait for a corrected --prior, --outcomes, --trust-majority or "
+                "--trust-prior."
+            )
+    if statuses["mirror-unresolved"]:
+        print(
+            "Scores need proof of which class is which: --outcomes, or a lopsided --prior "
+            "and three other reports on a task. Or pass --trust-majority."
+        )
+    print(f"Wrote {out / 'consensus.csv'} and {out / 'workers.csv'}")
