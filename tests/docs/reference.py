@@ -37,8 +37,8 @@ and `TRUEWARD_FRAUD__MATURITY=30d`. A length of time is a number and one of `s`,
 `w`."""
 
 ROUTES = """\
-`GET /openapi.json` has the full schemas, and [HTTP](http.md) the statuses and limits. In brackets is
-the least [role](../guides/deploying.md#access) that may call a route."""
+`GET /openapi.json` has the full schemas, and [HTTP](http.md) the statuses and limits. In brackets
+is the least [role](../guides/deploying.md#access) that may call a route."""
 
 DEPLOYMENT_OPTIONS = {"data_dir", "redis", "config"}
 
