@@ -128,7 +128,7 @@ class BinaryClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         if _has_names(X):
             return
         if issparse(X):
-            raise TypeError("X is sparse, which is not supported: convert it with X.toarray()")
+            raise TypeError("X must not be sparse: make it dense, with NaN for a gap")
         if len(shape := np.asarray(X).shape) != 2:
             raise ValueError(
                 "X must be a data frame, a list of dicts, or a matrix with two axes. "

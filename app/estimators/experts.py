@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
 from sklearn.utils import Tags
 
 from trueward.agents.experts.leaderboard import Summary, current_weights, leaderboard
@@ -140,8 +139,6 @@ def _read_table(X: Any) -> tuple[list[Hashable], Floats]:
         X = [list(map(row.get, names)) for row in X] or np.empty((0, 0))
     elif hasattr(X, "columns"):
         names, X = list(X.columns), X.to_numpy(float, na_value=np.nan) if hasattr(X, "isna") else X
-    elif issparse(X):
-        raise TypeError("X must not be sparse, since a 0 is a forecast; give NaN for a gap")
     table = np.require(X, np.float64, ["C", "W", "E"])
     if ((table < 0) | (table > 1)).any():
         raise ValueError("each forecast must be a probability from 0 to 1, or a gap")
