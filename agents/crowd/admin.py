@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from trueward.agents.admin import Admin, OwnerRequest, Request
-from trueward.agents.crowd import archive, credits, leases, payments
+from trueward.agents.crowd import archive, credits, expiry, leases, payments
 from trueward.agents.crowd.changelog import Configure, Lease
 from trueward.agents.crowd.maintenance import Maintenance, finish_fit
 from trueward.agents.crowd.project_store import ProjectStore, StoredProject, list_projects
@@ -29,6 +29,7 @@ from trueward.agents.crowd.snapshots import decompressed
 from trueward.agents.reports.events import DEFAULT_PROJECT, read_name
 from trueward.models.crowd.arrays import NEEDS_REPORTS, STATES
 from trueward.models.crowd.reputation import FLAGS
+from trueward.streams.durations import parse_seconds
 from trueward.streams.errors import Refusal
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State
@@ -112,6 +113,7 @@ class SetProject(ProjectRequest[ProjectSummary | None], kw_only=True):
 
     writes = True
     settings: dict[str, Any]
+    accept_deletion: bool = False
 
     def configuration(self, project_store: ProjectStore, overrides: dict[str, Any]) -> Configure:
         overrides = {k: v for k, v in (overrides | self.settings).items() if v is not None}
@@ -125,6 +127,12 @@ class SetProject(ProjectRequest[ProjectSummary | None], kw_only=True):
     def answer(self, context: Context) -> ProjectSummary | None:
         stored = context.stored
         change = self.configuration(context.project_store, stored.project.overrides)
+        age = parse_seconds(change.settings["retire_after"])
+        due = expiry.count_due_in(stored.project, stored.header, age, context.state.now)
+        if due and not self.accept_deletion:
+            lost = ", ".join(f"{count:,} {things}" for things, count in due.items())
+            cause = f"would delete {lost}. If you mean that, pass accept_deletion"
+            raise Refusal("retire_after", cause, conflict=True)
         stored.header.visit_at, stored.header.active = 0, context.state.now
         stored.apply(context.state, change)
         stored.results.forget()

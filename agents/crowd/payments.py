@@ -80,8 +80,9 @@ def _owed(project: Project, chosen: NDArray[np.bool_], *, settle: bool) -> dict[
     view, rule = project.consensus.view, project.rule
     scores, paid = score_reports(project).of_reports, view.reports["paid"].copy()
     is_new, is_unscored = np.isnan(paid), np.isnan(scores)
-    scores[is_unscored] = project.consensus.blind_score(rule)
-    scores[is_late := project.consensus.are_late(view.reports)] = 0
+    scores[is_unscored] = blind = project.consensus.blind_score(rule)
+    # Under the log rule, 0 is the best score there is.
+    scores[is_late := project.consensus.are_late(view.reports)] = min(blind, 0)
     # Pay that is frozen does not move because a reference was lost, or the rule was changed.
     if project.paid_by_rule != rule:
         paid[~is_new] = scores[~is_new]

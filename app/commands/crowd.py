@@ -49,6 +49,9 @@ def set_(
         list[str], Argument(metavar="NAME=VALUE...", help="Such as prior=0.3. NAME= resets one.")
     ],
     project: ProjectName = "default",
+    accept_deletion: Annotated[
+        bool, Option("--accept-deletion", help="Even if a shorter retire_after deletes data.")
+    ] = False,
 ) -> object:
     """Change a project's settings, without a restart."""
     from trueward.agents.crowd.admin import SetProject
@@ -57,7 +60,9 @@ def set_(
         name: (parse_prior(value) if name == "prior" else value) if value else None
         for name, value in split_assignments(changes).items()
     }
-    return _ask(admin, SetProject, project=project, settings=chosen)
+    return _ask(
+        admin, SetProject, project=project, settings=chosen, accept_deletion=accept_deletion
+    )
 
 
 @commands.command()

@@ -16,7 +16,8 @@ from trueward.models.compiled import helper, kernel
 from trueward.models.crowd.arrays import UNKNOWN, Arrays, Floats, Indices, Records
 
 HISTORY_WAIT = 600.0
-"""For how long an outcome that precedes every report waits for reports that are dated before it."""
+"""An outcome that precedes every report is history if it is this old when it arrives. It then waits
+as long for reports that are dated before it."""
 
 
 @helper
@@ -30,7 +31,8 @@ def is_late(task: Any, time: float, arrived: float, is_first_forecast: bool) -> 
         return bool(arrived > resolved or (arrived if opened <= closed else made) > closed)
     if is_first_forecast and arrived <= closed:  # The outcome came first, as a gold answer.
         return False
-    return bool(made > closed or made >= resolved or arrived > resolved + HISTORY_WAIT)
+    is_history = closed < resolved - HISTORY_WAIT and arrived <= resolved + HISTORY_WAIT
+    return bool(made > closed or not is_history)
 
 
 @helper

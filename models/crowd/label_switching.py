@@ -116,18 +116,29 @@ class NamingLikelihood:
             return "scored"
         if naming.disputed or (by_prior <= -_CONVINCING and not naming.overturns):
             return "prior-contradicts-majority"
-        return "scored" if by_both >= _CONVINCING else "mirror-unresolved"
+        if by_both >= _CONVINCING:
+            return "scored"
+        # A prior far from every naming is weak evidence for any, yet it may point the wrong way.
+        opposed = self._lead(naming.source, self._of_exact_prior) <= -_DECISIVE
+        return (
+            "prior-contradicts-majority"
+            if opposed and not naming.overturns
+            else "mirror-unresolved"
+        )
 
     def _of_outcomes(self, source: Indices) -> float:
         return float(self._gold[self._classes, source].sum())
 
     def _of_prior(self, source: Indices) -> float:
+        return float(-_PRIOR_TAIL * np.log1p(-self._of_exact_prior(source) / _PRIOR_TAIL))
+
+    def _of_exact_prior(self, source: Indices) -> float:
         if self._prior is None:
             return 0.0
         # A rough prior may rank two classes wrongly, which is no reason to swap just those.
         judged = source if (source != self._majority).all() else self._majority
         distance = max(rel_entr(self._shares[judged], self._prior).sum(), 0)
-        return float(-_PRIOR_TAIL * np.log1p(self._weight * distance / _PRIOR_TAIL))
+        return float(-self._weight * distance)
 
     def _of_both(self, source: Indices) -> float:
         return self._of_outcomes(source) + self._of_prior(source)

@@ -104,6 +104,27 @@ def test_what_shorter_retentions_would_end_is_counted():
     }
 
 
+def test_a_project_s_shorter_life_must_be_accepted_before_it_deletes_pay():
+    crowd = Crowd()
+    crowd.send("reports", *votes([0.9] * 5, tasks=20)[0])
+    crowd.ask("ClosePeriod", period="jan")
+    crowd.wait(10 * DAY)
+    refusal = crowd.ask("SetProject", settings={"retire_after": "1d"})
+    assert refusal.conflict and "1 closed pay periods, 20 crowd tasks" in refusal.cause
+    crowd.wait(DAY)
+    assert crowd.ask("SetProject", settings={"retire_after": "30d"})["closed_periods"] == ["jan"]
+    crowd.ask("SetProject", settings={"retire_after": "1d"}, accept_deletion=True)
+    crowd.wait(1)
+    assert crowd.ask("GetPayments", period="jan") is None
+
+
+@pytest.mark.parametrize("prior", [0.35, 0.2, 0.1, 0.02])
+def test_a_prior_contradicts_the_majority_however_far_off_it_is(prior):
+    crowd = Crowd(prior=prior)
+    crowd.send("reports", *votes([0.85] * 10, tasks=500, shares=(0.42, 0.58))[0])
+    assert crowd.ask("GetPayments").field == "prior"
+
+
 def earnings(crowd):
     return {r["worker"]: r["total"] / r["reports"] for r in crowd.ask("GetPayments")["rows"]}
 

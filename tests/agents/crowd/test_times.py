@@ -105,6 +105,27 @@ def test_what_arrives_between_an_outcomes_time_and_its_sending_is_taken_back(cla
     assert crowd.workers()["cy"]["reputation"] == 0
 
 
+@pytest.mark.parametrize("dated", [{}, {"time": START}])
+def test_backdating_gains_nothing_on_a_task_that_was_resolved_before_any_answer(dated):
+    crowd = Crowd()
+    crowd.send("outcomes", outcome(**dated))
+    crowd.wait(1)
+    crowd.send("reports", said("bo", "0", time=START - 100))
+    assert crowd.send("reports", said("bo", "1", time=START - 50))[0].conflict
+    crowd.send("outcomes", outcome(project="f", time=crowd.now))
+    crowd.wait(1)
+    assert crowd.send("reports", said("cy", 1.0, project="f", time=START - HOUR))[0].conflict
+
+
+def test_a_late_forecast_earns_no_more_than_knowing_nothing_under_the_log_rule():
+    crowd = Crowd(rule="log")
+    crowd.send("reports", said("ann", 0.9))
+    crowd.wait(HOUR)
+    crowd.send("reports", said("cy", 0.01))
+    crowd.send("outcomes", outcome(time=START + 1))
+    assert pay(crowd) == pytest.approx({"ann": -0.105, "cy": -0.693}, abs=1e-3)
+
+
 def test_a_label_that_is_taken_back_returns_if_the_outcomes_time_is_corrected():
     crowd = Crowd(rule="brier")
     crowd.send("reports", said("bo", "zebra"))
