@@ -13,6 +13,8 @@ from trueward.agents.topology import make_router
 from trueward.streams.events import Event
 from trueward.streams.runtime.state import MemoryStore, State
 
+MIXED = [0.9] * 4 + [0.6] * 8
+
 
 def votes(accuracies, tasks=300, per_task=5, shares=(0.7, 0.3), seed=0, **fields):
     """Reports by workers w0, w1, … on tasks t0, t1, …, and each task's true label."""
@@ -78,3 +80,19 @@ class Crowd:
         for topic, (_, values) in state.outbox.topics.items():
             self.topics.setdefault(topic, []).extend(map(json.loads, values))
         return result
+
+
+def report(task, worker, label, **fields):
+    return {"task": task, "worker": worker, "label": label, **fields}
+
+
+def served(reports, batch=200, **settings):
+    crowd = Crowd(**settings)
+    for start in range(0, len(reports), batch):
+        crowd.send("reports", *reports[start : start + batch])
+    return crowd
+
+
+def accuracy(crowd, truth):
+    labels = crowd.labels()
+    return np.mean([labels[task] == label for task, label in truth.items()])

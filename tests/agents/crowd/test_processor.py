@@ -8,83 +8,9 @@ from cramjam import zstd
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from tests.crowd import Crowd, votes
+from tests.crowd import MIXED, Crowd, accuracy, report, served, votes
 from trueward.streams.durations import DAY
 from trueward.streams.errors import Refusal
-
-MIXED = [0.9] * 4 + [0.6] * 8
-
-
-def report(task, worker, label, **fields):
-    return {"task": task, "worker": worker, "label": label, **fields}
-
-
-def served(reports, batch=200, **settings):
-    crowd = Crowd(**settings)
-    for start in range(0, len(reports), batch):
-        crowd.send("reports", *reports[start : start + batch])
-    return crowd
-
-
-def accuracy(crowd, truth):
-    labels = crowd.labels()
-    return np.mean([labels[task] == label for task, label in truth.items()])
-
-
-def test_the_consensus_beats_the_majority_and_knows_how_sure_it_is():
-    reports, truth = votes(MIXED, tasks=2000, shares=(0.5, 0.3, 0.2))
-    crowd, said = served(reports), np.array([int(r["label"]) for r in reports]).reshape(-1, 5)
-    majority = np.mean([str(np.bincount(s).argmax()) for s in said] == np.array([*truth.values()]))
-    assert accuracy(crowd, truth) > majority + 0.02
-    confidence = np.mean([row["confidence"] for row in crowd.export()[0]])
-    assert confidence == pytest.approx(accuracy(crowd, truth), abs=0.02)
-
-
-def test_a_project_too_large_to_refit_refines_to_the_same_place(monkeypatch):
-    reports, truth = votes([0.25] * 12, tasks=2000, per_task=9)
-    refitted = served(reports, prior=0.3, trust_prior=True)
-    refitted.rest()
-    for module in ("changelog", "maintenance"):
-        monkeypatch.setattr(f"trueward.agents.crowd.{module}.MOST_REPORTS_TO_REFIT", 0)
-    refined = served(reports, prior=0.3, trust_prior=True)
-    refined.rest()
-    assert accuracy(refined, refitted.labels()) > 0.99
-    assert accuracy(refined, truth) > 0.94
-
-
-def test_workers_with_one_report_each_do_as_well_as_a_vote():
-    reports, truth = votes([0.8] * 3000, tasks=1000, per_task=3)
-    assert accuracy(served(reports), truth) > 0.87
-
-
-def test_five_different_votes_settle_nothing():
-    reports, _ = votes([0.7] * 30, tasks=600, shares=[0.05] * 20)
-    crowd = served(reports + [report("split", f"w{n}", n) for n in range(5)])
-    assert crowd.ask("GetTask", task="split")["confidence"] < 0.6
-
-
-def test_a_prior_outlasts_a_typo_and_does_not_swap_two_classes_of_many():
-    reports, truth = votes([0.25] * 12, per_task=9)
-    crowd = served([*reports, report("t0", "w0", "l")], prior=0.3, trust_prior=True)
-    assert (accuracy(crowd, truth) > 0.9, crowd.ask("GetProject")["majority_overturned"]) == (
-        True,
-        True,
-    )
-    reports, truth = votes([0.9] * 12, tasks=900, shares=(0.45, 0.3, 0.15, 0.1))
-    assert accuracy(served(reports, prior={"0": 0.3, "1": 0.45, "2": 0.15, "3": 0.1}), truth) > 0.98
-
-
-def test_three_inverting_workers_are_scored_truly_once_outcomes_show_it():
-    reports, truth = votes([0.2] * 3, tasks=1500, per_task=3)
-    crowd = served(reports, prior=0.3)
-    crowd.send("outcomes", *({"task": t, "label": y} for t, y in list(truth.items())[:20]))
-    assert [row["score"] for row in crowd.workers().values()] == pytest.approx([0.4] * 3, abs=0.15)
-
-
-@pytest.mark.parametrize(("accuracies", "tasks"), [([0.5] * 10, 900), ([0.7] * 30, 300)])
-def test_workers_who_are_all_alike_are_not_flagged(accuracies, tasks):
-    crowds = (served(votes(accuracies, tasks, seed=seed)[0], batch=5000) for seed in range(5))
-    assert {row["flag"] for crowd in crowds for row in crowd.workers().values()} == {None}
 
 
 def test_outcomes_may_come_first_in_another_spelling_or_with_no_reports_at_all():
@@ -112,35 +38,6 @@ def test_retirement_keeps_the_outcomes_that_turned_a_crowd_around():
         crowd.send("reports", *reports[start : start + 450])
         crowd.wait(1)
     assert accuracy(crowd, truth) > 0.9
-
-
-def test_a_few_outcomes_turn_a_wrong_crowd_around():
-    reports, truth = votes([0.25] * 12, per_task=9, shares=(0.5, 0.5))
-    crowd = served(reports)
-    assert accuracy(crowd, truth) < 0.1
-    assert {row["score_status"] for row in crowd.workers().values()} == {"mirror-unresolved"}
-    crowd.send("outcomes", *({"task": t, "label": y} for t, y in list(truth.items())[:8]))
-    assert accuracy(crowd, truth) > 0.9
-    assert {(row["flag"], row["score_status"]) for row in crowd.workers().values()} == {
-        ("contrary", "scored")
-    }
-
-
-def test_a_rough_prior_does_not_turn_an_honest_crowd_around():
-    reports, truth = votes([0.85] * 12, tasks=1000, shares=(0.46, 0.54))
-    assert accuracy(served(reports, prior=0.35), truth) > 0.95
-
-
-def test_spammers_and_contrary_workers_are_flagged_and_ranked_last():
-    reports, _ = votes([0.85] * 8 + [0.5, 0.15], tasks=600)
-    reports += [report(f"t{task}", "constant", "0") for task in range(600)]
-    workers = served(reports).workers()
-    flags = {name: row["flag"] for name, row in workers.items() if row["flag"]}
-    assert flags == {"w8": "spammer", "constant": "spammer", "w9": "contrary"}
-    assert set(list(workers)[-3:]) == flags.keys()
-    assert all(
-        r["reputation_low"] < r["reputation"] < r["reputation_high"] for r in workers.values()
-    )
 
 
 def test_an_early_task_changes_as_its_workers_become_known_and_the_topic_says_so():
