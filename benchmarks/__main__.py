@@ -49,7 +49,7 @@ def kafka_linear():
 
 def kafka_default():
     peers = [("learning", scorer) for scorer in SCORERS]
-    ours, best = _on_kafka(kafka.learner(BACKLOG_EVENTS // 2), peers, **kafka.ENTITIES)
+    ours, best = _on_kafka(kafka.learning(BACKLOG_EVENTS // 2), peers, **kafka.ENTITIES)
     yield "kafka_default", ours, best["learning"]
 
 

@@ -89,7 +89,7 @@ class Pipeline:
         assert not isinstance(answer, Refusal), answer
         return self
 
-    def enlist(self, name, field, *values):
+    def add_to_list(self, name, field, *values):
         return self.call(
             AddToList.read({"entries": {"list": name, "field": field, "values": values}})
         )

@@ -185,7 +185,7 @@ class Topics:
         async def produce():
             async with AIOKafkaProducer(**self.cluster.client_options, **options) as producer:
                 for value in values:
-                    await producer.send(self.cluster.topic(topic), value, partition=0)
+                    await producer.send(self.cluster.topic(topic), value, b"k", partition=0)
 
         asyncio.run(produce())
 

@@ -8,13 +8,13 @@ import numpy as np
 from tests.pipeline import encode
 from tests.services import Service, wait_for
 from trueward.agents.fraud.admin.inspection import describe_model
-from trueward.agents.fraud.features import entities
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.features import history
 from trueward.streams.redis.store import RedisStore
 from trueward.streams.runtime.state import Table
 
 INPUTS = "transactions", "labels", "reports", "outcomes", "internal"
+STORED_HISTORY = np.dtype([("changed_at", "<f8"), ("history", "<f8", history.WIDTH)])
 
 
 def settle(topics, store):
@@ -33,7 +33,7 @@ def entity_totals(store):
     """With one time for all transactions, nothing decays, so these are exact."""
     tables = (store.get_all(Table("entities", shard)) for shard in range(store.shard_count))
     stored = b"".join(value for table in tables for value in table.values())
-    totals = np.frombuffer(stored, entities.STORED)["history"].sum(axis=0)
+    totals = np.frombuffer(stored, STORED_HISTORY)["history"].sum(axis=0)
     return {"transactions": totals[history._COUNT], "frauds": totals[history._FRAUD]}
 
 

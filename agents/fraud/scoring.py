@@ -78,39 +78,39 @@ class Scoring:
         foreign = state.shards.foreign(batch.ids)
         # Their owners would get them masked, and could not read them as they were read before.
         known_elsewhere = self._earlier.known({i: batch.ids[i] for i in foreign}, state)
-        passed_over = self._answer_retries(events, sorted({*refusals, *known_elsewhere}), state)
-        for i in sorted(refusals.keys() - passed_over.keys()):
-            passed_over[i] = state.refuse_unreadable(events[i], refusals[i])
+        answered = self._answer_retries(events, sorted({*refusals, *known_elsewhere}), state)
+        for i in sorted(refusals.keys() - answered.keys()):
+            answered[i] = state.refuse_unreadable(events[i], refusals[i])
             state.count(metrics.TRANSACTIONS["refused"])
-        forwarded = [i for i in foreign if i not in passed_over]
+        forwarded = [i for i in foreign if i not in answered]
         for i in forwarded:
-            passed_over[i] = state.forward(foreign[i], self.reader.masked(events[i]))
+            answered[i] = state.forward(foreign[i], self.reader.masked(events[i]))
         state.count(metrics.TRANSACTIONS["forwarded"], len(forwarded))
 
         # One time in the future would stop its entities' clocks until then.
         for i in np.flatnonzero(~(batch.times <= state.now + CLOCK_SKEW_SECONDS)).tolist():
             batch.times[i] = min(events[i].received, state.now)
         ours: Sequence[int] = range(len(events))
-        if passed_over:
-            ours = [i for i in ours if i not in passed_over]
+        if answered:
+            ours = [i for i in ours if i not in answered]
             batch = batch.take(ours)
         headers, conflicts = self.decide(batch, state)
         decisions = encode_each(records.decisions_of(batch.ids, headers))
-        if not passed_over and not conflicts:
+        if not answered and not conflicts:
             state.outbox.extend(DECISIONS_TOPIC, batch.ids, decisions)
             return list(decisions)
 
         doubtful = [ours[j] for j in conflicts]
-        passed_over |= self._answer_retries(events, doubtful, state)
+        answered |= self._answer_retries(events, doubtful, state)
         for i in doubtful:
-            if passed_over.setdefault(i, CONFLICT) is CONFLICT:
+            if answered.setdefault(i, CONFLICT) is CONFLICT:
                 state.count(metrics.TRANSACTIONS["refused"])
                 if events[i].topic:
                     state.dead_letter(self.reader.masked(events[i]), CONFLICT)
-        sound = [j for j, i in enumerate(ours) if i not in passed_over]
+        sound = [j for j, i in enumerate(ours) if i not in answered]
         ids = [batch.ids[j] for j in sound]
         state.outbox.extend(DECISIONS_TOPIC, ids, [decisions[j] for j in sound])
-        answers = dict(zip(ours, decisions, strict=True)) | passed_over
+        answers = dict(zip(ours, decisions, strict=True)) | answered
         return [answers[i] for i in range(len(events))]
 
     def decide(self, batch: Transactions, state: State) -> tuple[Headers, list[int]]:

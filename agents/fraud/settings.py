@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from trueward.streams.durations import DAY, Seconds
 
@@ -12,6 +12,8 @@ MAX_ENTITIES = 8
 MAX_SCORES = 8
 
 Probability = Annotated[float, Field(ge=0, le=1)]
+# JSON has no infinity, so an infinite cost is stored as null.
+Cost = Annotated[float, Field(gt=0), BeforeValidator(lambda c: math.inf if c is None else c)]
 
 
 class ModelSettings(BaseModel):
@@ -37,7 +39,7 @@ class ModelSettings(BaseModel):
     fixed: frozenset[str] = Field(
         default=frozenset(), description="Fields that fraudsters cannot change."
     )
-    costs: dict[str, Annotated[float, Field(gt=0)]] = Field(
+    costs: dict[str, Cost] = Field(
         default={},
         description="`c` for a field, where moving it by `d` costs `c * d**2 / 2` in log-odds.",
     )

@@ -87,7 +87,7 @@ async def serve(
         ]
         stack.push_async_callback(_wind_down, engine, tasks)
         if not settings.kafka:
-            await _until_ready(engine, running)
+            await _until_ready(engine, running, stop)
         app = create_api(
             Service(settings, engine.store, relay.submit, parts.dead_letters, health, readiness)
         )
@@ -188,8 +188,8 @@ async def _listening(app: web.Application, settings: Settings) -> AsyncIterator[
         yield url
 
 
-async def _until_ready(engine: Engine, running: asyncio.Task[None]) -> None:
-    while not engine.owner:
+async def _until_ready(engine: Engine, running: asyncio.Task[None], stop: asyncio.Event) -> None:
+    while not engine.owner and not stop.is_set():
         if (await asyncio.wait([running], timeout=0.01))[0]:
             running.result()
 

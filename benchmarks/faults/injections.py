@@ -86,7 +86,7 @@ def redis_rolled_back(rig):
     for _ in range(3):
         rig.make_progress()
     if rig.random.random() < 0.5:
-        time.sleep(2)  # Offsets are mirrored to Kafka each second.
+        time.sleep(2)  # Offsets are committed to Kafka each second.
         rig.kill_all()
     rig.redis.client.client_pause(60_000, all=False)  # No commit may follow the next line.
     outputs = set(rig.whole(OUTPUTS))

@@ -33,7 +33,7 @@ STEPS = (
     "committed",
     "half-published",
     "published",
-    "mirrored",
+    "committed to the group",
 )
 TALLY = Table("harness-tally")
 OUTPUTS = "harness-outputs"
@@ -148,7 +148,7 @@ def _set_traps(is_set, reach):
         await publish(publisher, outbox)
         reach("published")
 
-    @_around(KafkaReader, "mirror")
-    async def mirroring(mirror, reader, consumer):
-        await mirror(reader, consumer)
-        reach("mirrored")
+    @_around(KafkaReader, "commit_to_group")
+    async def committing_to_group(commit, reader, consumer):
+        await commit(reader, consumer)
+        reach("committed to the group")

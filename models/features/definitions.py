@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from trueward.models.features.rows import Rows
 
 Floats = NDArray[np.float64]
-Owners = NDArray[np.intp]
+HistoryRows = NDArray[np.intp]
 """For each change, the row of the history that it belongs to."""
 Labels = NDArray[np.int8]
 
@@ -46,7 +46,7 @@ class EntityFeatures:
         observe: `(histories, owners, changes, shared)`: merges them in order, and returns a row of
             features for each, as it found its history. NaN means unknown.
         of_labels: `(times, labels, previous labels or -1)`: each label's change, if labels count.
-        fuller: Chooses between stored histories and those from a replay that seeds the service.
+        choose_seed: Picks a stored history, or the one from a replay that seeds the service.
         in_own_units: `(name, values)`: as rules and look-ups see them, if the model sees a log.
         shared_width: The floats in `shared`, which a worker keeps for all entities together.
     """
@@ -54,9 +54,9 @@ class EntityFeatures:
     names: tuple[str, ...]
     width: int
     of_transactions: Callable[[Inputs], Floats]
-    merge: Callable[[Floats, Owners, Floats], None]
-    observe: Callable[[Floats, Owners, Floats, Floats], Floats]
+    merge: Callable[[Floats, HistoryRows, Floats], None]
+    observe: Callable[[Floats, HistoryRows, Floats, Floats], Floats]
     of_labels: Callable[[Floats, Labels, Labels], Floats] | None = None
-    fuller: Callable[[Floats, Floats], Floats] = _unless_empty
+    choose_seed: Callable[[Floats, Floats], Floats] = _unless_empty
     in_own_units: Callable[[str, Floats], Floats] = lambda name, values: values
     shared_width: int = 0

@@ -93,7 +93,7 @@ def of_labels(times: Floats, labels: NDArray[np.int8], previous: NDArray[np.int8
     return histories
 
 
-def fuller(a: Floats, b: Floats) -> Floats:
+def choose_seed(a: Floats, b: Floats) -> Floats:
     """Of each pair of histories, the one that has seen more over the longest window."""
 
     def log_count(histories: Floats) -> Floats:
@@ -226,7 +226,7 @@ DECAYED_SUMS = EntityFeatures(
     merge=merge,
     observe=observe,
     of_labels=of_labels,
-    fuller=fuller,
+    choose_seed=choose_seed,
     in_own_units=in_own_units,
     shared_width=2,
 )

@@ -110,7 +110,7 @@ class SetPolicy(Change[Policy], kw_only=True):
 
 def _fit_to_store(context: Context, policy: Policy, changed: Container[str]) -> Policy:
     """Rules that stay are not checked again, since the settings may have changed under them."""
-    fit, shadow = context.policy_store.vocabulary.fit_to_store, policy.shadow
+    fit, shadow = context.policy_store.vocabulary.checked_and_hashed, policy.shadow
     if shadow and shadow.learner == "mixture-feedback":
         raise Refusal("shadow.learner", "mixture-feedback learns only by being deployed")
     if shadow and shadow.rules and "shadow" in changed:
@@ -141,7 +141,7 @@ class AddToList(Change[Added], kw_only=True):
     def answer(self, context: Context, state: State) -> Added:
         policy_store, entries = context.policy_store, self.entries
         field = policy_store.vocabulary.field(entries.field)
-        return {"added": policy_store.enlist(entries.name, field, entries.values, state)}
+        return {"added": policy_store.add_to_list(entries.name, field, entries.values, state)}
 
 
 class RemoveFromList(Change[Removed], kw_only=True):
@@ -152,7 +152,9 @@ class RemoveFromList(Change[Removed], kw_only=True):
     def answer(self, context: Context, state: State) -> Removed:
         policy_store, entries = context.policy_store, self.entries
         field = policy_store.vocabulary.field(entries.field)
-        return {"removed": policy_store.delist(entries.name, field, entries.values, state)}
+        return {
+            "removed": policy_store.remove_from_list(entries.name, field, entries.values, state)
+        }
 
 
 class Serving(TypedDict):
@@ -256,7 +258,9 @@ class EraseFromLearner(Change[tuple[bytes, dict[str, int]]], kw_only=True):
             )
         hashed = context.scoring.reader.hash(field, policy_store.vocabulary.stored(field, value))
         return hashed, {
-            "list_entries": sum(policy_store.delist(name, field, [value], state) for name in LISTS),
+            "list_entries": sum(
+                policy_store.remove_from_list(name, field, [value], state) for name in LISTS
+            ),
             "sampled_rows": context.learner.forget_entity(hashed, state),
         }
 

@@ -4,9 +4,9 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from trueward.agents.fraud.admin import activity
-from trueward.agents.fraud.admin.activity import LIVE, LIVE_BESIDE_SHADOW, SHADOW, Buckets
 from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.fraud.store import activity
+from trueward.agents.fraud.store.activity import LIVE, LIVE_BESIDE_SHADOW, SHADOW, Buckets
 from trueward.agents.fraud.store.records import DECISIONS
 from trueward.models.ensemble.registry import member_names
 from trueward.models.evaluation import Ranking, precision_and_recall

@@ -114,7 +114,9 @@ class HistoryTable:
         """Keep the fuller of each history and its seed, so that seeding twice is harmless."""
         sent = np.frombuffer(message.body, self._in_transit)
         entities = sent["entity"].copy()
-        self._put(entities, self.group.fuller(self._load(entities, state), sent["history"]), state)
+        self._put(
+            entities, self.group.choose_seed(self._load(entities, state), sent["history"]), state
+        )
 
     def erase(self, entity: bytes, state: State) -> int:
         found = not state.shards.foreign([entity]) and any(state.get(self._table, [entity]))

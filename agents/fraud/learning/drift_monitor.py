@@ -7,10 +7,9 @@ import numpy as np
 
 from trueward.agents.alarms.monitor import Alarms
 from trueward.agents.fraud import metrics
-from trueward.agents.fraud.admin import activity
 from trueward.agents.fraud.admin.overview import quality
 from trueward.agents.fraud.features.transactions import Transactions
-from trueward.agents.fraud.store import review_queue
+from trueward.agents.fraud.store import activity, review_queue
 from trueward.agents.fraud.store.records import STATUSES, TRAINED, Headers
 from trueward.models.ensemble.registry import member_names
 from trueward.models.features import cells

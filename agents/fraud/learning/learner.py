@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.fraud import metrics
-from trueward.agents.fraud.admin.activity import Activity
 from trueward.agents.fraud.learning import versions
 from trueward.agents.fraud.learning.drift_monitor import DriftMonitor
 from trueward.agents.fraud.learning.stored_model import (
@@ -23,6 +22,7 @@ from trueward.agents.fraud.policy.policy_store import InForce
 from trueward.agents.fraud.policy.schema import Shadow
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import member_log_odds, packing, records
+from trueward.agents.fraud.store.activity import Activity
 from trueward.models.strategic import Examples
 from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from trueward.agents.fraud.admin import activity
 from trueward.agents.fraud.features.transactions import Transactions
 from trueward.agents.fraud.policy.policy_store import PolicyStore
 from trueward.agents.fraud.policy.rules import FieldValues, Overrides
 from trueward.agents.fraud.policy.schema import ByCapacity, ByCost, ByScore, Policy, Thresholds
 from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.fraud.store import activity
 from trueward.agents.fraud.store.records import APPROVE, DECISIONS, DECLINE, TRAINED, Headers
 from trueward.models.features import cells
 from trueward.models.features.definitions import Floats

@@ -82,7 +82,7 @@ class PolicyStore:
         shadow_number = self.in_force.shadow_number + new_shadow
         self._save(state, policy=policy, salt=salt, shadow_number=shadow_number)
 
-    def enlist(self, list_: str, field: str, values: Sequence[object], state: State) -> int:
+    def add_to_list(self, list_: str, field: str, values: Sequence[object], state: State) -> int:
         """Put values on a list, and off the other. Returns how many were not on it."""
         entries = self._entries(field, values)
         new = entries.keys() - self.lists.get((list_, field), ())
@@ -100,7 +100,9 @@ class PolicyStore:
         self._lists_changed(field, state)
         return len(new)
 
-    def delist(self, list_: str, field: str, values: Sequence[object], state: State) -> int:
+    def remove_from_list(
+        self, list_: str, field: str, values: Sequence[object], state: State
+    ) -> int:
         """Take values off a list. Returns how many were on it."""
         gone = self.lists.get((list_, field), set()) & self._entries(field, values).keys()
         if gone:

@@ -78,7 +78,7 @@ class Vocabulary:
         text = text.casefold()
         return text if field in self._categorical else _AS_NUMBERS.get(text, text)
 
-    def fit_to_store(self, rules: Sequence[Rule]) -> list[Rule]:
+    def checked_and_hashed(self, rules: Sequence[Rule]) -> list[Rule]:
         if len({override_number(rule.name) for rule in rules}) < len(rules):
             raise Refusal("rules", "each needs a name of its own")
         for rule in rules:

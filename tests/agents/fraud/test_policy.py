@@ -78,12 +78,12 @@ def test_the_block_list_beats_the_allow_list_which_beats_rules_in_order():
     rules = [rule(("a", "present"), then="review", name="first"), rule(("id2", "missing"))]
     pipeline = Pipeline(entities=["card"]).set(rules=rules)
     for list_, field, value in (("block", "Card", CARD), ("allow", "email", "A@b.nz")):
-        assert pipeline.enlist(list_, field, value)
+        assert pipeline.add_to_list(list_, field, value)
     pipeline.restart()
     sent = [{"card": CARD, "email": "a@b.nz"}, {"email": "a@b.nz", "a": 1}, {"a": 1}, {}]
     made = decisions(pipeline, [{"id": i, **fields} for i, fields in enumerate(sent)])
     assert made.tolist() == ["decline", "approve", "review", "decline"]
-    pipeline.set(rules=None).enlist("allow", "card", CARD)
+    pipeline.set(rules=None).add_to_list("allow", "card", CARD)
     names = [pipeline.explain(str(i))["reasons"][0]["rule"] for i in range(4)]
     assert names == ["block list: card", "allow list: email", "first", "r"]
     assert pipeline.score({"id": "later", "card": CARD})["decision"] == "approve"
@@ -122,7 +122,7 @@ def test_values_from_before_a_field_was_an_entity_are_hashed_and_can_be_erased(f
     other = CARD + "7"
     rules = [rule((field, "in", [other]), then="review"), rule((field, ">", 5), name="order")]
     pipeline = Pipeline().set(rules=rules, shadow={"rules": rules})
-    pipeline.enlist("block", field, CARD, "kept")
+    pipeline.add_to_list("block", field, CARD, "kept")
     pipeline.settings = Pipeline(entities=["card"]).settings
     pipeline.restart()
     if tended:
@@ -140,7 +140,7 @@ def test_another_worker_takes_up_a_change_without_a_restart():
     pipeline, shards = linear(), Shards(2, frozenset({1}))
     follower = FraudProcessor(pipeline.settings, b"key", pipeline.store, shards)
     pipeline.set(pinned="latest", shadow={"learner": "plain"}).train(100, prefix="more")
-    pipeline.enlist("block", "country", "NZ")
+    pipeline.add_to_list("block", "country", "NZ")
     follower.on_timer(state := State(pipeline.store, shards, pipeline.now))
     event = b'{"id": "a", "country": "NZ"}'
     [theirs] = follower.process([Event("transactions", event, 0.0)], state)

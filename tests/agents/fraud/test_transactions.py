@@ -230,7 +230,7 @@ def test_a_large_batch_is_answered_as_its_events_would_be_alone(bodies):
 def test_the_case_of_a_fields_name_changes_neither_its_weight_nor_its_role(count):
     pipeline = Pipeline(categorical=["zip"], ignore=["note"]).train()
     for name, field in (("lower", "country"), ("title", "Country")):
-        assert pipeline.enlist("block", field, name)
+        assert pipeline.add_to_list("block", field, name)
     for country in ("NZ", "lower", "title"):
         fields = {"risk": 0.5, "country": country, "zip": 1234, "note": "a secret"}
         plain, loud = (

@@ -237,6 +237,7 @@ NOT_FOR_EXPERTS = {
     ),
 )
 def test_scikit_learns_checks_of_classifiers(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # Or one check skips itself.
     # The checks make up numbers on any scale, and forecasts must be probabilities.
     read = experts._read_table
     monkeypatch.setattr(experts, "_read_table", lambda X: read(expit(np.asarray(X, float))))

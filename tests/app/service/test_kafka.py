@@ -147,7 +147,7 @@ def test_bad_records_are_dead_lettered_from_topics_of_any_size(deployment, tmp_p
     deployment.topics.create("transactions", partitions=11)
     deployment.topics.create("labels", "decisions", partitions=3)
     bad = [b"\xff junk", None, b'{"amount": 1}', b'{"id": "x", "pad": "%b"}' % (b"p" * 800_000)]
-    deployment.topics.produce("transactions", [b"k"] * 4, bad)
+    deployment.topics.produce_one_by_one("transactions", bad)
     deployment.topics.create("internal")
     deployment.topics.produce("internal", [b"0"], [b"junk"])
     file = tmp_path / "transactions.jsonl"

@@ -10,6 +10,8 @@ from tests.services import Service, trueward, wait_for
 from trueward.agents.deletion import would_delete
 from trueward.agents.settings import Pipelines
 from trueward.streams.durations import DAY
+from trueward.streams.redis.store import RedisStore
+from trueward.streams.runtime.state import Table
 
 
 def test_a_retry_keeps_its_decision_through_two_changes_of_roles(tmp_path, compiled):
@@ -56,3 +58,22 @@ def test_shorter_limits_of_the_crowd_and_the_experts_are_counted_too():
     after = Pipelines(crowd={"retire_after": "7d"}, experts={"outcome_wait": "7d"})
     of_crowd, of_experts = would_delete(Pipelines(), after, crowd.store, 1, crowd.now)
     assert "21 crowd tasks" in of_crowd and "1 open forecast tasks" in of_experts
+
+
+def test_an_infinite_cost_survives_a_restart_in_the_settings_and_in_a_shadow(tmp_path, compiled):
+    (tmp_path / "trueward.toml").write_text("[fraud]\ncosts = {amount = inf}")
+    with Service(tmp_path) as service:
+        service.ready()
+        assert trueward("shadow", "learner=plain", cwd=tmp_path).returncode == 0
+    with Service(tmp_path) as service:
+        status, policy = service.ready().request("/v1/fraud/policy")
+        assert (status, policy["shadow"]["costs"]) == (200, {"amount": None})
+
+
+def test_a_service_that_cannot_load_its_data_can_still_be_stopped(tmp_path, redis_server):
+    store = RedisStore(redis_server.url, "trueward", 8)
+    fences = store.claim(range(8), "damage", again=False)
+    store.commit(fences, {Table("projects", 0): {b"damaged": b"not a header"}})
+    with Service(tmp_path, redis=redis_server.url) as service:
+        wait_for(lambda: "will retry" in service.log)
+        assert service.stop() == 0

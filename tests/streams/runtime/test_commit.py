@@ -11,8 +11,8 @@ import redis
 from deploy.kafka.launch import is_listening
 from tests.pipeline import START, encode, traffic
 from tests.services import Process, RedisServer, wait_for
+from tests.workers import STORED_HISTORY
 from trueward.agents.fraud.admin.inspection import describe_model
-from trueward.agents.fraud.features import entities
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.streams.errors import Fenced, Gap, OperatorError
@@ -224,7 +224,7 @@ def test_a_later_format_is_refused(store):
 
 def histories(store):
     stored = {k: v for s in EVERY for k, v in store.get_all(Table("entities", s)).items()}
-    return np.frombuffer(b"".join(stored[k] for k in sorted(stored)), entities.STORED)["history"]
+    return np.frombuffer(b"".join(stored[k] for k in sorted(stored)), STORED_HISTORY)["history"]
 
 
 @pytest.mark.parametrize("seed", range(3))
