@@ -20,7 +20,7 @@ class Job(NamedTuple):
     """Keys and values by topic, in rounds that are each cleared before the next is sent."""
 
     warm_up: list[dict]
-    review_queue: list[dict]
+    backlog: list[dict]
     output: str
 
 
@@ -90,8 +90,8 @@ def clear(topics, workers, job, *helpers):
     run(job.warm_up)
     time.sleep(workload.SECONDS_TO_FIT_TREES)
     count, spent = (
-        sum(len(k) for part in job.review_queue for k, _ in part.values()),
-        run(job.review_queue),
+        sum(len(k) for part in job.backlog for k, _ in part.values()),
+        run(job.backlog),
     )
     assert len({key for key, _ in topics.read(job.output)}) == len(keys)
     return tuple(count / amount for amount in spent)
