@@ -1,7 +1,7 @@
 """Routes events to pipelines, which share one engine and so one commit."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import groupby
 from typing import Any, Protocol
@@ -39,11 +39,12 @@ class Router:
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         self._subscribe(state)
-        answers = in_groups(events, self._taker, partial(self._hand_over, state))
-        kept = events
+        runs = _runs(events)
+        answers = in_groups(events, self._taker, partial(self._hand_over, state), runs)
         if not state.shards.owns_all:
             kept = [e for e, a in zip(events, answers, strict=True) if type(a) is not Elsewhere]
-        for kind, run in _runs(kept):
+            runs = _runs(kept)
+        for kind, run in runs:
             if kind in _EVENTS:
                 state.count(_EVENTS[kind], len(run))
         return answers
@@ -71,23 +72,24 @@ def in_groups(
     events: Sequence[Event],
     group_of_kind: Callable[[str], int],
     process: Callable[[Sequence[Event]], list[Answer]],
+    runs: Sequence[tuple[str, range]] = (),
 ) -> list[Answer]:
     """Process events a group at a time, the lowest first, and answer in the order they came."""
     groups = defaultdict(list)
-    for kind, run in _runs(events):
+    for kind, run in runs or _runs(events):
         groups[group_of_kind(kind)].append(run)
     if len(groups) == 1:
         return process(events)
     answers: list[Answer] = [b""] * len(events)
-    for _, runs in sorted(groups.items()):
-        places = [i for run in runs for i in run]
+    for _, group in sorted(groups.items()):
+        places = [i for run in group for i in run]
         for i, answer in zip(places, process([events[i] for i in places]), strict=True):
             answers[i] = answer
     return answers
 
 
-def _runs(events: Sequence[Event]) -> Iterator[tuple[str, range]]:
+def _runs(events: Sequence[Event]) -> list[tuple[str, range]]:
     """Neighbours are mostly of one kind."""
     end = 0
-    for kind, run in groupby([event.kind for event in events]):
-        yield kind, range(end, end := end + len(list(run)))
+    runs = groupby([event.kind for event in events])
+    return [(kind, range(end, end := end + len(list(run)))) for kind, run in runs]

@@ -54,11 +54,14 @@ class CrowdProcessor:
         answers: list[Answer] = [_STORED] * len(events)
         # Kafka's timestamps are the producer's, and may be absent or ahead of our clock.
         now = state.now
-        arrivals = [event.received if 0 < event.received < now else now for event in events]
+        arrivals = [event.received for event in events]
+        if min(arrivals) <= 0 or max(arrivals) > now:
+            arrivals = [time if 0 < time < now else now for time in arrivals]
         refusals, forwarded = dict(batch.refusals), 0
         for name, places, parsed in batch.by_project():
             if (shard := state.shards.of(name.encode())) in state.shards.owned:
-                refused = self.take(state, name, kind, parsed, [arrivals[i] for i in places])
+                own = arrivals if len(places) == len(events) else [arrivals[i] for i in places]
+                refused = self.take(state, name, kind, parsed, own)
                 refusals.update((places[i], refusal) for i, refusal in refused.items())
             else:
                 forwarded += len(places)

@@ -1,6 +1,7 @@
 """Checks events against their project: its kind, its limits, and the outcomes that it has."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from trueward.agents.crowd.answers import too_late
@@ -38,6 +39,8 @@ class Validation:
         if received and self._project.has_had_outcomes and type(events[0]) is Report:
             closing = {name for name, kind in KINDS.items() if kind.model.closes_at_outcome}
             found = dict.fromkeys(too_late(self._project, events, received, now, closing), _LATE)
+        if self._are_familiar(events):
+            return found
         for i, event in enumerate(events):
             if type(event) is Report and event.label in self._labels_seen and not event.group:
                 continue
@@ -59,6 +62,15 @@ class Validation:
             if len(self.classes) >= limit:
                 raise Refusal("label", f"is new, and this project has its limit of {limit} classes")
             self.classes.add(label)
+
+    def _are_familiar(self, events: Sequence[Any]) -> bool:
+        """The usual case, quickly: reports of labels that the project has, with no groups."""
+        return (
+            type(events[0]) is Report
+            and KINDS[events[0].kind] is self._kind
+            and self.classes.issuperset(map(attrgetter("label"), events))
+            and not any(map(attrgetter("group"), events))
+        )
 
     def _check_report(self, report: Report) -> None:
         kind, given = self._kind, KINDS[report.kind]

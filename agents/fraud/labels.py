@@ -234,12 +234,13 @@ class Labelling:
         headers = found.headers
         news = np.flatnonzero((truth != NO_LABEL) & (truth != headers["learned"]))
         examples = found.take(news)
-        examples.headers["label"] = headers["learned"][news] = truth[news]
-        headers["learned_in"][news] = (self._learner.live.version + 1) % records.SHORT_NUMBERS
+        examples.headers["label"] = truth[news]
         if not self._learner.is_replay and len(news):
             matured_at = headers["scored_at"] + (self._settings.maturity or 0)
             self._count(examples, np.maximum(labelled_before, matured_at)[news], state)
             packing.note_counted(found, news, state.now)
+        headers["learned"][news] = truth[news]
+        headers["learned_in"][news] = (self._learner.live.version + 1) % records.SHORT_NUMBERS
         self._learner.submit(examples, state)
 
     def _count(self, examples: Records, guessed: NDArray[np.float64], state: State) -> None:

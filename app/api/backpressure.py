@@ -24,12 +24,11 @@ class Backpressure:
         """Run the handler if there is room for the body, which is otherwise left unread."""
         if not request.body_exists:
             return await handler(request)
-        # aiohttp keeps each connection's last request until the next comes, so a copy has the body.
-        return await self._within_room(request.clone(), handler)
-
-    async def _within_room(self, request: web.Request, handler: _Handler) -> object:
-        size = request.content_length
-        if size is None or hdrs.CONTENT_ENCODING in request.headers:
+        size = None if hdrs.CONTENT_ENCODING in request.headers else request.content_length
+        if size is None or size > _REQUEST_BYTES:
+            # aiohttp keeps a connection's last request until the next, so a copy has the body.
+            request = request.clone()
+        if size is None:
             async with self._unsized:
                 size = len(await _read(request))
         elif size > request.client_max_size:

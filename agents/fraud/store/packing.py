@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
 from trueward.agents.fraud.features.encoding import TEXT_END
-from trueward.agents.fraud.store.records import HEADER, Headers, Records, rows_as_bytes
+from trueward.agents.fraud.store.records import HEADER, NO_LABEL, Headers, Records, rows_as_bytes
 from trueward.models.features.cells import of_rows, run_starts
 from trueward.models.features.rows import Rows, starts_of
 from trueward.models.features.runs import Places, gather, scatter
@@ -88,16 +88,21 @@ def texts_of(record: bytes, cell_count: int) -> list[str]:
 
 
 def note_counted(records: Records, chosen: Places, now: float) -> None:
-    """Note in the bytes of some records, not yet saved, that their labels were counted now."""
-    digits, cell_counts = b"%d" % now, records.rows.lengths[chosen].tolist()
-    for i, cell_count in zip(chosen.tolist(), cell_counts, strict=True):
-        record = records.packed[i]
-        records.packed[i] = record.removesuffix(_tail(record, cell_count)[-1]) + digits
+    """Note in the bytes of some records, not yet saved, that their labels are counted now.
+
+    Call it before their `learned` changes, since only those that were learned have a time to drop.
+    """
+    packed, lengths, digits = records.packed, records.rows.lengths, b"%d" % now
+    for i in chosen[records.headers["learned"][chosen] != NO_LABEL].tolist():
+        packed[i] = packed[i].removesuffix(_tail(packed[i], lengths[i])[-1])
+    for i in chosen.tolist():
+        packed[i] += digits
 
 
 def counted_at(records: Records, chosen: Places) -> NDArray[np.float64]:
     """NaN where no time was noted, as in format 1."""
-    tails = (_tail(records.packed[i], records.rows.lengths[i]) for i in chosen)
+    lengths = records.rows.lengths
+    tails = (_tail(records.packed[i], lengths[i]) for i in chosen)
     return np.array([float(tail[-1] or "nan") for tail in tails])
 
 
