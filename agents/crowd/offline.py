@@ -1,12 +1,12 @@
 """The crowd's processor, run in memory for a replay, a simulation or the Python model."""
 
-from trueward.agents.crowd.changelog import Change
+from trueward.agents.crowd.changelog import Configure, Lease
 from trueward.agents.crowd.maintenance import finish_fit
 from trueward.agents.crowd.processor import CrowdProcessor
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.reading import Batch
 from trueward.agents.crowd.results import Results
-from trueward.agents.crowd.settings import CrowdSettings
+from trueward.agents.crowd.settings import CrowdSettings, ProjectSettings
 from trueward.streams.errors import OperatorError, Refusal
 from trueward.streams.runtime.state import MemoryStore, State
 
@@ -30,8 +30,12 @@ class OfflineCrowd:
         """A project with no events."""
         return self._projects.create(self._state(), name, self._projects.blank(name)).results
 
-    def apply(self, name: str, change: Change) -> None:
-        self._projects.loaded[name].apply(self._state(), change)
+    def configure(self, name: str, settings: ProjectSettings) -> None:
+        self._projects.loaded[name].apply(self._state(), Configure(settings.model_dump(), {}))
+
+    def lease(self, name: str, now: float, pairs: list[tuple[str, str]]) -> None:
+        """Each pair is a task and a worker."""
+        self._projects.loaded[name].apply(self._state(), Lease(now, pairs))
 
     def add(
         self, kind: str, batch: Batch, now: float = 0.0, *, is_history: bool = True

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from trueward.agents.crowd import leases, payments
-from trueward.agents.crowd.changelog import Configure, Lease
 from trueward.agents.crowd.offline import OfflineCrowd, check_prior
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.reading import read_columns
@@ -113,7 +112,7 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         """Change parameters and keep the reports. A new prior takes full effect at `refine`."""
         if hasattr(self, "settings_"):
             self.settings_ = ProjectSettings.model_validate(self.get_params() | params)
-            self._crowd.apply(DEFAULT_PROJECT, Configure(self.settings_.model_dump(), {}))
+            self._crowd.configure(DEFAULT_PROJECT, self.settings_)
         super().set_params(**params)
         return self
 
@@ -197,7 +196,7 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         """Lease tasks to a worker."""
         name, now = self._started()._remember("worker", worker), time.time()
         tasks = leases.next_tasks(self._project, name, count, now)
-        self._crowd.apply(DEFAULT_PROJECT, Lease(now, [(task, name) for task in tasks]))
+        self._crowd.lease(DEFAULT_PROJECT, now, [(task, name) for task in tasks])
         return [self._as_given("task", task) for task in tasks]
 
     def best_workers(
@@ -207,7 +206,7 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         project, name, now = self._started()._project, read_name("task", _plain(task)), time.time()
         names = None if among is None else [self._remember("worker", worker) for worker in among]
         workers = leases.best_workers(project, name, count, now, names)
-        self._crowd.apply(DEFAULT_PROJECT, Lease(now, [(name, worker) for worker in workers]))
+        self._crowd.lease(DEFAULT_PROJECT, now, [(name, worker) for worker in workers])
         return [self._as_given("worker", worker) for worker in workers]
 
     @property
