@@ -59,11 +59,24 @@ class ModelSettings(BaseModel):
         return self.costs | dict.fromkeys(self.fixed, math.inf)
 
 
+def parts_of(entity: str) -> list[str]:
+    """The fields that an entity is made of: one, or several as in `zip+birthday`."""
+    return [part.strip() for part in entity.split("+")]
+
+
 class FraudSettings(ModelSettings):
+    id: str = Field(
+        default="id", min_length=1, description="The field that identifies a transaction."
+    )
+    time: str = Field(
+        default="time", min_length=1, description="The field that says when it happened."
+    )
+    amount: str = Field(default="amount", description="The field that holds the sum of money.")
     entities: tuple[str, ...] = Field(
         default=(),
         max_length=MAX_ENTITIES,
-        description="Up to 8 fields, such as a card, to keep history by. Stored as hashes.",
+        description="Up to 8 fields, such as a card, to keep history by. `a+b` is one entity made "
+        "of two fields. Stored as hashes.",
     )
     categorical: frozenset[str] = Field(
         default=frozenset(), description="Fields whose numbers are codes, such as postcodes."
@@ -71,7 +84,15 @@ class FraudSettings(ModelSettings):
     ignore: frozenset[str] = Field(
         default=frozenset(), description="Fields that are dropped on arrival."
     )
-    amount: str = Field(default="amount", description="The field that holds the sum of money.")
+    personal: frozenset[str] = Field(
+        default=frozenset(),
+        description="Fields to keep only as a keyed hash and a masked form, beyond those that are "
+        "recognised as personal.",
+    )
+    dates: frozenset[str] = Field(
+        default=frozenset(),
+        description="Fields that hold dates. Each gives `FIELD.age`, in seconds, in its place.",
+    )
 
     review_above: Probability = Field(
         default=0.2,
@@ -98,23 +119,32 @@ class FraudSettings(ModelSettings):
             raise ValueError("review_above must not be higher than decline_above")
         if self.maturity and self.maturity >= self.retention:
             raise ValueError("maturity must be shorter than retention")
-        roles = [*self.entities, *self.categorical, *self.ignore, *{*self.all_costs, *self.scores}]
+        if len({self.id, self.time, self.amount}) < 3:
+            raise ValueError("id, time and amount must be three different fields")
+        roles = [*{*self.entities, *self.personal}, *self.categorical, *self.ignore, *self.dates]
+        roles += {*self.all_costs, *self.scores}
         for field in roles:
-            if field in NEVER_FEATURES:
+            if field in self.never_features:
                 raise ValueError(f"{field!r} is never a feature, so it can be given no role")
-            if roles.count(field) > 1:
+            if roles.count(field) > 1 or self.entities.count(field) > 1:
                 raise ValueError(
-                    f"{field!r} is named twice among entities, categorical, ignore, fixed, costs "
-                    "and scores"
+                    f"{field!r} is named twice among entities, categorical, ignore, personal, "
+                    "dates, fixed, costs and scores"
                 )
         return self
 
     @property
+    def never_features(self) -> tuple[str, str, str]:
+        return self.id, self.time, "label"
+
+    @property
     def field_roles(self) -> dict[str, list[str] | str]:
         """The settings that decide which features an event gives."""
+        optional = {"personal": self.personal, "dates": self.dates}
         return {
             "entities": sorted(self.entities),
             "categorical": sorted(self.categorical),
             "ignore": sorted(self.ignore),
             "amount": self.amount if self.entities else "",
+            **{role: sorted(fields) for role, fields in optional.items() if fields},
         }
