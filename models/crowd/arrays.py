@@ -54,7 +54,15 @@ TASK = np.dtype(
         ("resolved", "f8"),  # when an outcome first arrived
     ]
 )
-WORKER = np.dtype([("reports", "i8"), ("count", "f8"), ("credit", "f8"), ("weight", "f8")])
+WORKER = np.dtype(
+    [
+        ("reports", "i8"),
+        ("count", "f8"),
+        ("credit", "f8"),
+        ("weight", "f8"),  # of their evidence: 1, or less in a ring, and never 0
+        ("ring", "i8"),  # a number that its members share, or 0
+    ]
+)
 TOTALS = np.dtype(
     [
         *(
@@ -93,7 +101,7 @@ class Arrays(NamedTuple):
 
 def empty() -> Arrays:
     totals, reports, tasks, workers = (np.zeros(1, t) for t in (TOTALS, REPORT, TASK, WORKER))
-    totals["slope"] = 1
+    totals["slope"] = workers["weight"] = 1
     belief, confusion, seen = (np.zeros((1, 2)) for _ in range(3))
     rows, classes = np.zeros((1, 2), np.int32), np.zeros((3, 2))
     chances, features = np.zeros((1, 2), np.float32), np.zeros((1, 0), np.float32)
@@ -107,7 +115,7 @@ def with_room(a: Arrays, *, reports: int, width: int, features: int) -> Arrays:
     totals = a.totals[0]
     tasks, workers, width = totals["tasks"], totals["workers"], max(2, width)
     rows = min(totals["rows"] + reports, workers * width)
-    return Arrays(
+    grown = Arrays(
         a.totals,
         _grown(a.reports, totals["reports"] + reports),
         _grown(a.tasks, tasks),
@@ -120,6 +128,8 @@ def with_room(a: Arrays, *, reports: int, width: int, features: int) -> Arrays:
         _grown(a.classes, 3, width),
         _grown(a.features, tasks, features),
     )
+    grown.workers["weight"][len(a.workers) :] = 1
+    return grown
 
 
 def trimmed(a: Arrays) -> Arrays:

@@ -80,6 +80,17 @@ class Consensus(ABC):
         """How good these reports were, from 0 to 1, and 1 or 0 for whether that is known."""
         return np.zeros(len(reports)), np.zeros(len(reports))
 
+    def agreement(self, first: Indices, second: Indices) -> Floats:
+        """How far the reports at these positions agree, pair by pair, from 0 to 1 for a copy.
+
+        Rings are found by it. It must look at the answers alone, and never at the consensus. A pair
+        may be from two different tasks, which shows how far answers agree by chance.
+        """
+        values = self.arrays.reports["value"]
+        if self.has_text_answers:
+            return np.asarray(values[first] == values[second], float)
+        return np.asarray(1 - np.abs(values[first] - values[second]).clip(max=1))
+
     def worker_credit(self) -> tuple[Floats, Floats]:
         """The sums of `credit_for`, by worker."""
         workers = self.view.workers

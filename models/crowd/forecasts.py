@@ -1,6 +1,7 @@
 """Consensus on probabilities, by a weighted mean of log-odds."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -131,16 +132,21 @@ def _insert(
 
 
 @helper
+def _weight(a: Arrays, report: Any) -> float:
+    worker = a.workers[report["worker"]]
+    merit = worker["credit"] / (worker["count"] + _PRIOR_FORECASTS)
+    return float(worker["weight"] * math.exp(_WEIGHT_PER_MERIT * merit))
+
+
+@helper
 def _pool(a: Arrays, t: int) -> tuple[float, float]:
     total = weights = 0.0
     link = a.tasks[t]["first"]
     while link:
         report = a.reports[link - 1]
-        worker = a.workers[report["worker"]]
-        merit = worker["credit"] / (worker["count"] + _PRIOR_FORECASTS)
-        worker["weight"] = math.exp(_WEIGHT_PER_MERIT * merit)
         if not is_late_forecast(a, report):
-            total, weights = total + worker["weight"] * report["logit"], weights + worker["weight"]
+            weight = _weight(a, report)
+            total, weights = total + weight * report["logit"], weights + weight
         link = report["next"]
     return total, weights
 
@@ -152,7 +158,7 @@ def _update_merits(a: Arrays, t: int, total: float, weights: float) -> None:
     losses, count, link = 0.0, 0, task["first"]
     while link:
         report = a.reports[link - 1]
-        worker = a.workers[report["worker"]]
+        worker, own = a.workers[report["worker"]], _weight(a, report)
         worker["credit"] -= report["merit"]
         worker["count"] -= report["row"]
         too_late = is_late_forecast(a, report)
@@ -161,7 +167,6 @@ def _update_merits(a: Arrays, t: int, total: float, weights: float) -> None:
         if report["row"]:
             truth = task["outcome"] - 1.0
             if task["outcome"] == UNKNOWN:
-                own = worker["weight"]
                 others = (total - own * report["logit"]) / max(weights - own, 1e-12 * weights)
                 truth = _sigmoid(_SHARPENING * (totals["slope"] * others + totals["intercept"]))
             loss = truth * (1 - report["value"]) ** 2 + (1 - truth) * report["value"] ** 2
