@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from trueward.agents.admin import Admin, OwnerRequest, Request
 from trueward.agents.crowd import archive, credits, expiry, leases, payments
 from trueward.agents.crowd.changelog import Configure, Lease
+from trueward.agents.crowd.kinds import kind_named
 from trueward.agents.crowd.maintenance import Maintenance, finish_fit
 from trueward.agents.crowd.project_store import ProjectStore, StoredProject, list_projects
 from trueward.agents.crowd.responses import (
@@ -26,6 +27,7 @@ from trueward.agents.crowd.responses import (
 )
 from trueward.agents.crowd.results import WorkerRow
 from trueward.agents.crowd.snapshots import decompressed
+from trueward.agents.crowd.validation import Validation
 from trueward.agents.reports.events import DEFAULT_PROJECT, read_name
 from trueward.models.crowd.arrays import NEEDS_REPORTS, STATES
 from trueward.models.crowd.reputation import FLAGS
@@ -127,6 +129,8 @@ class SetProject(ProjectRequest[ProjectSummary | None], kw_only=True):
     def answer(self, context: Context) -> ProjectSummary | None:
         stored = context.stored
         change = self.configuration(context.project_store, stored.project.overrides)
+        if self.settings.get("kind"):
+            Validation(stored.project).check_kind(kind_named(change.settings["kind"]))
         age = parse_seconds(change.settings["retire_after"])
         due = expiry.count_due_in(stored.project, stored.header, age, context.state.now)
         if due and not self.accept_deletion:

@@ -1,6 +1,7 @@
 """The crowd's processor, run in memory for a replay, a simulation or the Python model."""
 
 from trueward.agents.crowd.changelog import Configure, Lease
+from trueward.agents.crowd.kinds import Kind
 from trueward.agents.crowd.maintenance import finish_fit
 from trueward.agents.crowd.processor import CrowdProcessor
 from trueward.agents.crowd.project import Project
@@ -25,6 +26,9 @@ class OfflineCrowd:
     @property
     def projects(self) -> dict[str, Project]:
         return {name: stored.project for name, stored in self._projects.loaded.items()}
+
+    def kind_of(self, name: str) -> Kind | None:
+        return self._processor.kind_of(self._state(), name)
 
     def create(self, name: str) -> Results:
         """A project with no events."""

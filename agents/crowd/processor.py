@@ -8,6 +8,7 @@ from trueward.agents.admin import answer_request
 from trueward.agents.crowd import archive, credits, metrics
 from trueward.agents.crowd.admin import REQUEST, AnyRequest, Context, ProjectRequest, SetProject
 from trueward.agents.crowd.changelog import Add, Load
+from trueward.agents.crowd.kinds import Kind
 from trueward.agents.crowd.maintenance import Maintenance, publish
 from trueward.agents.crowd.project_store import ProjectStore, StoredProject
 from trueward.agents.crowd.reading import read_events
@@ -50,7 +51,7 @@ class CrowdProcessor:
         if kind == REQUEST:
             respond = partial(self._answer, state)
             return [answer_request(event, state, AnyRequest, respond) for event in events]
-        batch = read_events(kind, events)
+        batch = read_events(kind, events, partial(self.kind_of, state))
         answers: list[Answer] = [_STORED] * len(events)
         # Kafka's timestamps are the producer's, and may be absent or ahead of our clock.
         now = state.now
@@ -67,6 +68,13 @@ class CrowdProcessor:
                 forwarded += len(places)
                 for i in places:
                     answers[i] = state.forward(shard, events[i])
+        for name, unread in batch.unread.items():
+            # Only its owner knows a project's kind, by which a report may yet be read.
+            if name and (shard := state.shards.of(name.encode())) not in state.shards.owned:
+                forwarded += len(unread)
+                for i in unread:
+                    answers[i] = state.forward(shard, events[i])
+                    del refusals[i]
         for i, refusal in refusals.items():
             answers[i] = refusal
             if events[i].topic:
@@ -76,6 +84,12 @@ class CrowdProcessor:
         state.count(counters["refused"], len(refusals))
         state.count(counters["forwarded"], forwarded)
         return answers
+
+    def kind_of(self, state: State, name: str) -> Kind | None:
+        if state.shards.of(name.encode()) not in state.shards.owned:
+            return None
+        stored = self.project_store.read(state, name)
+        return (stored.project if stored else self.project_store.blank(name)).known_kind
 
     def take(
         self, state: State, name: str, kind: str, events: list[Any], received: list[float]

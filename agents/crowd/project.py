@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from trueward.agents.crowd import answers
-from trueward.agents.crowd.kinds import KINDS, Kind
+from trueward.agents.crowd.kinds import KINDS, Kind, kind_named
 from trueward.agents.crowd.kinds.undecided import UNDECIDED
 from trueward.agents.crowd.names import Names, feature_row
 from trueward.agents.crowd.revisions import Answer, Revisions
@@ -59,6 +59,13 @@ class Project:
         return max(self.reports, len(self.tasks), cells // _CELLS_PER_REPORT)
 
     @property
+    def known_kind(self) -> Kind | None:
+        """The kind that its reports have or, before the first, that its settings ask for."""
+        if self.kind.name:
+            return self.kind
+        return kind_named(self.settings.kind) if self.settings.kind else None
+
+    @property
     def rule(self) -> str:
         return self.settings.rule or self.kind.rule
 
@@ -74,6 +81,10 @@ class Project:
         self.settings = settings
         self.make_room(0)
         self._describe_classes()
+        asked = kind_named(settings.kind) if settings.kind else self.kind
+        if self.kind.name not in (None, asked.name) and asked.fields == self.kind.fields:
+            self.kind = asked
+            self.refit()
 
     def make_room(self, reports: int) -> None:
         sizes = len(self.tasks), len(self.workers), reports, self._width, len(self.columns)
@@ -83,7 +94,7 @@ class Project:
         self, reports: Sequence[Report], received: Sequence[float], now: float
     ) -> Indices:
         if self.kind.name is None:
-            self.kind = KINDS[reports[0].kind]
+            self.kind = self.known_kind or KINDS[reports[0].kind]
             if self.kind.model is not type(self.consensus):
                 self.refit()
         workers = self.workers.add([report.worker for report in reports])

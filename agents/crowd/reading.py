@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import repeat
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from trueward.agents.crowd.kinds import KINDS, Kind, answer_fields
+from trueward.agents.crowd.kinds import KINDS, Kind, answer_fields, kind_named
 from trueward.agents.reports.events import (
     OUTCOMES,
     REPORTS,
-    TASKS,
     Report,
     read_each,
     read_name,
     read_names,
+    read_optional_name,
     read_outcome,
     read_project,
     read_task,
@@ -27,11 +28,16 @@ from trueward.streams.columnar import Column, as_list, read_table, read_times
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event, read_fields, read_time
 
+KIND_FIELD = "task_kind"
+"""Of a report that states its kind. Files often have a `kind` that means something else."""
+
+KindOf = Callable[[str], Kind | None]
+"""A project's kind, if that is known."""
+
 _FEWEST_FOR_A_TABLE = 16
 _NAMING_FIELDS = frozenset({"task", "worker", "project"})
 _COMMON_FIELDS = _NAMING_FIELDS | {"time"}
 _ALWAYS = ("task", "worker")
-_READERS: dict[str, Callable[[Mapping[str, Any]], Any]] = {OUTCOMES: read_outcome, TASKS: read_task}
 
 
 class Batch(NamedTuple):
@@ -40,6 +46,8 @@ class Batch(NamedTuple):
     projects: list[str]
     events: list[Any]
     refusals: dict[int, Refusal]
+    unread: Mapping[str, list[int]] = MappingProxyType({})
+    """The positions of those that are refused, by the project that they name."""
 
     def by_project(self) -> Iterator[tuple[str, Sequence[int], list[Any]]]:
         """Each project, with the positions of its events and those events."""
@@ -53,7 +61,7 @@ class Batch(NamedTuple):
             yield project, places[project], [self.events[i] for i in places[project]]
 
 
-def read_events(kind: str, events: Sequence[Event]) -> Batch:
+def read_events(kind: str, events: Sequence[Event], kind_of: KindOf) -> Batch:
     if kind == REPORTS and len(events) >= _FEWEST_FOR_A_TABLE:
         bodies = [event.body for event in events]
         fields = tuple(sorted(_COMMON_FIELDS.union(answer_fields())))
@@ -61,80 +69,121 @@ def read_events(kind: str, events: Sequence[Event]) -> Batch:
         # Reports from one source mostly have the same fields, and a column of gaps costs as much.
         likely = tuple(field for field in fields if field in _ALWAYS or field.encode() in bodies[0])
         columns = read_table(bodies, likely, exact) or read_table(bodies, fields, exact)
-        if columns and (batch := _read_plain_reports(columns, [e.received for e in events])):
+        received = [event.received for event in events]
+        if columns and (batch := _read_plain_reports(columns, received, kind_of)):
             return batch
-    return _read_one_by_one(
-        kind, (partial(read_fields, e.body) for e in events), (e.received for e in events)
-    )
+    sources = (partial(read_fields, event.body) for event in events)
+    return _read_one_by_one(kind, sources, (event.received for event in events), kind_of)
 
 
-def read_columns(kind: str, columns: Mapping[str, Column], size: int) -> Batch:
+def read_columns(kind: str, columns: Mapping[str, Column], size: int, kind_of: KindOf) -> Batch:
     """A file's or a data frame's rows. Those with no time count as earlier than any with one."""
-    if kind == REPORTS and (batch := _read_plain_reports(columns, [0.0] * size)):
+    if kind == REPORTS and (batch := _read_plain_reports(columns, [0.0] * size, kind_of)):
         return batch
     rows = zip(*map(as_list, columns.values()), strict=True)
-    return _read_one_by_one(
-        kind, (partial(dict, zip(columns, row, strict=True)) for row in rows), repeat(0.0)
-    )
+    sources = (partial(dict, zip(columns, row, strict=True)) for row in rows)
+    return _read_one_by_one(kind, sources, repeat(0.0), kind_of)
 
 
-def read_report(fields: Mapping[str, Any], received: float) -> Report:
-    given = [(k, answer) for k in KINDS.values() if (answer := k.read(fields)) is not None]
-    kind, answer = given[0] if len(given) == 1 else _only_answer(given, fields)
+def read_report(fields: Mapping[str, Any], received: float, known: Kind | None = None) -> Report:
+    """If the kind is known, or the report states it, other kinds' fields are ignored."""
+    stated = read_optional_name(KIND_FIELD, fields.get(KIND_FIELD))
+    kind = kind_named(stated) if stated else known
+    if not kind or (answer := _answer(kind, fields)) is None:
+        if kind and stated:
+            raise Refusal(kind.fields[0], f"is missing, and the kind is {stated}")
+        kind, answer = _only_answer(fields)
     task, worker = kind.read_task(fields), read_name("worker", fields.get("worker"))
     time = received if fields.get("time") is None else read_time(fields["time"])
     report = kind.report(task, worker, received if math.isnan(time) else time, answer)
+    if stated:
+        report.other_kind = kind.name
     if not _plain_fields(kind.fields).issuperset(fields):
-        about = read_task(fields if "task" in fields else {**fields, "task": task})
+        about = read_task({**fields, "task": task})
         report.topic, report.group, report.features = about.topic, about.group, about.features
     return report
 
 
 @cache
 def _plain_fields(answer: tuple[str, ...]) -> frozenset[str]:
-    return _COMMON_FIELDS.union(answer)
+    return _COMMON_FIELDS.union(answer, [KIND_FIELD])
 
 
-def _only_answer(given: list[tuple[Kind, Any]], fields: Mapping[str, Any]) -> tuple[Kind, Any]:
-    """Of several kinds that can read a report, the first whose fields include all the others'."""
+def _answer(kind: Kind, fields: Mapping[str, Any]) -> str | float | None:
+    answer = kind.read(fields)
+    if answer is None and kind.takes_label:
+        try:
+            return kind.read({kind.fields[0]: fields.get("label")})
+        except Refusal as refusal:
+            raise Refusal(
+                "label", f"{refusal.cause}; this project's kind is {kind.option}"
+            ) from None
+    return answer
+
+
+def _only_answer(fields: Mapping[str, Any]) -> tuple[Kind, Any]:
+    """Of the kinds that can read a report, the first whose fields include all the others'."""
+    given = [(k, answer) for k in KINDS.values() if (answer := k.read(fields)) is not None]
     filled = {field for kind, _ in given for field in kind.fields}
     for kind, answer in given:
         if filled == set(kind.fields):
             return kind, answer
     for field in _ALWAYS:
         read_name(field, fields.get(field))
-    cause, choices = "is given twice" if given else "is missing", " or a ".join(answer_fields())
-    raise Refusal("label", f"{cause}: a report has either a {choices}")
+    if given:
+        both = " and ".join(sorted(filled))
+        raise Refusal("label", f"is given twice, in {both}; drop one, or set the project's kind")
+    raise Refusal("label", f"is missing: a report has one of {', '.join(answer_fields())}")
+
+
+def _read_other(kind: str, fields: Mapping[str, Any]) -> Any:
+    """An outcome or a task, which a kind may name by fields of its own."""
+    if fields.get("task") is None or fields.get("label") in (None, ""):
+        for each in KINDS.values():
+            fields = each.as_outcome(fields)
+    return read_outcome(fields) if kind == OUTCOMES else read_task(fields)
 
 
 def _read_one_by_one(
-    kind: str, sources: Iterable[Callable[[], Mapping[str, Any]]], received: Iterable[float]
+    kind: str,
+    sources: Iterable[Callable[[], Mapping[str, Any]]],
+    received: Iterable[float],
+    kind_of: KindOf,
 ) -> Batch:
-    batch = Batch([], [], {})
+    unread: dict[str, list[int]] = defaultdict(list)
+    batch, kind_of = Batch([], [], {}, unread), cache(kind_of)
     for i, (source, time) in enumerate(zip(sources, received, strict=False)):
+        project = ""
         try:
             fields = source()
-            event = read_report(fields, time) if kind == REPORTS else _READERS[kind](fields)
             project = read_project(fields)
+            if kind == REPORTS:
+                event = read_report(fields, time, kind_of(project))
+            else:
+                event = _read_other(kind, fields)
         except Refusal as refusal:
+            unread[project].append(i)
             project, event, batch.refusals[i] = "", None, refusal
         batch.projects.append(project)
         batch.events.append(event)
     return batch
 
 
-def _read_plain_reports(columns: Mapping[str, Column], received: list[float]) -> Batch | None:
+def _read_plain_reports(
+    columns: Mapping[str, Column], received: list[float], kind_of: KindOf
+) -> Batch | None:
     """Each distinct value is read once. None unless all are sound, and of one kind."""
-    if any(name.startswith(("topic", "group", "features")) for name in columns):
+    if any(name.startswith(("topic", "group", "features", KIND_FIELD)) for name in columns):
         return None
     gaps = np.full(len(received), np.nan)
     given = defaultdict(lambda: gaps, columns)
     filled = {field for field in answer_fields() if not _is_blank(given[field])}
     kind = next((kind for kind in KINDS.values() if filled == set(kind.fields)), None)
     with suppress(Refusal, TypeError, ValueError, OverflowError):
-        if kind and (answers := kind.read_columns(given)):
-            tasks, workers = (read_names(field, given[field]) for field in ("task", "worker"))
-            projects = read_each(lambda value: read_project({"project": value}), given["project"])
+        projects = read_each(lambda value: read_project({"project": value}), given["project"])
+        known = {each.fields for each in map(kind_of, set(projects)) if each}
+        if kind and known <= {kind.fields} and (answers := kind.read_columns(given)):
+            tasks, workers = kind.read_tasks(given), read_names("worker", given["worker"])
             times = read_times(given["time"])
             times = np.where(np.isnan(times), received, times).tolist()
             return Batch(projects, kind.reports(tasks, workers, times, answers), {})

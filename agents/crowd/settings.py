@@ -15,6 +15,9 @@ _ROUNDING = 0.02
 class ProjectSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    kind: (
+        Literal["label", "probability", "number", "rating", "multi-label", "pair", "choice"] | None
+    ) = Field(default=None, description="The kind of task. Else the first report's fields say.")
     prior: float | dict[str, float] | None = Field(
         default=None, description="The share of yes that you expect, or a table of shares by label."
     )

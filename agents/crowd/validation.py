@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from trueward.agents.crowd.answers import too_late
-from trueward.agents.crowd.kinds import KINDS
+from trueward.agents.crowd.kinds import KINDS, Kind
 from trueward.agents.crowd.project import Project
 from trueward.agents.reports.events import Outcome, Report, Task
 from trueward.streams.errors import Refusal
@@ -26,7 +26,7 @@ class Validation:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._kind = project.kind
+        self._kind = project.known_kind or project.kind
         self.classes = set(project.classes.names)
         self._labels_seen: set[str] = set()
         self._groups = set(project.groups.names)
@@ -63,6 +63,15 @@ class Validation:
                 raise Refusal("label", f"is new, and this project has its limit of {limit} classes")
             self.classes.add(label)
 
+    def check_kind(self, asked: Kind) -> None:
+        """Refuse a kind that cannot read what the project has."""
+        kind = self._project.kind
+        if kind.name is None:
+            asked.check_earlier_outcomes(self)
+        elif kind.fields != asked.fields:
+            cause = f"this project has reports of the kind {kind.option}; use another project"
+            raise Refusal("kind", cause, conflict=True)
+
     def _are_familiar(self, events: Sequence[Any]) -> bool:
         """The usual case, quickly: reports of labels that the project has, with no groups."""
         return (
@@ -77,8 +86,8 @@ class Validation:
         if kind.name is None:
             kind = given
             kind.check_earlier_outcomes(self)
-        elif given.fields != kind.fields:
-            cause = f"this project has {kind.name}; use another for {given.name}"
+        elif given.fields != kind.fields or given.name not in (kind.name, _first_with(kind.fields)):
+            cause = f"this project's kind is {kind.option}; use another for {given.option}"
             raise Refusal(given.fields[0], cause)
         if report.group:
             self._check_group(report.group)
@@ -100,3 +109,8 @@ class Validation:
     def _check_group(self, group: str) -> None:
         if group not in self._groups and len(self._groups) >= MAX_GROUPS:
             raise Refusal("group", f"is new, and a project has at most {MAX_GROUPS} groups")
+
+
+def _first_with(fields: tuple[str, ...]) -> str | None:
+    """The kind that reads these fields, where no other is stated."""
+    return next(kind.name for kind in KINDS.values() if kind.fields == fields)

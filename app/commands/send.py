@@ -31,6 +31,7 @@ def send(
     entities: options.Entities = None,
     categorical: options.Categorical = None,
     ignore: options.Ignore = None,
+    task_kind: options.TaskKind = None,
     exact_labels: options.ExactLabels = False,
     id_column: options.IdColumn = None,
     task_column: options.TaskColumn = None,
@@ -38,6 +39,7 @@ def send(
     label_column: options.LabelColumn = None,
     label_words: options.LabelWords = None,
     probability_column: options.ProbabilityColumn = None,
+    value_column: options.ValueColumn = None,
     time_columns: options.TimeColumns = None,
     time_zone: options.TimeZone = None,
     date_format: options.DateFormat = None,
@@ -56,6 +58,7 @@ def send(
     )
     from trueward.replay.crowd.label_spellings import Spellings
     from trueward.replay.crowd.left_out import LeftOut
+    from trueward.replay.crowd.stated_kind import stating
     from trueward.service import sending
 
     if url and kafka:
@@ -68,7 +71,7 @@ def send(
             "is for transactions sent over HTTP, and not the input", param_hint="--out"
         )
     renames = {"id": id_column, "task": task_column, "worker": worker_column}
-    renames |= {"label": label_column, "probability": probability_column}
+    renames |= {"label": label_column, "probability": probability_column, "value": value_column}
     if kind is Kind.labels:
         layout = fraud_layout(chosen.fraud, ("id", "label"), [], date_format, **renames)
     elif kind is Kind.transactions:
@@ -79,11 +82,15 @@ def send(
         layout = crowd_layout(kind.value, date_format, **renames)
     if label_words and kind is not Kind.labels:
         raise BadParameter("is for labels of fraud", param_hint="--label-word")
+    if task_kind and kind is not Kind.reports:
+        raise BadParameter("is for reports", param_hint="--kind")
     layout = with_options(layout, time_columns, time_zone, label_words)
     left_out = LeftOut(file)
     chunks = left_out.noted(kind.value, chunks_with_progress(file, layout))
     if kind in (Kind.reports, Kind.outcomes) and not exact_labels:
         chunks = Spellings().checked(kind.value, file, chunks)
+    if task_kind:
+        chunks = stating(task_kind, chunks)
     tally = asyncio.run(sending.send_chunks(sending.route(chosen, url), kind.value, chunks, out))
     for line in (*left_out.lines(), tally.summary()):
         print(plain(line))

@@ -1,7 +1,7 @@
 """The service's crowd model, as a scikit-learn estimator."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import msgspec
@@ -40,6 +40,7 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
     `dawid_skene.DawidSkene`, `forecasts.LogOddsPool` and `scores.score`.
 
     Args:
+        kind: The kind of task, such as "rating". By default the first report's fields say.
         prior: The share of yes that you expect, or a dict of shares by label.
         trust_majority: Give scores without evidence that the majority is right.
         trust_prior: Let the prior overturn the majority.
@@ -82,6 +83,7 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
+        kind: str | None = _DEFAULTS["kind"],
         prior: float | dict[str, float] | None = _DEFAULTS["prior"],
         trust_majority: bool = _DEFAULTS["trust_majority"],
         trust_prior: bool = _DEFAULTS["trust_prior"],
@@ -95,7 +97,7 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         max_reports: int = _DEFAULTS["max_reports"],
     ) -> None:
         self.prior, self.trust_majority, self.trust_prior = prior, trust_majority, trust_prior
-        self.trust_times, self.rule = trust_times, rule
+        self.kind, self.trust_times, self.rule = kind, trust_times, rule
         self.settle_at, self.min_reports = settle_at, min_reports
         self.assignment_cap, self.lease = assignment_cap, lease
         self.retire_after, self.max_reports = retire_after, max_reports
@@ -136,7 +138,7 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         labels = self.predict(names).tolist()
         if not hasattr(X, "columns"):
             return dict(zip(tasks, labels, strict=True))
-        return type(X["task"])(labels, index=tasks, name="agg_label").rename_axis("task")
+        return type(X["worker"])(labels, index=tasks, name="agg_label").rename_axis("task")
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Take more reports as the service would, at a cost that does not grow with history."""
@@ -167,14 +169,17 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         return as_shares(chances[:, columns])
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The consensus label for each of some task ids. None for a task with no reports.
+        """The consensus for each of some task ids. None for a task with no reports.
 
         `X` may instead be a table of reports. Each then gets its task's label, by these reports
         together with all that has been learned. The model does not keep them.
         """
         model, numbers = self._look_up(X)
         rows = model._results.tasks(numbers[numbers >= 0])
-        labels = (model._as_given("label", row.label) for row in rows)
+        kind = model._project.kind
+        labels: Iterator[Any] = map(kind.prediction, rows)
+        if kind.columns[0] == "label":
+            labels = (model._as_given("label", label) for label in labels)
         return _as_array([next(labels) if number >= 0 else None for number in numbers.tolist()])
 
     def consensus(self) -> list[dict[str, Any]]:
@@ -223,7 +228,7 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         if not len(events):
             return self
         columns, now = _columns(events), time.time()
-        batch = read_columns(kind, columns, len(events))
+        batch = read_columns(kind, columns, len(events), lambda _: self._project.known_kind)
         if not batch.refusals and len(set(batch.projects)) > 1:
             raise ValueError("a CrowdModel holds one project, and these rows have several")
         for report in (
@@ -285,7 +290,9 @@ def _outcomes(reports: Any, truth: Any) -> list[dict[str, Any]]:
 
 def _as_array(labels: list[Any]) -> NDArray[Any]:
     """scikit-learn's metrics take numbers and booleans only in arrays of their own type."""
-    return np.array(labels, None if set(map(type, labels)) in ({int}, {bool}) else object)
+    if set(map(type, labels)) in ({int}, {bool}, {float}):
+        return np.array(labels)
+    return np.fromiter(labels, object, len(labels))
 
 
 def _columns(events: Any) -> dict[str, Any]:

@@ -35,6 +35,8 @@ class Layout:
     time_zone: str | None = None  # of times that state none, or an ambiguous one
     amount: str | None = None  # the field that holds money
     label_words: Mapping[str, int | None] = field(default_factory=dict)
+    # A required field is not needed in a table that has all the columns of one of these.
+    alternatives: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)
     uses_others: bool = False  # whether columns that are not named here matter
 
     @cached_property
@@ -54,7 +56,11 @@ class Layout:
     def missing(self, header: Sequence[str]) -> list[str]:
         """The columns that a table needs and this header lacks."""
         present = set(map(fold, header))
-        needed = (self.sources.get(f, f) for f in (*self.required, *self.named, *self.sources))
+        found = {f for f in self.sources if fold(self.sources[f]) in present} | present
+        required = (
+            f for f in self.required if not any(map(found.issuperset, self.alternatives.get(f, ())))
+        )
+        needed = (self.sources.get(f, f) for f in (*required, *self.named, *self.sources))
         return sorted({name for name in needed if fold(name) not in present})
 
     def fields(self, header: Sequence[str]) -> dict[int, str]:

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import msgspec
 import numpy as np
 
-from trueward.agents.reports.events import Report, read_name
+from trueward.agents.reports.events import Report, read_name, read_names
 from trueward.models.crowd.arrays import STATES, Floats, Indices, Records
 from trueward.models.crowd.consensus import Consensus
 from trueward.streams.columnar import Column
+from trueward.streams.errors import Refusal
 
 if TYPE_CHECKING:
     from trueward.agents.crowd.changelog import Add
@@ -50,12 +51,21 @@ class Kind(ABC):
     example: ClassVar[Mapping[str, Any]]
     """The fields of one valid answer, with which kernels are compiled at the start."""
 
+    takes_label: ClassVar[bool] = False
+    """Whether a project that is known to have this kind finds an answer in `label` too."""
+    own_file: ClassVar[tuple[str, tuple[str, ...]] | None] = None
+    """The name and columns of a result file beside consensus.csv, which `own_rows` fills."""
     label_type: ClassVar[type] = str
     """Of the labels that the Python model gives back."""
     has_drift_alarms: ClassVar[bool] = False
     """Whether the model's `credit_for` is monitored, for workers who get worse."""
     credit_of_a_guess: ClassVar[float | None] = None
     """None if the kind has no `credits`."""
+
+    @property
+    def option(self) -> str | None:
+        """Its name in `--kind` and in a project's settings."""
+        return self.name
 
     @abstractmethod
     def read(self, fields: Mapping[str, Any]) -> str | float | None:
@@ -64,6 +74,14 @@ class Kind(ABC):
     def read_task(self, fields: Mapping[str, Any]) -> str:
         """The name of the task that a report answers."""
         return read_name("task", fields.get("task"))
+
+    def read_tasks(self, columns: Mapping[str, Column]) -> list[str]:
+        """Every row's, beside `read_columns`."""
+        return read_names("task", columns["task"])
+
+    def as_outcome(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Fields that lack `task` or `label`, with those made from any of this kind's own."""
+        return fields
 
     def read_columns(self, columns: Mapping[str, Column]) -> Sequence[Any] | None:
         """Every row's answer, quickly. With None, the rows are read one at a time."""
@@ -117,6 +135,13 @@ class Kind(ABC):
         """What is shown beside its row, when one task is looked up."""
         return {}
 
+    def own_rows(self, name: str, project: "Project") -> list[Any]:
+        return []
+
+    def prediction(self, row: Any) -> Any:
+        """What the Python model predicts for a task, from its row."""
+        return getattr(row, self.columns[0])
+
     def credits(self, project: "Project", reports: Records) -> Floats:
         """How right each report is by its task's outcome, from 0 to 1, for private releases."""
         return np.full(len(reports), np.nan)
@@ -133,6 +158,13 @@ def register(kind: K) -> K:
     """A class decorator that lets projects have this kind."""
     KINDS[kind.name] = kind()
     return kind
+
+
+def kind_named(option: str) -> Kind:
+    for kind in KINDS.values():
+        if kind.option == option:
+            return kind
+    raise Refusal("kind", f"must be one of {', '.join(str(k.option) for k in KINDS.values())}")
 
 
 def answer_fields(*, text_only: bool = False) -> list[str]:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 @register
 class Forecasts(CategoricalKind):
     name = "forecasts"
+    option = "probability"
     fields = ("probability",)
     model = LogOddsPool
     rule = "brier"

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @register
 class Labels(CategoricalKind):
     name: ClassVar[str | None] = "labels"
+    option = "label"
     fields = ("label",)
     model = DawidSkene
     rule = "one-over-prior"

@@ -71,6 +71,17 @@ WorkerColumn = Annotated[
 ProbabilityColumn = Annotated[
     str | None, Option("--probability", metavar="COL", help="The column that holds `probability`.")
 ]
+ValueColumn = Annotated[
+    str | None, Option("--value", metavar="COL", help="The column that holds `value`.")
+]
+TaskKind = Annotated[
+    str | None,
+    Option(
+        "--kind",
+        metavar="KIND",
+        help="label, probability, number, rating, multi-label, pair or choice.",
+    ),
+]
 Transaction = Annotated[str, Argument(metavar="ID", help="The transaction's id.")]
 
 

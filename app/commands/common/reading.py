@@ -44,13 +44,18 @@ def fraud_layout(
 def crowd_layout(kind: str, date_format: str | None, **renames: str | None) -> Layout:
     """For reports, outcomes or tasks."""
     from trueward.agents.crowd.kinds import answer_fields
+    from trueward.agents.crowd.reading import KIND_FIELD
 
     texts = answer_fields(text_only=True)
     required = {"reports": ("task", "worker"), "outcomes": ("task", "label")}.get(kind, ("task",))
     return Layout(
         required=required,
         optional=(*(field for field in answer_fields() if field not in texts), "time"),
-        text=frozenset({*required, *texts, "project", "topic", "group", "void"}),
+        text=frozenset({*required, *texts, "project", "topic", "group", "void", KIND_FIELD}),
+        alternatives={
+            "task": [("left", "right")],
+            "label": [("value",), ("labels",)],
+        },
         renames={field: column for field, column in renames.items() if column},
         date_format=date_format,
     )

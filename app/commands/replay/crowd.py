@@ -14,6 +14,7 @@ from trueward.commands.common.terminal import plain
 def crowd(
     file: options.EventFile,
     out: options.ResultsFolder,
+    task_kind: options.TaskKind = None,
     outcomes: Annotated[
         Path | None, Option(metavar="FILE", help="Gold answers or resolved questions.")
     ] = None,
@@ -34,6 +35,7 @@ def crowd(
     worker_column: options.WorkerColumn = None,
     label_column: options.LabelColumn = None,
     probability_column: options.ProbabilityColumn = None,
+    value_column: options.ValueColumn = None,
     time_columns: options.TimeColumns = None,
     time_zone: options.TimeZone = None,
     date_format: options.DateFormat = None,
@@ -51,6 +53,7 @@ def crowd(
     from trueward.replay.crowd.results import result_files
 
     given = {
+        "kind": task_kind,
         "prior": prior and parse_prior(prior),
         "trust_majority": trust_majority or None,
         "trust_prior": trust_prior or None,
@@ -58,12 +61,12 @@ def crowd(
     }
     flags = {name: value for name, value in given.items() if value is not None}
     chosen = settings.load(config, crowd=flags)
-    written = {(out / f"{name}.csv").resolve() for name in ("consensus", "workers")}
+    written = {(out / f"{name}.csv").resolve() for name in ("consensus", "workers", "ranking")}
     if written & {file.resolve(), (outcomes or file).resolve()}:
         raise BadParameter("that would overwrite the input", param_hint="--out")
     replaying, spellings = CrowdReplay(chosen.crowd), Spellings()
     renames = {"task": task_column, "worker": worker_column, "label": label_column}
-    renames |= {"probability": probability_column}
+    renames |= {"probability": probability_column, "value": value_column}
     for kind, source, names in (("reports", file, renames), ("outcomes", outcomes, {})):
         if source:
             layout = crowd_layout(kind, date_format, **names)
@@ -81,6 +84,8 @@ def crowd(
             files.write(tasks, workers)
             states.update(row.state for row in tasks)
             statuses.update(row.score_status for row in workers)
+        for name, project in sorted(replaying.projects.items()):
+            files.write_own(project.kind, project.kind.own_rows(name, project))
     for noun, counts in (("tasks", states), ("workers", statuses)):
         print(
             f"{counts.total():,} {noun}: {', '.join(f'{n:,} {k}' for k, n in counts.most_common())}"
@@ -99,4 +104,4 @@ def crowd(
             "Scores need proof of which class is which: --outcomes, or a lopsided --prior "
             "and three other reports on a task. Or pass --trust-majority."
         )
-    print(f"Wrote {out / 'consensus.csv'} and {out / 'workers.csv'}")
+    print(f"Wrote {' and '.join(str(out / name) for name in files.names)}")

@@ -31,11 +31,11 @@ class CrowdReplay:
 
     def read(self, asked: str, file: Path, chunks: Iterable[Chunk]) -> None:
         for number, chunk in enumerate(chunks):
-            kind = chunk.kind or asked
+            kind, kind_of = chunk.kind or asked, self._crowd.kind_of
             if chunk.columns is None:
-                batch = read_events(kind, [Event(kind, line, 0.0) for line in chunk.lines])
+                batch = read_events(kind, [Event(kind, line, 0.0) for line in chunk.lines], kind_of)
             else:
-                batch = read_columns(kind, chunk.columns, chunk.size)
+                batch = read_columns(kind, chunk.columns, chunk.size, kind_of)
             if (
                 refusals := batch.refusals
                 or self._strays(kind, batch)

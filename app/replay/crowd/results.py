@@ -1,6 +1,6 @@
 """Writes a crowd's results as CSV."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from operator import attrgetter
 from pathlib import Path
@@ -13,15 +13,23 @@ from trueward.streams.files import CsvWriter, FileError
 
 
 class ResultFiles:
-    """consensus.csv and workers.csv."""
+    """consensus.csv, workers.csv, and any file that a kind has of its own."""
 
-    def __init__(self, writers: Sequence[CsvWriter], columns: Sequence[Sequence[str]]) -> None:
-        self._files = list(zip(writers, columns, strict=True))
+    def __init__(self, files: Mapping[str, tuple[CsvWriter, Sequence[str]]]) -> None:
+        self._files, self.names = files, list(files)
 
     def write(self, tasks: Sequence[Any], workers: Sequence[WorkerRow]) -> None:
         """The tasks are structs or dicts, of one kind. Other kinds' columns are left blank."""
-        for (writer, names), rows in zip(self._files, (tasks, workers), strict=True):
-            writer.write_columns(*(_column(rows, name) for name in names))
+        self._write("consensus.csv", tasks)
+        self._write("workers.csv", workers)
+
+    def write_own(self, kind: Kind, rows: Sequence[Any]) -> None:
+        if kind.own_file:
+            self._write(kind.own_file[0], rows)
+
+    def _write(self, file: str, rows: Sequence[Any]) -> None:
+        writer, names = self._files[file]
+        writer.write_columns(*(_column(rows, name) for name in names))
 
 
 def _column(rows: Sequence[Any], name: str) -> list[Any]:
@@ -35,15 +43,16 @@ def _column(rows: Sequence[Any], name: str) -> list[Any]:
 @contextmanager
 def result_files(folder: Path, kinds: Iterable[Kind]) -> Iterator[ResultFiles]:
     """With the columns that projects of these kinds have."""
-    results = dict.fromkeys(name for kind in [*kinds] or [UNDECIDED] for name in kind.columns)
+    kinds = [*kinds] or [UNDECIDED]
+    results = dict.fromkeys(name for kind in kinds for name in kind.columns)
     tasks = ["task", *results, "state", "reports", "project"]
     files = {"consensus.csv": tasks, "workers.csv": list(WorkerRow.__struct_fields__)}
+    files |= {kind.own_file[0]: list(kind.own_file[1]) for kind in kinds if kind.own_file}
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise FileError(f"{folder}: cannot be made a folder: {error.strerror}") from None
     with ExitStack() as stack:
-        writers = [
-            stack.enter_context(CsvWriter(folder / n, header)) for n, header in files.items()
-        ]
-        yield ResultFiles(writers, list(files.values()))
+        yield ResultFiles(
+            {n: (stack.enter_context(CsvWriter(folder / n, h)), h) for n, h in files.items()}
+        )
