@@ -29,6 +29,8 @@ REPORT = np.dtype(
         ("merit", "f4"),
         ("paid", "f8"),  # NaN until its pay period closes
         ("arrived", "f8"),
+        ("shift", "i4"),  # from its position to its place in the order in which reports came
+        ("discount", "f4"),  # the share of its evidence that is lost, if it was made in a lapse
     ]
 )
 TASK = np.dtype(
@@ -61,6 +63,7 @@ WORKER = np.dtype(
         ("credit", "f8"),
         ("weight", "f8"),  # of their evidence: 1, or less in a ring, and never 0
         ("ring", "i8"),  # a number that its members share, or 0
+        ("discount", "f8"),  # of their next report: above 0 while their accuracy is down
     ]
 )
 TOTALS = np.dtype(
@@ -71,6 +74,9 @@ TOTALS = np.dtype(
         ),
         *((total, "f8") for total in ("count", "credit", "moved", "shared_error")),
         *((setting, "f8") for setting in ("slope", "intercept", "settle_at", "min_reports")),
+        ("subtypes", "i8"),  # of each class
+        ("unresolved_weight", "f8"),  # of a task with no outcome, in its workers' records
+        ("misleading", "f8"),  # the share of tasks whose reports say nothing of the truth
     ]
 )
 
@@ -89,24 +95,37 @@ class Arrays(NamedTuple):
     chances: NDArray[np.float32]
     """The same, calibrated."""
     confusion: Floats
-    """By (worker, reported class) and true class: the expected number of such reports."""
+    """By (worker, reported class) and (true class, subtype): the expected number of reports."""
     rows: NDArray[np.int32]
     """By worker and reported class: the link to its row of `confusion`."""
     seen: Floats
-    """By worker and true class: the expected number of tasks."""
+    """By worker and (true class, subtype): the expected number of tasks."""
     classes: Floats
     """Rows: a class's expected number of tasks, the rank of its name, and its rarity up to 1."""
     features: NDArray[np.float32]
+    said: NDArray[np.int32]
+    """By worker and class: the number of reports."""
+    subtypes: NDArray[np.float32]
+    """By task and (class, subtype): the subtype's chance, given the class. Unused if it has one."""
+    subtype_tasks: Floats
+    """One row, by (class, subtype): the expected number of tasks."""
 
 
 def empty() -> Arrays:
     totals, reports, tasks, workers = (np.zeros(1, t) for t in (TOTALS, REPORT, TASK, WORKER))
-    totals["slope"] = workers["weight"] = 1
-    belief, confusion, seen = (np.zeros((1, 2)) for _ in range(3))
-    rows, classes = np.zeros((1, 2), np.int32), np.zeros((3, 2))
-    chances, features = np.zeros((1, 2), np.float32), np.zeros((1, 0), np.float32)
+    totals["slope"] = totals["subtypes"] = totals["unresolved_weight"] = workers["weight"] = 1
     return Arrays(
-        totals, reports, tasks, workers, belief, chances, confusion, rows, seen, classes, features
+        *(totals, reports, tasks, workers),
+        belief=np.zeros((1, 2)),
+        chances=np.zeros((1, 2), np.float32),
+        confusion=np.zeros((1, 2)),
+        rows=np.zeros((1, 2), np.int32),
+        seen=np.zeros((1, 2)),
+        classes=np.zeros((3, 2)),
+        features=np.zeros((1, 0), np.float32),
+        said=np.zeros((1, 2), np.int32),
+        subtypes=np.zeros((1, 0), np.float32),
+        subtype_tasks=np.zeros((1, 2)),
     )
 
 
@@ -115,6 +134,7 @@ def with_room(a: Arrays, *, reports: int, width: int, features: int) -> Arrays:
     totals = a.totals[0]
     tasks, workers, width = totals["tasks"], totals["workers"], max(2, width)
     rows = min(totals["rows"] + reports, workers * width)
+    states = width * totals["subtypes"]
     grown = Arrays(
         a.totals,
         _grown(a.reports, totals["reports"] + reports),
@@ -122,11 +142,14 @@ def with_room(a: Arrays, *, reports: int, width: int, features: int) -> Arrays:
         _grown(a.workers, workers),
         _grown(a.belief, tasks, width),
         _grown(a.chances, tasks, width),
-        _grown(a.confusion, rows, width),
+        _grown(a.confusion, rows, states),
         _grown(a.rows, workers, width),
-        _grown(a.seen, workers, width),
+        _grown(a.seen, workers, states),
         _grown(a.classes, 3, width),
         _grown(a.features, tasks, features),
+        _grown(a.said, workers, width),
+        _grown(a.subtypes, tasks, states if states > width else 0),
+        _grown(a.subtype_tasks, 1, states),
     )
     grown.workers["weight"][len(a.workers) :] = 1
     return grown
@@ -136,7 +159,13 @@ def trimmed(a: Arrays) -> Arrays:
     """Views of the parts in use."""
     reports, tasks, workers, rows = a.totals[["reports", "tasks", "workers", "rows"]].item()
     lengths = 1, reports, tasks, workers, tasks, tasks, rows, workers, workers, 3, tasks
-    return Arrays(*(array[:length] for array, length in zip(a, lengths, strict=True)))
+    ends = zip(a, (*lengths, workers, tasks, 1), strict=True)
+    return Arrays(*(array[:length] for array, length in ends))
+
+
+def places_in_order(reports: Records) -> Indices:
+    """Each report's place in the order in which they came, which a refit does not keep."""
+    return np.asarray(np.arange(len(reports)) + reports["shift"])
 
 
 def _grown(array: NDArray[Any], length: int, *width: int) -> NDArray[Any]:

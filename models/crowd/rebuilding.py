@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trueward.models.crowd.arrays import UNKNOWN, Indices
+from trueward.models.crowd.arrays import UNKNOWN, Indices, places_in_order
 from trueward.models.crowd.consensus import Consensus
 
 _KEPT = [
@@ -40,6 +40,9 @@ def refill(
     into, before = new.view, view.tasks[tasks]
     for name in ("paid", "watched"):
         into.reports[name] = view.reports[name][kept]
+    places = places_in_order(view.reports)[kept]
+    ranks = np.bincount(places).cumsum()[places] - 1
+    into.reports["shift"] = ranks - np.arange(len(kept))
     into.features[:] = view.features[tasks]
     into.tasks[_KEPT] = before[_KEPT]
     into.tasks["shown_label"] = new.renumbered(before["shown_label"], classes)
