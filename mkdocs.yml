@@ -18,6 +18,7 @@ nav:
       - guides/fraud.md
       - guides/operating-fraud.md
       - guides/labelling.md
+      - guides/kinds-of-task.md
       - guides/forecasting.md
       - guides/private-releases.md
       - guides/strategy-proof-choice.md
