@@ -48,12 +48,11 @@ class RunningRanking(Ranking):
         np.add.at(self.counts, (labels, (position * _BINS).clip(0, _BINS - 1).astype(np.intp)), 1)
 
 
-def precision_and_recall(counts: NDArray[Any], lowest: int) -> tuple[float | None, float | None]:
-    """Of flagging a level and all above it, from counts by label and level."""
-    (honest, caught), frauds = counts[:, lowest:].sum(axis=1).tolist(), float(counts[1].sum())
-    return caught / (
-        honest + caught
-    ) if honest + caught else None, caught / frauds if frauds else None
+def precision_and_recall(counts: NDArray[Any], levels: slice) -> tuple[float | None, float | None]:
+    """Of flagging some levels, from counts by label and level."""
+    (honest, caught), frauds = counts[:, levels].sum(axis=1).tolist(), float(counts[1].sum())
+    flagged = honest + caught
+    return caught / flagged if flagged else None, caught / frauds if frauds else None
 
 
 def average_precision(labels: ArrayLike, scores: ArrayLike) -> float | None:

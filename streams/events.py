@@ -37,6 +37,8 @@ class Event(msgspec.Struct, array_like=True, gc=False):
     topic: str | None = None
     partition: int = 0
     offset: int = 0
+    attachment: bytes = b""
+    """What a worker that forwards it tells the next. No sender can set it."""
 
 
 def parse_json(text: bytes) -> Any:

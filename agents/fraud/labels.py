@@ -14,7 +14,7 @@ from trueward.agents.fraud import metrics
 from trueward.agents.fraud.features.entities import EntityHistory
 from trueward.agents.fraud.learning.learner import Learner
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.agents.fraud.store import packing, records
+from trueward.agents.fraud.store import packing, records, rule_activity
 from trueward.agents.fraud.store.entity_order import EntityOrder
 from trueward.agents.fraud.store.records import EARLY_LABEL, NO_LABEL, SCORED, Records
 from trueward.agents.fraud.store.review_queue import REVIEWS, ReviewQueue
@@ -180,6 +180,8 @@ class Labelling:
         state.count(metrics.LABELS["joined"], first.sum())
         state.count(metrics.LABELS["corrected"], (changed & ~first).sum())
         state.count(metrics.LABELS["repeated"], (~changed).sum())
+        counted = np.where(first, headers["learned"], previous)  # It may have matured as honest.
+        rule_activity.note_labels(found, self._settings.amount, counted, headers["label"], state)
         if state.has_subscriber(LabelledAsFraud):
             frauds = list(compress(found.packed, changed & (headers["label"] == 1)))
             state.emit(LabelledAsFraud(self.entity_order.in_stored(frauds)))
@@ -204,13 +206,13 @@ class Labelling:
             found = found.take(np.flatnonzero(found.headers["scored_at"] <= scored_by))
             headers = found.headers
             headers["maturing"] = False
-            # A declined transaction had no chance to go bad, so its silence says nothing.
-            went_through = headers["decision"] != records.DECISIONS.index(records.DECLINE)
+            # A decline had no chance to go bad, nor had a failed challenge: silence says nothing.
+            went_through = headers["decision"] < records.DECISIONS.index(records.DECLINE)
             honest = (headers["label"] == NO_LABEL) & went_through & (window is not None)
             state.count(metrics.LABELS["matured"], honest.sum())
-            self._submit_examples(
-                found, np.where(honest, 0, headers["label"]), headers["labelled_at"], state
-            )
+            truth = np.where(honest, 0, headers["label"])
+            rule_activity.note_labels(found, self._settings.amount, headers["label"], truth, state)
+            self._submit_examples(found, truth, headers["labelled_at"], state)
             self.transaction_store.save(found, state)
         return bool(due)
 

@@ -11,8 +11,10 @@ from trueward.agents.fraud.learning.learner import EXAMPLE, Learner
 from trueward.agents.fraud.learning.stored_model import LEARNER_SHARD
 from trueward.agents.fraud.scoring import Scoring
 from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.fraud.store import rule_activity
 from trueward.agents.fraud.store.transaction_store import PackedStore, TransactionStore
 from trueward.agents.router import in_groups
+from trueward.streams.durations import DAY
 from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import Answer, State, Store
@@ -48,7 +50,7 @@ class FraudProcessor:
         parts = self.learner, self.entities, self.labelling
         self.scoring = Scoring(settings, entity_key, store, shards, *parts, earlier)
         self._admin = Context(settings, self.scoring, self.entities)
-        self._sweep_at = 0.0
+        self._sweep_at = self._expired_day = 0.0
         seeds = seeding.SEED_MODEL, seeding.SEED_SAMPLE
         self.kinds = TRANSACTIONS, LABELS, *seeds, EXAMPLE, *self.entities.by_kind, REQUEST
 
@@ -62,8 +64,12 @@ class FraudProcessor:
         ):
             self.scoring.adopt_policy(state.store)
         self._admin.respell_once(state)
+        self.scoring.policy_store.expire(state)
         self.learner.on_timer(state)
         expired = state.now - self.settings.retention
+        if expired // DAY != self._expired_day:
+            self._expired_day = expired // DAY
+            rule_activity.forget(state, expired)
         if state.now >= self._sweep_at and not self.entities.sweep(state, expired):
             self._sweep_at = state.now + _SWEEP_SECONDS
             self.learner.forget(state, expired)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
+from msgspec.structs import replace
 
 from trueward.agents.domain_events import TransactionsScored
 from trueward.agents.fraud import metrics
@@ -12,12 +13,19 @@ from trueward.agents.fraud.features.field_names import FieldNames
 from trueward.agents.fraud.features.transactions import TransactionReader, Transactions
 from trueward.agents.fraud.labels import Label, Labelling
 from trueward.agents.fraud.learning.learner import Learner
+from trueward.agents.fraud.policy.conditions import ATTACHED
 from trueward.agents.fraud.policy.decider import Deciders
 from trueward.agents.fraud.policy.policy_store import PolicyStore
-from trueward.agents.fraud.policy.rules import Vocabulary
 from trueward.agents.fraud.policy.schema import ByCapacity
+from trueward.agents.fraud.policy.vocabulary import Vocabulary
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.agents.fraud.store import member_log_odds, packing, records, transaction_store
+from trueward.agents.fraud.store import (
+    member_log_odds,
+    packing,
+    records,
+    rule_activity,
+    transaction_store,
+)
 from trueward.agents.fraud.store.earlier_roles import EarlierRoles
 from trueward.agents.fraud.store.records import NO_LABEL, SCORED, Headers, Records
 from trueward.agents.fraud.store.review_queue import LET_THROUGH, ReviewQueue
@@ -71,10 +79,12 @@ class Scoring:
     def adopt_policy(self, store: Store, state: State | None = None) -> None:
         self.learner.adopt(self.policy_store.in_force, store, state)
         self._deciders = Deciders(self._settings, self.policy_store)
-        self.reader.keep_raw(self._deciders.fields)
+        self.reader.keep_raw(self._deciders.raw_fields)
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         batch, refusals = self.reader.read(events)
+        if self._deciders.text_tests:
+            batch.raw[ATTACHED] = [event.attachment for event in events]
         foreign = state.shards.foreign(batch.ids)
         # Their owners would get them masked, and could not read them as they were read before.
         known_elsewhere = self._earlier.known({i: batch.ids[i] for i in foreign}, state)
@@ -83,8 +93,9 @@ class Scoring:
             answered[i] = state.refuse_unreadable(events[i], refusals[i])
             state.count(metrics.TRANSACTIONS["refused"])
         forwarded = [i for i in foreign if i not in answered]
-        for i in forwarded:
-            answered[i] = state.forward(foreign[i], self.reader.masked(events[i]))
+        for i, found in zip(forwarded, self._deciders.attachments(batch, forwarded), strict=True):
+            masked = replace(self.reader.masked(events[i]), attachment=found)
+            answered[i] = state.forward(foreign[i], masked)
         state.count(metrics.TRANSACTIONS["forwarded"], len(forwarded))
 
         # One time in the future would stop its entities' clocks until then.
@@ -167,7 +178,8 @@ class Scoring:
             if settings.entities:
                 rows = self._entities.observe(rows, batch.entities, inputs, state)
         self.names.note(batch.names.union(self._computed_fields), rows, state)
-        made, effects = self._score_and_decide(batch, rows, state)
+        self.policy_store.expire(state)
+        made, effects, matched = self._score_and_decide(batch, rows, state)
         headers = made.headers
         if not self.learner.is_replay:
             self._enter_queues(batch.ids, headers, state)
@@ -178,6 +190,8 @@ class Scoring:
 
         headers["kind"], headers["entity_count"] = SCORED, batch.entities.shape[1]
         headers["scored_at"] = min(max(state.now, 0), records.SHORT_NUMBERS - 1)
+        if matched:
+            rule_activity.note_hits(headers, rows, settings.amount, matched, state)
         self._transaction_store.add(made, batch.texts, effects, state)
         self._labelling.entity_order.save(state)
         if state.has_subscriber(TransactionsScored):
@@ -193,7 +207,7 @@ class Scoring:
 
     def _score_and_decide(
         self, batch: Transactions, rows: Rows, state: State
-    ) -> tuple[Records, member_log_odds.PerCell]:
+    ) -> tuple[Records, member_log_odds.PerCell, dict[int, int]]:
         serving, deciders = self.learner.serving, self._deciders
         scored, members = serving.model.score(rows, batch.fingerprints)
         headers = np.zeros(rows.size, records.HEADER)
@@ -208,7 +222,7 @@ class Scoring:
         headers["fingerprint"] = batch.fingerprints
         status = serving.status
         headers["status"] = records.STATUSES.index(status)
-        headers["decision"], headers["override"] = deciders.live.decide(
+        headers["decision"], (headers["override"], matched) = deciders.live.decide(
             batch, rows, scores, status, state
         )
         shadow_members = None
@@ -220,7 +234,7 @@ class Scoring:
                 batch, rows, scores, shadow.status, state
             )
         made = Records(batch.ids, headers, batch.entities, rows, scored.slopes, [])
-        return member_log_odds.attach(made, scored.effects, members, shadow_members)
+        return *member_log_odds.attach(made, scored.effects, members, shadow_members), matched
 
     def _enter_queues(self, ids: list[bytes], headers: Headers, state: State) -> None:
         let_through = self._deciders.let_through(ids, headers)

@@ -1,6 +1,6 @@
 """Routes of the fraud pipeline."""
 
-from trueward.agents.fraud.admin import changes, queries
+from trueward.agents.fraud.admin import changes, queries, rule_results
 from trueward.api.routes import Routes
 
 routes = Routes()
@@ -9,6 +9,7 @@ routes.expose("GET", "/v1/fraud/activity", queries.GetActivity)
 routes.expose("GET", "/v1/fraud/model", queries.GetModel)
 routes.expose("GET", "/v1/fraud/policy", queries.GetPolicy)
 routes.expose("PATCH", "/v1/fraud/policy", changes.SetPolicy, body="parts")
+routes.expose("GET", "/v1/fraud/rules", rule_results.GetRuleResults)
 routes.expose("GET", "/v1/fraud/thresholds", queries.GetThresholds)
 routes.expose("GET", "/v1/fraud/lists", queries.GetLists)
 routes.expose("POST", "/v1/fraud/lists/{list}", changes.AddToList, body="entries")

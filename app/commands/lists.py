@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from trueward.commands.common.admin import with_admin
 from trueward.commands.common.options import group
+from trueward.commands.common.terminal import warn
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
@@ -37,11 +38,17 @@ def add(
     field: FieldName,
     values: Values = None,
     file: ValueFile = None,
+    expires_in: Annotated[
+        str | None, Option(metavar="DURATION", help="How long they stay, such as 7d.")
+    ] = None,
 ) -> object:
     """Put a field's values on a list, and off the other."""
     from trueward.agents.fraud.admin.changes import AddToList
 
-    return admin.call(AddToList.read({"entries": _entries(name, field, values, file)}))
+    entries = _entries(name, field, values, file) | {"expires_in": expires_in}
+    added = admin.call(AddToList.read({"entries": entries}))
+    warn(added.pop("warnings", ()))
+    return added
 
 
 @commands.command()
@@ -59,7 +66,9 @@ def remove(
     return admin.call(RemoveFromList.read({"entries": _entries(name, field, values, file)}))
 
 
-def _entries(name: str, field: str, values: list[str] | None, file: Path | None) -> object:
+def _entries(
+    name: str, field: str, values: list[str] | None, file: Path | None
+) -> dict[str, object]:
     try:
         lines = file.read_text("utf-8-sig").splitlines() if file else []
     except (OSError, ValueError) as error:

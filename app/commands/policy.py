@@ -7,6 +7,8 @@ from typer import Argument, BadParameter, Option, Typer
 
 from trueward.commands.common.admin import with_admin
 from trueward.commands.common.arguments import Assignments, assigned, read_document
+from trueward.commands.common.rule_table import print_rule_results
+from trueward.commands.common.terminal import warn
 
 if TYPE_CHECKING:
     from trueward.agents.admin import Admin
@@ -21,16 +23,27 @@ Off = Annotated[bool, Option("--off", help="Go back to having none.")]
 @with_admin
 def policy(admin: "Admin", file: Document = None) -> object:
     """Show the fraud policy, or replace the parts of it that a file names."""
-    from trueward.agents.fraud.admin.changes import SetPolicy
-    from trueward.agents.fraud.admin.queries import GetPolicy
-
-    return admin.call(SetPolicy.read({"parts": read_document(file)}) if file else GetPolicy())
+    return _policy(admin, read_document(file) if file else None)
 
 
 @commands.command()
 @with_admin
-def rules(admin: "Admin", file: Document = None, off: Off = False) -> object:
+def rules(
+    admin: "Admin",
+    file: Document = None,
+    off: Off = False,
+    results: Annotated[
+        bool, Option("--results", help="Show each rule's and list's hits, precision and money.")
+    ] = False,
+    days: Annotated[float, Option(help="How far back results go.")] = 30,
+) -> object:
     """Show the rules that override the fraud model, or replace them with a file's."""
+    from trueward.agents.fraud.admin.rule_results import GetRuleResults
+
+    if results:
+        if file or off:
+            raise BadParameter("--results takes no FILE and no --off")
+        return print_rule_results(admin.call(GetRuleResults.read({"days": days})))
     written = read_document(file) if file else None
     if isinstance(written, dict):
         written = written.get("rules", written)
@@ -66,10 +79,17 @@ def shadow(admin: "Admin", assignments: Assignments = None, off: Off = False) ->
 
 
 def _part(admin: "Admin", part: str, value: object, off: bool) -> dict[str, object]:
+    if off and value is not None:
+        raise BadParameter("--off takes nothing else")
+    return {part: _policy(admin, {part: value} if off or value is not None else None)[part]}
+
+
+def _policy(admin: "Admin", parts: object) -> dict[str, object]:
+    """The policy, once any parts have been replaced."""
     from trueward.agents.fraud.admin.changes import SetPolicy
     from trueward.agents.fraud.admin.queries import GetPolicy
 
-    if off and value is not None:
-        raise BadParameter("--off takes nothing else")
-    request = SetPolicy(parts={part: value}) if off or value is not None else GetPolicy()
-    return admin.call(request).model_dump(mode="json", include={part})
+    request = GetPolicy() if parts is None else SetPolicy.read({"parts": parts})
+    shown = admin.call(request).model_dump(mode="json")
+    warn(shown.pop("warnings", ()))
+    return shown

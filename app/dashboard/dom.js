@@ -19,7 +19,7 @@ export const link = (text, page, parameters) => h("a", { href: withQuery(`#/${pa
 
 const TONES = {
   good: ["approve", "honest", "settled", "resolved"],
-  warn: ["review", "spammer", "tied"],
+  warn: ["review", "challenge", "spammer", "tied"],
   bad: ["decline", "fraud", "contrary"],
 };
 

@@ -1,7 +1,7 @@
 import { get } from "./api.js";
-import { area, bars, BLUE, chart, dates, escaped, GREEN, GREY, line, ORANGE, RED } from "./charts.js";
+import { area, bars, BLUE, chart, dates, escaped, GREEN, GREY, line, ORANGE, PINK, RED } from "./charts.js";
 import { reasonText, verdictButtons } from "./decision.js";
-import { fixed, h, link, percent, when, whole, withQuery } from "./dom.js";
+import { fixed, h, link, percent, tag, when, whole, withQuery } from "./dom.js";
 import { card, choice, figures, heading, table } from "./parts.js";
 
 const SPANS = { "quarter-hour": "Last 15 minutes", day: "Last day", month: "Last 30 days" };
@@ -39,6 +39,21 @@ export function fraudPage(parameters, refresh) {
     ["Main reason", (row) => reasonText(row.reasons[0]), "optional"],
     ["Verdict", (row) => verdictButtons(row.id, refresh), "number"],
   ));
+  const rules = card("Rules and lists", { empty: "None. Set them with trueward rules and trueward lists." }, table(
+    (row) => row.name,
+    ["Rule", (row) => row.name],
+    ["Then", (row) => tag(row.then ?? "removed")],
+    ["Hits", (row) => whole(row.hits), "number"],
+    ["Labelled", (row) => whole(row.labelled), "number optional"],
+    ["Precision", (row) => percent(row.precision), "number"],
+    ["Amount", (row) => whole(row.amount), "number optional"],
+    ["Of it fraud", (row) => whole(row.fraud_amount), "number optional"],
+  ));
+
+  async function showRules() {
+    const { rules: results, warnings } = await get("fraud/rules");
+    rules.show(results, ["In the last 30 days.", ...warnings.map((text) => `Warning: ${text}`)].join(" "));
+  }
 
   async function showActivity() {
     const { totals: sums, series, scores: counts, bucket_seconds } = await get("fraud/activity", { span });
@@ -51,7 +66,7 @@ export function fraudPage(parameters, refresh) {
     const x = dates(since(series.start));
     // The last bucket is still filling.
     const seconds = (i) => Math.min(bucket_seconds, Math.max(1, (Date.now() - x[i]) / 1000));
-    const colours = { approve: BLUE, review: ORANGE, decline: RED };
+    const colours = { approve: BLUE, ...(sums.traffic.challenge && { challenge: PINK }), review: ORANGE, decline: RED };
     traffic.show(all && Object.entries(colours).map(([name, colour]) =>
       area(name, x, since(series.traffic[name]).map((count, i) => count / seconds(i)), colour)));
     const { shadow } = series.quality;
@@ -90,8 +105,8 @@ export function fraudPage(parameters, refresh) {
   });
   const spans = choice("Time span", SPANS, span, (chosen) => goTo("fraud", { span: chosen }));
   return {
-    parts: [heading("Fraud", finder, spans), totals, contest, gaming, traffic, quality, scores, queue, members],
-    feeds: [[3, showActivity], [6, showModel], [4, showQueue], [2, () => contest.load(gaming)]],
+    parts: [heading("Fraud", finder, spans), totals, contest, gaming, traffic, quality, scores, queue, members, rules],
+    feeds: [[3, showActivity], [6, showModel], [4, showQueue], [6, showRules], [2, () => contest.load(gaming)]],
   };
 }
 

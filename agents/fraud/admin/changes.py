@@ -1,10 +1,12 @@
 """The requests that change the fraud pipeline. Each checks all its input before it writes."""
 
 import json
+import math
 import time
 from collections import Counter
 from collections.abc import Container
-from typing import Annotated, Any, Literal, TypedDict, TypeVar
+from operator import not_
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, TypeVar
 
 import msgspec
 from pydantic import Field
@@ -12,6 +14,7 @@ from pydantic import Field
 from trueward.agents.admin import Admin, OwnerRequest, Request, answer_request
 from trueward.agents.fraud.admin.queries import GetDecision
 from trueward.agents.fraud.features.entities import EntityHistory
+from trueward.agents.fraud.features.field_names import names_by_key
 from trueward.agents.fraud.labels import read_label
 from trueward.agents.fraud.learning import versions
 from trueward.agents.fraud.learning.stored_model import LEARNER_SHARD
@@ -21,6 +24,7 @@ from trueward.agents.fraud.policy.schema import Data, Name, Policy, Value
 from trueward.agents.fraud.scoring import Scoring
 from trueward.agents.fraud.settings import FraudSettings, ModelSettings
 from trueward.agents.fraud.store import packing, transaction_store
+from trueward.streams.durations import Seconds
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
@@ -48,8 +52,13 @@ class Context:
             if self.policy_store.respell(state):
                 self.scoring.adopt_policy(state.store, state)
 
+    def warnings(self, fields: list[str], state: State) -> list[str]:
+        seen = names_by_key(state.store, range(state.shards.count))
+        return self.policy_store.vocabulary.warnings(fields, seen.values())
+
     def process(self, event: Event, state: State) -> Answer:
         self.respell_once(state)
+        self.policy_store.expire(state)
         revision = self.policy_store.in_force.revision
         answer = answer_request(event, state, _AnyChange, lambda r: r.answer(self, state))
         if self.policy_store.in_force.revision != revision:
@@ -70,12 +79,16 @@ class Change(OwnerRequest[A], kw_only=True):
         raise NotImplementedError
 
 
-class SetPolicy(Change[Policy], kw_only=True):
+class NewPolicy(Policy):
+    warnings: list[str] = Field(default=[], exclude_if=not_)
+
+
+class SetPolicy(Change[NewPolicy], kw_only=True):
     """Replace the parts of the policy that are named. Null resets one."""
 
     parts: dict[str, Any]
 
-    def run(self, admin: Admin) -> Policy:
+    def run(self, admin: Admin) -> NewPolicy:
         try:  # An event would carry NaN as null, which resets a part.
             json.dumps(self.parts, allow_nan=False, default=str)
         except (ValueError, RecursionError):
@@ -84,7 +97,7 @@ class SetPolicy(Change[Policy], kw_only=True):
             ) from None
         return super().run(admin)
 
-    def answer(self, context: Context, state: State) -> Policy:
+    def answer(self, context: Context, state: State) -> NewPolicy:
         policy_store, learner, parts = context.policy_store, context.learner, self.parts
         before = policy_store.policy
         if parts.get("pinned") == LATEST:
@@ -105,7 +118,11 @@ class SetPolicy(Change[Policy], kw_only=True):
         policy_store.set_policy(policy, state, new_shadow=new_shadow)
         if new_shadow:
             learner.replace_shadow(policy.shadow, policy_store.in_force.shadow_number, state)
-        return policy
+        rules = [*policy.rules, *((policy.shadow and policy.shadow.rules) or ())]
+        fields = [field for rule in rules for field in rule.fields]
+        is_about_rules = "rules" in parts or "shadow" in parts
+        warnings = context.warnings(fields, state) if is_about_rules else []
+        return NewPolicy(**dict(policy), warnings=warnings)
 
 
 def _fit_to_store(context: Context, policy: Policy, changed: Container[str]) -> Policy:
@@ -125,8 +142,13 @@ class ListEntries(Data):
     values: Annotated[list[Value], Field(min_length=1, max_length=MAX_LIST_ENTRIES)]
 
 
+class NewEntries(ListEntries):
+    expires_in: Seconds | None = None
+
+
 class Added(TypedDict):
     added: int
+    warnings: NotRequired[list[str]]
 
 
 class Removed(TypedDict):
@@ -136,12 +158,15 @@ class Removed(TypedDict):
 class AddToList(Change[Added], kw_only=True):
     """Put a `field`'s `values` on the allow or block list, and off the other."""
 
-    entries: ListEntries
+    entries: NewEntries
 
     def answer(self, context: Context, state: State) -> Added:
         policy_store, entries = context.policy_store, self.entries
         field = policy_store.vocabulary.field(entries.field)
-        return {"added": policy_store.add_to_list(entries.name, field, entries.values, state)}
+        expires = state.now + (entries.expires_in or math.inf)
+        added = policy_store.add_to_list(entries.name, field, entries.values, expires, state)
+        warnings = context.warnings([field], state)
+        return {"added": added, "warnings": warnings} if warnings else {"added": added}
 
 
 class RemoveFromList(Change[Removed], kw_only=True):

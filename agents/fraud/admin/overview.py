@@ -7,7 +7,7 @@ import numpy as np
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import activity
 from trueward.agents.fraud.store.activity import LIVE, LIVE_BESIDE_SHADOW, SHADOW, Buckets
-from trueward.agents.fraud.store.records import DECISIONS
+from trueward.agents.fraud.store.records import DECISIONS, DECLINED, FLAGGED
 from trueward.models.ensemble.registry import member_names
 from trueward.models.evaluation import Ranking, precision_and_recall
 from trueward.streams.errors import Refusal
@@ -84,8 +84,8 @@ def quality(buckets: Buckets, model: int) -> Quality:
     outcomes = buckets["outcomes"][:, model].sum(axis=0).clip(0)
     labels = int(outcomes.sum())
     ranking = Ranking(buckets["ranked"][:, model].sum(axis=0).clip(0))
-    precision, recall = precision_and_recall(outcomes, 1)
-    decline_precision, decline_recall = precision_and_recall(outcomes, 2)
+    precision, recall = precision_and_recall(outcomes, FLAGGED)
+    decline_precision, decline_recall = precision_and_recall(outcomes, DECLINED)
     return {
         "labels": labels,
         "frauds": int(outcomes[1].sum()),

@@ -1,7 +1,8 @@
 """The requests that read the fraud pipeline. They need the store, and no running service."""
 
+import math
 import time
-from typing import Annotated, ClassVar, TypedDict
+from typing import Annotated, ClassVar, NotRequired, TypedDict
 
 from msgspec import Meta
 
@@ -74,11 +75,24 @@ class GetThresholds(Request[dict[str, str | float | None]], kw_only=True):
         return found
 
 
-class GetLists(Request[dict[str, dict[str, list[str]]]], kw_only=True):
-    """The allow and block lists."""
+class ListedValues(TypedDict):
+    block: dict[str, list[str]]
+    allow: dict[str, list[str]]
+    expires: NotRequired[dict[str, dict[str, float]]]
 
-    def run(self, admin: Admin) -> dict[str, dict[str, list[str]]]:
-        return policy_store.read_lists(admin.store)
+
+class GetLists(Request[ListedValues], kw_only=True):
+    """The allow and block lists, by field, and when the values that expire do so."""
+
+    def run(self, admin: Admin) -> ListedValues:
+        found: ListedValues = {"block": {}, "allow": {}}
+        for entry in policy_store.read_entries(admin.store, time.time()).values():
+            listed = found["block"] if entry.list == "block" else found["allow"]
+            listed.setdefault(entry.field, []).append(entry.value)
+            if entry.expires < math.inf:
+                of_field = found.setdefault("expires", {}).setdefault(entry.field, {})
+                of_field[entry.value] = entry.expires
+        return found
 
 
 class Queued(Explanation):

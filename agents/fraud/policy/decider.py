@@ -7,12 +7,21 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from trueward.agents.fraud.features.transactions import Transactions
+from trueward.agents.fraud.policy.conditions import FieldValues, met_before_masking
 from trueward.agents.fraud.policy.policy_store import PolicyStore
-from trueward.agents.fraud.policy.rules import FieldValues, Overrides
+from trueward.agents.fraud.policy.rules import Applied, Overrides
 from trueward.agents.fraud.policy.schema import ByCapacity, ByCost, ByScore, Policy, Thresholds
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import activity
-from trueward.agents.fraud.store.records import APPROVE, DECISIONS, DECLINE, TRAINED, Headers
+from trueward.agents.fraud.store.records import (
+    APPROVE,
+    CHALLENGE,
+    DECISIONS,
+    DECLINE,
+    REVIEW,
+    TRAINED,
+    Headers,
+)
 from trueward.models.features import cells
 from trueward.models.features.definitions import Floats
 from trueward.models.features.rows import Rows, number_key
@@ -60,16 +69,26 @@ class Decider:
 
     def decide(
         self, batch: Transactions, rows: Rows, scores: Floats, status: str, state: State
-    ) -> tuple[Decisions, NDArray[np.uint32] | int]:
-        """The decisions, and the number of the override that made each."""
+    ) -> tuple[Decisions, Applied]:
+        """The decisions, and the rule or list that made each."""
         trusted = status == TRAINED
         decisions = np.zeros(rows.size, np.uint8)
         if trusted:
             decisions[:] = self._by_thresholds(rows, scores, state)
+            self._challenge(decisions, scores)
         if not self.overrides:
-            return decisions, 0
-        fields = FieldValues(self._vocabulary, batch, rows, scores if trusted else scores * np.nan)
-        return decisions, self.overrides.apply(fields, decisions)
+            return decisions, Applied(np.zeros(rows.size, np.uint32), {})
+        known = scores if trusted else scores * np.nan
+        values = FieldValues(self._vocabulary, batch.raw, batch.entities, rows, known)
+        return decisions, self.overrides.apply(values, decisions)
+
+    def _challenge(self, decisions: Decisions, scores: Floats) -> None:
+        """In place of approvals, and of reviews too if their threshold is the lower one."""
+        chosen = self._thresholds
+        if (above := chosen.challenge_above) is not None:
+            over_reviews = isinstance(chosen, ByScore) and above > chosen.review_above
+            replaced = decisions == DECISIONS.index(REVIEW if over_reviews else APPROVE)
+            decisions[replaced & (scores > above)] = DECISIONS.index(CHALLENGE)
 
     def _by_thresholds(self, rows: Rows, scores: Floats, state: State) -> NDArray[np.intp]:
         chosen = self._thresholds
@@ -111,8 +130,20 @@ class Deciders:
             self.shadow = Decider(
                 shadow.thresholds or thresholds, overrides, policy_store, settings.amount
             )
-        self.fields = frozenset(self.live.overrides.fields | self.shadow.overrides.fields)
+        live, shadowing = self.live.overrides, self.shadow.overrides
+        self.raw_fields = frozenset(live.raw_fields | shadowing.raw_fields)
+        self.computed = frozenset(filter(vocabulary.is_computed, live.fields | shadowing.fields))
+        self.text_tests = live.text_tests | shadowing.text_tests
+        self._vocabulary = vocabulary
         self._share, self._salt = policy.let_through, policy_store.in_force.salt
+
+    def attachments(self, batch: Transactions, positions: list[int]) -> list[bytes]:
+        """What the rules find in some transactions' text, for an owner that gets them masked."""
+        if not self.text_tests or not positions:
+            return [b""] * len(positions)
+        batch = batch.take(positions)
+        values = FieldValues(self._vocabulary, batch.raw, batch.entities, batch.rows, batch.times)
+        return met_before_masking(self.text_tests, values)
 
     def let_through(self, ids: list[bytes], headers: Headers) -> list[int]:
         """Approve a share of the model's own declines. Returns their positions."""

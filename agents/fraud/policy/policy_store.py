@@ -1,15 +1,18 @@
 """The policy and the lists, as the learner's shard stores them and every worker follows them."""
 
+import heapq
+import math
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import msgpack
 
 from trueward.agents.fraud.learning.stored_model import LEARNER_SHARD
-from trueward.agents.fraud.policy.rules import LISTS, Token, Vocabulary, list_name, override_number
-from trueward.agents.fraud.policy.schema import Data, Policy
+from trueward.agents.fraud.policy.rules import LISTS, list_name
+from trueward.agents.fraud.policy.schema import Data, Policy, override_number
+from trueward.agents.fraud.policy.vocabulary import Token, Vocabulary
 from trueward.streams.errors import Refusal
 from trueward.streams.runtime.state import State, Store, Table
 
@@ -39,13 +42,19 @@ def read_in_force(store: Store) -> InForce:
     return InForce.model_validate_json(stored) if stored else InForce()
 
 
-def read_lists(store: Store) -> dict[str, dict[str, list[str]]]:
-    """Values by list and field."""
-    lists: dict[str, dict[str, list[str]]] = {list_: {} for list_ in LISTS}
-    for stored in store.get_all(_LISTS).values():
-        list_, field, value = msgpack.decode(stored)
-        lists[list_].setdefault(field, []).append(value)
-    return lists
+class Entry(NamedTuple):
+    """A value on a list, as it is stored."""
+
+    list: str
+    field: str
+    value: str
+    expires: float = math.inf
+
+
+def read_entries(store: Store, now: float = -math.inf) -> dict[bytes, Entry]:
+    """Those that have not expired by a time, by their stored keys."""
+    stored = ((key, Entry(*msgpack.decode(e))) for key, e in store.get_all(_LISTS).items())
+    return {key: entry for key, entry in stored if entry.expires > now}
 
 
 def override_name(store: Store, number: int) -> str:
@@ -59,7 +68,8 @@ class PolicyStore:
     def __init__(self, vocabulary: Vocabulary, retention: float, store: Store) -> None:
         self.vocabulary = vocabulary
         self.in_force = InForce()
-        self.lists: defaultdict[tuple[str, str], set[Token]] = defaultdict(set)
+        self.lists: defaultdict[tuple[str, str], dict[Token, Entry]] = defaultdict(dict)
+        self._expiring: list[tuple[float, Entry]] = []  # A heap, which may hold replaced entries.
         self._retention = retention
         self.follow(store)
 
@@ -73,7 +83,7 @@ class PolicyStore:
             return False
         before, self.in_force = self.in_force, read_in_force(store)
         if self.in_force.lists_revision != before.lists_revision:
-            self._load_lists(map(msgpack.decode, store.get_all(_LISTS).values()))
+            self._load_lists(read_entries(store).values())
         return True
 
     def set_policy(self, policy: Policy, state: State, *, new_shadow: bool = False) -> None:
@@ -82,21 +92,22 @@ class PolicyStore:
         shadow_number = self.in_force.shadow_number + new_shadow
         self._save(state, policy=policy, salt=salt, shadow_number=shadow_number)
 
-    def add_to_list(self, list_: str, field: str, values: Sequence[object], state: State) -> int:
-        """Put values on a list, and off the other. Returns how many were not on it."""
-        entries = self._entries(field, values)
-        new = entries.keys() - self.lists.get((list_, field), ())
-        unlisted = new.difference(*(self.lists.get((each, field), ()) for each in LISTS))
+    def add_to_list(
+        self, list_: str, field: str, values: Sequence[object], expires: float, state: State
+    ) -> int:
+        """Put values on a list until a time, and off the other. Returns how many were not on it."""
+        entries, listed = self._entries(field, values), self.lists[list_, field]
+        new = entries.keys() - listed.keys()
+        unlisted = new.difference(*(self.lists[each, field] for each in LISTS))
         if sum(map(len, self.lists.values())) + len(unlisted) > MAX_LIST_ENTRIES:
             raise Refusal("values", f"the lists hold at most {MAX_LIST_ENTRIES:,} entries in all")
         if len({f for (_, f), held in self.lists.items() if held} | {field}) > MAX_LIST_FIELDS:
             raise Refusal("field", f"the lists cover at most {MAX_LIST_FIELDS} fields")
-        for other in LISTS:
-            self.lists[other, field] -= new
-        self.lists[list_, field] |= new
-        state.put(
-            _LISTS, [(_key(field, t), msgpack.encode((list_, field, entries[t]))) for t in new]
-        )
+        for token, value in entries.items():
+            for each in LISTS:
+                self.lists[each, field].pop(token, None)
+            self._hold(token, entry := Entry(list_, field, value, expires))
+            state.put(_LISTS, [(_key(field, token), msgpack.encode(entry))])
         self._lists_changed(field, state)
         return len(new)
 
@@ -104,12 +115,22 @@ class PolicyStore:
         self, list_: str, field: str, values: Sequence[object], state: State
     ) -> int:
         """Take values off a list. Returns how many were on it."""
-        gone = self.lists.get((list_, field), set()) & self._entries(field, values).keys()
+        listed = self.lists[list_, field]
+        gone = [token for token in self._entries(field, values) if listed.pop(token, None)]
         if gone:
-            self.lists[list_, field] -= gone
             state.delete(_LISTS, [_key(field, token) for token in gone])
             self._lists_changed(field, state)
         return len(gone)
+
+    def expire(self, state: State) -> None:
+        """Drop the entries whose time is up. Each worker does so by its own clock."""
+        while self._expiring and self._expiring[0][0] <= state.now:
+            _, entry = heapq.heappop(self._expiring)
+            listed = self.lists[entry.list, entry.field]
+            if listed.get(token := self.vocabulary.token(entry.field, entry.value)) == entry:
+                del listed[token]
+                if LEARNER_SHARD in state.shards.owned:
+                    state.delete(_LISTS, [_key(entry.field, token)])
 
     def respell(self, state: State) -> bool:
         """Store the lists and rules as today's settings spell them. True if that changed any."""
@@ -124,12 +145,12 @@ class PolicyStore:
         return self.in_force.revision != revision
 
     def _respell_lists(self, state: State) -> None:
-        stored, entries = state.store.get_all(_LISTS), {}
+        stored, entries = read_entries(state.store), {}
         # Of two spellings of one value, the one on the block list comes last, and stays.
-        for list_, name, value in sorted(map(msgpack.decode, stored.values())):
+        for list_, name, value, expires in sorted(stored.values()):
             field = self.vocabulary.spelled(name)
             key = _key(field, self.vocabulary.token(field, value))
-            entries[key] = list_, field, self.vocabulary.stored(field, value)
+            entries[key] = Entry(list_, field, self.vocabulary.stored(field, value), expires)
         if entries.keys() != stored.keys():
             state.delete(_LISTS, stored.keys() - entries.keys())
             state.put(_LISTS, [(key, msgpack.encode(entry)) for key, entry in entries.items()])
@@ -137,10 +158,16 @@ class PolicyStore:
             self._note_names([], state)
             self._save(state, lists_revision=self.in_force.lists_revision + 1)
 
-    def _load_lists(self, entries: Iterable[Sequence[str]]) -> None:
+    def _load_lists(self, entries: Iterable[Entry]) -> None:
         self.lists.clear()
-        for list_, field, value in entries:
-            self.lists[list_, field].add(self.vocabulary.token(field, value))
+        self._expiring.clear()
+        for entry in entries:
+            self._hold(self.vocabulary.token(entry.field, entry.value), entry)
+
+    def _hold(self, token: Token, entry: Entry) -> None:
+        self.lists[entry.list, entry.field][token] = entry
+        if entry.expires < math.inf:
+            heapq.heappush(self._expiring, (entry.expires, entry))
 
     def _entries(self, field: str, values: Sequence[object]) -> dict[Token, str]:
         if self.vocabulary.is_computed(field):

@@ -1,6 +1,8 @@
 """The policy: rules, thresholds and the shadow model. It is data, and is never evaluated."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal, Self
+from zlib import crc32
 
 from pydantic import (
     BaseModel,
@@ -12,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from trueward.agents.fraud.policy.networks import Networks
 from trueward.agents.fraud.settings import ModelSettings, Probability
 from trueward.streams.events import MAX_NAME_CHARACTERS
 
@@ -19,12 +22,18 @@ SCORE_FIELD = "model.score"
 LIVE_FIELD, SHADOW_FIELD = "model.live", "model.shadow"
 """In an export, whether each model declined."""
 ORDERINGS = ("<", "<=", ">", ">=")
+STARTS_WITH, ENDS_WITH, IN_NETWORK = "starts with", "ends with", "in network"
 MAX_RULES = 200
-MAX_CONDITIONS = 16
+MAX_CONDITIONS = 64
 MAX_VALUES = 1000
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS, pattern=r"^[^\x00]*$")]
 Money = Annotated[float, Field(ge=0, le=1e15)]
+
+
+def override_number(name: str) -> int:
+    """What a record keeps of the rule or list that decided it. 0 is for none."""
+    return crc32(name.encode()) or 1
 
 
 def _one_complaint(cause: str) -> WrapValidator:
@@ -54,23 +63,59 @@ class Data(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+def _is_none(value: object) -> bool:
+    return value is None
+
+
 class Condition(Data):
     field: Name
-    op: Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in", "missing", "present"]
+    op: Literal[
+        "==",
+        "!=",
+        "<",
+        "<=",
+        ">",
+        ">=",
+        "in",
+        "not in",
+        "starts with",
+        "not starts with",
+        "ends with",
+        "not ends with",
+        "in network",
+        "not in network",
+        "missing",
+        "present",
+    ]
     value: Operand = None
+    other: Name | None = Field(default=None, exclude_if=_is_none)
+    """A field to compare with, in place of a value."""
+    times: float | None = Field(default=None, exclude_if=_is_none)
+    """What the other field is multiplied by."""
 
     @model_validator(mode="after")
-    def _value_suits(self) -> Self:
-        if self.op in ("missing", "present"):
+    def _operand_suits(self) -> Self:
+        if self.times is not None and not (self.other and self.op in ORDERINGS):
+            raise ValueError("times goes with other, and one of <, <=, > and >=")
+        if self.other:
+            suits, wanted = self.op in ("==", "!=", *ORDERINGS), "no other field"
+            if self.value is not None:
+                suits, wanted = False, "a value or an other field, and not both"
+        elif self.op in ("missing", "present"):
             suits, wanted = self.value is None, "no value"
         elif self.op in ORDERINGS:
-            suits, wanted = self.is_numeric and not isinstance(self.value, list), "a number"
+            suits = self.is_numeric and not isinstance(self.value, list)
+            wanted = "a number as its value, or a field as its other"
         elif self.op in ("in", "not in"):
             suits, wanted = isinstance(self.value, list), "a list of values"
+        elif self.is_pattern:
+            suits, wanted = self.value is not None, "a value, or a list of them"
         else:
             suits, wanted = not isinstance(self.value, list | None), "one value"
         if not suits:
             raise ValueError(f"{self.op!r} takes {wanted}")
+        if self.op.endswith(IN_NETWORK):
+            Networks(map(str, self.values))
         return self
 
     @property
@@ -78,26 +123,102 @@ class Condition(Data):
         return self.value if isinstance(self.value, list) else [self.value]
 
     @property
+    def fields(self) -> list[str]:
+        return [self.field, self.other] if self.other else [self.field]
+
+    @property
+    def is_pattern(self) -> bool:
+        return self.op.endswith((STARTS_WITH, ENDS_WITH, IN_NETWORK))
+
+    @property
     def is_numeric(self) -> bool:
         """Longer whole numbers are compared as text, which loses no digit."""
-        return all(type(v) is float or (type(v) is int and abs(v) < 2**53) for v in self.values)
+        return not self.is_pattern and all(
+            type(v) is float or (type(v) is int and abs(v) < 2**53) for v in self.values
+        )
+
+    def conditions(self) -> "list[Condition]":
+        return [self]
+
+    def mapped(self, change: "Change") -> "Condition":
+        return change(self)
 
 
-class Rule(Data):
+Change = Callable[[Condition], Condition]
+
+
+class _Group(Data):
+    """Its list `key` holds conditions, or smaller groups."""
+
+    key: ClassVar[str]
+
+    @property
+    def parts(self) -> "list[Condition | _Group]":
+        parts: list[Condition | _Group] = getattr(self, self.key)
+        return parts
+
+    def conditions(self) -> list[Condition]:
+        return [condition for part in self.parts for condition in part.conditions()]
+
+    def mapped(self, change: Change) -> Self:
+        """A copy, with each condition changed."""
+        return self.model_copy(update={self.key: [part.mapped(change) for part in self.parts]})
+
+
+def _condition_or(group: type[_Group]) -> WrapValidator:
+    """Picks the type first, so that Pydantic's complaints are about that one."""
+
+    def validate(value: object, _: ValidatorFunctionWrapHandler) -> object:
+        is_group = group.key in value if isinstance(value, dict) else isinstance(value, group)
+        return (group if is_group else Condition).model_validate(value)
+
+    return WrapValidator(validate)
+
+
+_SOME = Field(min_length=1, max_length=MAX_CONDITIONS)
+
+
+class AllOf(_Group):
+    key = "all"
+    all: Annotated[list[Condition], _SOME]
+
+
+class AnyOf(_Group):
+    key = "any"
+    any: Annotated[list[Annotated[Condition | AllOf, _condition_or(AllOf)]], _SOME]
+
+
+class Rule(_Group):
+    key = "when"
     name: Name
-    when: Annotated[list[Condition], Field(min_length=1, max_length=MAX_CONDITIONS)]
-    then: Literal["approve", "review", "decline"]
+    when: Annotated[list[Annotated[Condition | AnyOf, _condition_or(AnyOf)]], _SOME]
+    then: Literal["approve", "challenge", "review", "decline"]
+
+    @model_validator(mode="after")
+    def _is_short(self) -> Self:
+        if len(self.conditions()) > MAX_CONDITIONS:
+            raise ValueError(f"a rule has at most {MAX_CONDITIONS} conditions in all")
+        return self
+
+    @property
+    def fields(self) -> list[str]:
+        return [field for condition in self.conditions() for field in condition.fields]
+
+    @property
+    def number(self) -> int:
+        return override_number(self.name)
 
 
 class ByScore(Data):
     by: Literal["score"]
     review_above: Probability
     decline_above: Probability
+    challenge_above: Probability | None = Field(default=None, exclude_if=_is_none)
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
-        if self.review_above > self.decline_above:
-            raise ValueError("review_above must not be higher than decline_above")
+        if max(self.review_above, self.challenge_above or 0) > self.decline_above:
+            raise ValueError("no threshold may be higher than decline_above")
         return self
 
 
@@ -105,6 +226,7 @@ class ByCapacity(Data):
     by: Literal["capacity"]
     reviews_per_day: Annotated[float, Field(ge=0)]
     decline_above: Probability = 0.8
+    challenge_above: Probability | None = Field(default=None, exclude_if=_is_none)
 
 
 class ByCost(Data):
@@ -116,6 +238,7 @@ class ByCost(Data):
     false_decline: Money = 0
     false_decline_share: Money = 0
     review: Money | None = None
+    challenge_above: Probability | None = Field(default=None, exclude_if=_is_none)
 
     @model_validator(mode="after")
     def _both_errors_cost(self) -> Self:

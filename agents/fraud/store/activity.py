@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from trueward.agents.fraud.settings import MAX_SCORES
-from trueward.agents.fraud.store.records import DECISIONS, Headers
+from trueward.agents.fraud.store.records import CHALLENGE, DECISIONS, Headers
 from trueward.models.ensemble.registry import BUILT_IN
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
@@ -45,6 +45,17 @@ _WIDTH = BUCKET.itemsize // 8
 _OPEN = b"open"
 _OPEN_SECONDS = min(seconds for seconds, _ in SPANS.values())
 _SUREST = 1e-9
+
+
+def _in_stored_order() -> NDArray[np.intp]:
+    """A bucket's numbers are stored by place. Format 1 had no challenges, so those come last."""
+    is_challenge = np.zeros(_WIDTH)
+    for name in ("decisions", "shadow_decisions", "outcomes"):
+        is_challenge.view(BUCKET)[name][..., DECISIONS.index(CHALLENGE)] = 1
+    return np.argsort(is_challenge, kind="stable")
+
+
+_STORED_ORDER = _in_stored_order()
 
 
 class Activity:
@@ -149,7 +160,7 @@ def _bins(scores: NDArray[np.float64]) -> NDArray[np.intp]:
 
 def _pack(numbers: NDArray[np.float64]) -> bytes:
     """Only what is not zero: the numbers, and then their places."""
-    places = numbers.nonzero()[0]
+    places = (numbers := numbers[_STORED_ORDER]).nonzero()[0]
     return numbers[places].tobytes() + places.astype("<u2").tobytes()
 
 
@@ -157,9 +168,8 @@ def _unpack(stored: bytes | None) -> NDArray[np.float64]:
     numbers = np.zeros(_WIDTH)
     if stored:
         count = len(stored) // 10
-        numbers[np.frombuffer(stored, "<u2", count, 8 * count)] = np.frombuffer(
-            stored, "<f8", count
-        )
+        places = np.frombuffer(stored, "<u2", count, 8 * count)
+        numbers[_STORED_ORDER[places]] = np.frombuffer(stored, "<f8", count)
     return numbers
 
 

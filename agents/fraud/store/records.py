@@ -18,7 +18,10 @@ from trueward.models.features.rows import Rows
 SCORED, EARLY_LABEL = 1, 2
 """The first byte of the value under an id says which of the two it is."""
 
-DECISIONS = APPROVE, REVIEW, DECLINE = "approve", "review", "decline"
+DECISIONS = APPROVE, REVIEW, DECLINE, CHALLENGE = "approve", "review", "decline", "challenge"
+"""A record keeps the position, so a new one goes last."""
+FLAGGED, DECLINED = slice(1, None), slice(2, 3)
+"""Of those: all but an approval, and a decline alone."""
 STATUSES = NO_LABELS, TOO_FEW_LABELS, TRAINED = "no_labels", "too_few_labels", "trained"
 NO_LABEL = -1
 SHORT_NUMBERS = 2**32

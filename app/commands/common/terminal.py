@@ -1,6 +1,7 @@
 """What commands print."""
 
 import json
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -60,3 +61,8 @@ def found_transaction(found: object, transaction: str) -> object:
     if found is None:
         raise OperatorError(f"No transaction with the id {transaction!r} is stored.")
     return found
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(f"Warning: {plain(warning)}", file=sys.stderr)

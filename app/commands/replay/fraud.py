@@ -9,6 +9,7 @@ from typer import BadParameter, Option
 
 from trueward.commands.common import options
 from trueward.commands.common.arguments import read_document
+from trueward.commands.common.rule_table import print_rule_results
 from trueward.streams.errors import OperatorError, Refusal
 
 _KEY_OF_A_BACKTEST = b"backtest"  # No hash is kept, and a random key would vary the sample.
@@ -121,11 +122,15 @@ def fraud(
             can_restart=not is_stream(file) and not is_stream(out),
         )
         Console().print(backtest.table())
+        if store or replay.policy.rules:
+            replay.finish()
+        if replay.policy.rules:
+            print()
+            print_rule_results(replay.rule_results())
         if report:
             from trueward.replay.fraud.report import write_report
 
             write_report(report, backtest, replay, chosen.fraud, file.name, label_delay)
         if store:
-            replay.finish()
             seed(chosen, store, replay.store, replace)
             print("Seeded. Run the service with the same entities, categories and amount.")

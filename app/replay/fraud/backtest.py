@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from rich.table import Table
 from scipy.special import expit
 
-from trueward.agents.fraud.replay_processor import DECISIONS, NO_LABEL
+from trueward.agents.fraud.store.records import CHALLENGE, DECISIONS, DECLINED, FLAGGED, NO_LABEL
 from trueward.models.ensemble import Ensemble
 from trueward.models.evaluation import RunningRanking, precision_and_recall
 from trueward.replay.fraud.replay import Scored
@@ -65,8 +65,10 @@ class Backtest:
             "average precision": shown(self.ranking.average_precision()),
             "ROC-AUC": shown(self.ranking.roc_auc()),
         }
-        for name, lowest in (("review or decline", 1), ("decline", 2)):
-            precision, recall = map(shown, precision_and_recall(self.outcomes, lowest))
+        challenges = self.outcomes[:, DECISIONS.index(CHALLENGE)].any()
+        flagged = "challenge, " * int(challenges) + "review or decline"
+        for name, decisions in ((flagged, FLAGGED), ("decline", DECLINED)):
+            precision, recall = map(shown, precision_and_recall(self.outcomes, decisions))
             figures |= {f"precision of {name}": precision, f"recall of {name}": recall}
         return figures
 

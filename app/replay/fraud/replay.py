@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.fraud.admin.changes import SetPolicy
+from trueward.agents.fraud.admin.rule_results import RuleResults, rule_results
 from trueward.agents.fraud.policy.schema import ByCapacity, Policy
 from trueward.agents.fraud.replay_processor import Numbers, ReplayProcessor
 from trueward.agents.fraud.scoring import CLOCK_SKEW_SECONDS, CONFLICT
@@ -93,6 +94,10 @@ class Replay:
     @property
     def policy(self) -> Policy:
         return self._processor.scoring.policy_store.policy
+
+    def rule_results(self) -> RuleResults:
+        """After `finish`, they count every label."""
+        return rule_results(self._processor.settings, self.store, 1, 0)
 
     def set_policy(self, policy: object) -> None:
         """Decide by a policy's rules and thresholds, and leave the rest. Raises a refusal."""

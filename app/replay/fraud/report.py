@@ -7,10 +7,12 @@ from pathlib import Path
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from trueward.agents.fraud.admin.rule_results import RuleResults
 from trueward.agents.fraud.features.field_names import names_by_key
 from trueward.agents.fraud.policy.decider import thresholds_of
 from trueward.agents.fraud.policy.schema import ByCost
 from trueward.agents.fraud.settings import FraudSettings
+from trueward.commands.common import rule_table
 from trueward.commands.common.terminal import plain
 from trueward.models.evaluation import precision_and_recall
 from trueward.models.features.definitions import Floats
@@ -40,13 +42,20 @@ def write_report(
     } | {n.replace("_", " "): f"{v:g}" for n, v in thresholds if isinstance(v, float)}
     costs = thresholds if isinstance(thresholds, ByCost) else USUAL_COSTS
     try:
-        path.write_text(_render(backtest, source, setup, costs, names), "utf-8")
+        path.write_text(
+            _render(backtest, source, setup, costs, names, replay.rule_results()), "utf-8"
+        )
     except OSError as error:
         raise OperatorError(f"{path}: {error.strerror}") from None
 
 
 def _render(
-    backtest: Backtest, source: str, setup: Mapping[str, str], costs: ByCost, names: dict[int, str]
+    backtest: Backtest,
+    source: str,
+    setup: Mapping[str, str],
+    costs: ByCost,
+    names: dict[int, str],
+    rules: RuleResults,
 ) -> str:
     saved = _saved(backtest, costs)
     has_money, best = bool(saved.any()), int(saved.argmax())
@@ -72,6 +81,9 @@ def _render(
         charts=as_elements(drawn),
         plotly=get_plotlyjs(),
         costs=costs,
+        rule_headings=[heading.removeprefix(">") for heading in rule_table.HEADINGS],
+        rules=[list(map(plain, row)) for row in rule_table.rule_rows(rules)],
+        warnings=list(map(plain, rules["warnings"])),
         has_money=has_money,
         thresholds=[_row(backtest, level, saved, has_money and level == best) for level in levels],
     )
@@ -88,7 +100,7 @@ def _saved(backtest: Backtest, costs: ByCost) -> Floats:
 
 
 def _row(backtest: Backtest, level: int, saved: Floats, best: bool) -> dict[str, object]:
-    precision, recall = map(shown, precision_and_recall(backtest.counts, level))
+    precision, recall = map(shown, precision_and_recall(backtest.counts, slice(level, None)))
     turned_away, stopped = backtest.amounts[:, level:].sum(axis=1)
     return {
         "best": best,

@@ -1,0 +1,117 @@
+"""What the names and values in a rule or a list mean."""
+
+from collections.abc import Collection, Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from trueward.agents.fraud.features.transactions import MASK_PREFIX, TransactionReader
+from trueward.agents.fraud.policy.schema import ORDERINGS, SCORE_FIELD, Condition, Rule
+from trueward.agents.fraud.settings import FraudSettings
+from trueward.models.features import registry
+from trueward.models.features.rows import folded
+from trueward.streams.errors import Refusal
+from trueward.streams.events import read_text
+
+Token = int | str | None
+"""A value as it is compared: an entity's hash, or text with no case. None is a gap."""
+
+_AS_NUMBERS = {"true": "1", "false": "0"}
+
+
+class Vocabulary:
+    """What the names and values in a rule or list mean."""
+
+    def __init__(self, settings: FraudSettings, reader: TransactionReader) -> None:
+        self.entities = settings.entities
+        self.computed = registry.computed_fields(settings.entities)
+        self._unseen = {*settings.never_features, *settings.ignore}
+        self._categorical = settings.categorical
+        self._amount = settings.amount
+        self._reader = reader
+
+    def is_computed(self, field: str) -> bool:
+        return field == SCORE_FIELD or field in self.computed
+
+    def field(self, name: str) -> str:
+        if (field := self.spelled(name)) in self._unseen:
+            raise Refusal(name, "is ignored or never a feature, so no rule or list can use it")
+        return field
+
+    def spelled(self, name: str) -> str:
+        return self._reader.spelled(name)
+
+    def stored(self, field: str, value: object) -> str:
+        """A value as text, or for an entity as its keyed hash."""
+        if (text := read_text(field, value)) is None:
+            raise Refusal(field, "a value is empty")
+        return self._reader.mask(field, text) if field in self.entities else text
+
+    def token(self, field: str, value: object) -> Token:
+        if field in self.entities:
+            return int.from_bytes(self._reader.hash(field, value), "little") or None
+        if (text := self.text(field, value)) is None:
+            return None
+        return text if field in self._categorical else _AS_NUMBERS.get(text, text)
+
+    def text(self, field: str, value: object) -> str | None:
+        """A value with no case. None if it is a gap, or only its hash is known."""
+        text = read_text(field, value)
+        return None if text is None or text.startswith(MASK_PREFIX) else text.casefold()
+
+    def is_code(self, field: str) -> bool:
+        """Whether its digits are a name, and not a quantity."""
+        return field in self._categorical or field in self.entities
+
+    def checked_and_hashed(self, rules: Sequence[Rule]) -> list[Rule]:
+        if len({rule.number for rule in rules}) < len(rules):
+            raise Refusal("rules", "each needs a name of its own")
+        for rule in rules:
+            for condition in rule.conditions():
+                self._check(condition)
+        return self.respelled(rules)
+
+    def respelled(self, rules: Sequence[Rule]) -> list[Rule]:
+        """With fields as the settings spell them, and entities' values hashed."""
+        return [rule.mapped(self._respell) for rule in rules]
+
+    def warnings(self, fields: Iterable[str], seen: Collection[str]) -> list[str]:
+        """One for each of the fields that no transaction has had, given those that some have."""
+        known = {folded(n): n for n in (*seen, *self.entities, *self.computed, SCORE_FIELD)}
+        offered = known | {folded(self._amount): self._amount}
+        return [
+            f"no transaction has had the field {field!r}{_nearest(field, offered)}"
+            for field in dict.fromkeys(fields)
+            if folded(field) not in (known if seen else offered) and not self.is_computed(field)
+        ]
+
+    def _check(self, condition: Condition) -> None:
+        fields = list(map(self.field, condition.fields))
+        for field in fields:
+            entity = field.rpartition(".")[0]
+            if entity and field in registry.history_fields([entity]) and field not in self.computed:
+                raise Refusal(field, f"has no history to read, because {entity!r} is not an entity")
+            if field in self.entities and condition.op in ORDERINGS:
+                raise Refusal(field, "is an entity, and its hashes have no order")
+        if condition.value is None:
+            return
+        if self.is_computed(field) and not condition.is_numeric:
+            raise Refusal(field, "is a number, and can be compared only with numbers")
+        if any(read_text(field, value) is None for value in condition.values):
+            raise Refusal(field, "a value is empty; test for a gap with 'missing' or 'present'")
+
+    def _respell(self, condition: Condition) -> Condition:
+        field, value = self.spelled(condition.field), condition.value
+        is_exact = value is not None and not condition.is_pattern and condition.op not in ORDERINGS
+        if is_exact and field in self.entities:
+            masks: Any = [self.stored(field, each) for each in condition.values]
+            value = masks if isinstance(value, list) else masks[0]
+        other = condition.other and self.spelled(condition.other)
+        return condition.model_copy(update={"field": field, "value": value, "other": other})
+
+
+def _nearest(name: str, known: dict[str, str]) -> str:
+    """A hint, from names by their folded form. The last part of a path is near to that path."""
+    name = folded(name)
+    close = [path for path in sorted(known, key=len) if path.endswith(f".{name}")]
+    close += get_close_matches(name, known, 1)
+    return f"; did you mean {known[close[0]]!r}?" if close else ""
