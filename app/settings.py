@@ -11,6 +11,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator, model_v
 from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict, SettingsError
 
 from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.router import KINDS
 from trueward.agents.settings import Pipelines
 from trueward.streams.durations import Seconds
 from trueward.streams.errors import OperatorError
@@ -36,6 +37,13 @@ class Settings(BaseSettings, Pipelines):
         description="Brokers, as `host:port,host:port`. Without them the service is embedded.",
     )
     kafka_security: KafkaSecurity = KafkaSecurity()
+    topics: dict[str, tuple[Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")], ...]] = (
+        Field(
+            default={},
+            description="Topics of your own to read as well, by kind of event, such as "
+            '`{transactions = ["payments"]}`.',
+        )
+    )
     schema_registry: SecretStr | None = Field(
         default=None, description="The URL of a schema registry, for Avro records."
     )
@@ -102,6 +110,25 @@ class Settings(BaseSettings, Pipelines):
         if set(self.tokens.get("submitter", ())) & set(self.tokens.get("operator", ())):
             raise ValueError("submit_token: must differ from operator_token")
         return self
+
+    @field_validator("topics", mode="before")
+    @classmethod
+    def _one_or_several(cls, topics: object) -> object:
+        if not isinstance(topics, dict):
+            return topics
+        return {
+            kind: [names] if isinstance(names, str) else names for kind, names in topics.items()
+        }
+
+    @field_validator("topics")
+    @classmethod
+    def _each_of_one_kind(cls, topics: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+        for kind in topics.keys() - KINDS:
+            raise ValueError(f"{kind!r} is not one of {', '.join(KINDS)}")
+        names = [name for names in topics.values() for name in names]
+        if len(set(names)) < len(names):
+            raise ValueError("name a topic once; fraud.select finds the labels among transactions")
+        return topics
 
     @field_validator("redis")
     @classmethod

@@ -12,7 +12,17 @@ TRANSACTIONS = series(
 )
 LABELS = series(
     counter("labels_total", "Labels, by what became of them", "outcome"),
-    ["joined", "corrected", "repeated", "early", "expired", "matured", "refused", "forwarded"],
+    [
+        "joined",
+        "corrected",
+        "repeated",
+        "early",
+        "expired",
+        "matured",
+        "refused",
+        "forwarded",
+        "overruled",
+    ],
 )
 DECISIONS = series(counter("decisions_total", "First decisions", "decision"), DECISION_NAMES)
 EXAMPLES = counter("examples_learned_total", "Examples and corrections that the model has learned")

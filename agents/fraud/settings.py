@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from trueward.agents.fraud.selection import Selection, Selector, implied_by
 from trueward.streams.durations import DAY, Seconds
 
 NEVER_FEATURES = ("id", "time", "label")
@@ -103,8 +104,21 @@ class FraudSettings(ModelSettings):
         description="Decline above this score, unless the policy says otherwise. 1 is never.",
     )
 
+    unwrap: tuple[str, ...] = Field(
+        default=(),
+        description="Fields that wrap an event, or a list of events, from the outermost in.",
+    )
+    select: tuple[Selection, ...] = Field(
+        default=(), description="Which events of a mixed stream are transactions, and which labels."
+    )
+
     maturity: Seconds | None = Field(
-        default=None, description="After this long, a transaction with no label counts as honest."
+        default=None,
+        description="At this age, a transaction with no label counts as honest. By default it is "
+        "estimated, if only fraud is reported.",
+    )
+    estimate_maturity: bool = Field(
+        default=True, description="If false, only `maturity` makes silence count as honest."
     )
     retention: Seconds = Field(
         default=120 * DAY, description="How long a transaction, or an idle entity, is kept."
@@ -132,6 +146,12 @@ class FraudSettings(ModelSettings):
                     "dates, fixed, costs and scores"
                 )
         return self
+
+    @property
+    def selector(self) -> Selector | None:
+        """None if every event is what it was sent as."""
+        selections = self.select or implied_by(self.id)
+        return Selector(selections, self.unwrap) if selections or self.unwrap else None
 
     @property
     def never_features(self) -> tuple[str, str, str]:

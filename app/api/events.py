@@ -1,6 +1,7 @@
 """The routes that take events."""
 
 import time
+from itertools import islice
 from typing import Any, Literal, NotRequired, TypedDict
 
 from aiohttp import web
@@ -32,6 +33,9 @@ class Transaction(TypedDict):
 class Label(TypedDict):
     id: Id
     label: bool | int | str
+    source: NotRequired[str | None]
+    force: NotRequired[bool]
+    time: NotRequired[str | float | None]
 
 
 class NewTask(TypedDict):
@@ -59,7 +63,7 @@ class Outcome(TypedDict):
 
 class LabelReceipt(TypedDict):
     id: str
-    status: Literal["joined", "waiting"]
+    status: Literal["joined", "waiting", "overruled"]
 
 
 class Receipt(TypedDict):
@@ -75,15 +79,31 @@ _TYPES = {
 }
 
 
+async def _submit(service: Service, events: list[Event]) -> list[bytes | Refusal]:
+    """An event that holds several is answered by its first refusal, or else by their answers."""
+    if not (selector := service.settings.fraud.selector):
+        return await service.submit(events)
+    groups = list(map(selector.select, events))
+    answers = iter(await service.submit([event for group in groups for event in group]))
+    return [_together(group, list(islice(answers, len(group)))) for group in groups]
+
+
+def _together(events: list[Event], answers: list[Any]) -> bytes | Refusal:
+    if refusals := [answer for answer in answers if isinstance(answer, Refusal)]:
+        return refusals[0]
+    decisions = [a for event, a in zip(events, answers, strict=True) if event.kind != "labels"]
+    shown: list[bytes] = decisions or answers or [b'{"status":"skipped"}']
+    return shown[0] if len(shown) == 1 else b'{"items":[%b]}' % b",".join(shown)
+
+
 def _accepting(kind: str) -> Handler:
     async def accept(service: Service, request: web.Request) -> web.Response:
         started = time.perf_counter()
         try:
             body, now = await request.read(), time.time()
             is_list = body.lstrip().startswith(b"[")
-            answers = await service.submit(
-                [Event(kind, b, now) for b in (split_list(body) if is_list else [body])]
-            )
+            events = [Event(kind, b, now) for b in (split_list(body) if is_list else [body])]
+            answers = await _submit(service, events)
         finally:
             _DURATIONS[kind].observe(time.perf_counter() - started)
         refusals = [answer for answer in answers if isinstance(answer, Refusal)]

@@ -102,6 +102,8 @@ async def serve(
 
 
 async def _embedded(settings: Settings, stack: AsyncExitStack) -> _Parts:
+    if settings.topics:
+        raise OperatorError("Only a Kafka worker reads `topics`. Pass --kafka, or take them out.")
     jobs: list[Job] = []
     stack.enter_context(local_server.locked(settings.data_dir))
     if settings.redis:
@@ -132,7 +134,7 @@ async def _worker(settings: Settings, stack: AsyncExitStack) -> _Parts:
     from trueward.streams.kafka.reader import KafkaReader
     from trueward.streams.kafka.schema_registry import SchemaRegistry
     from trueward.streams.kafka.topic_ids import TopicIds
-    from trueward.streams.kafka.topics import ensure_topics, kafka_admin, latest
+    from trueward.streams.kafka.topics import ensure_topics, kafka_admin, latest, require_topics
 
     if not settings.kafka or not settings.redis:
         raise OperatorError("Kafka workers share their state: pass --redis URL as well.")
@@ -147,17 +149,22 @@ async def _worker(settings: Settings, stack: AsyncExitStack) -> _Parts:
     store.require_durability()
     make_processor = deployment.processor_factory(settings, store)
     inputs = (*KINDS, INTERNAL)
+    existing = {topic: kind for kind, topics in settings.topics.items() for topic in topics}
+    for topic in existing.keys() & map(cluster.topic, (*inputs, *OUTPUTS)):
+        raise OperatorError(f"{topic} is this deployment's own. Take it out of `topics`.")
+    await require_topics(cluster, existing)
     sizes = await ensure_topics(cluster, (*inputs, *OUTPUTS), store.shard_count)
     if sizes[INTERNAL] < store.shard_count:
         raise OperatorError(f"{cluster.topic(INTERNAL)} needs {store.shard_count} partitions.")
     store.settle(KAFKA_KEY, "")
     publisher = await stack.enter_async_context(kafka_publisher(cluster))
     engine = Engine(store, make_processor, publisher, _TAKEN_WHEN_FULL)
-    kinds = {cluster.topic(kind): kind for kind in inputs}
+    kinds = {cluster.topic(kind): kind for kind in inputs} | existing
     ids = TopicIds(await stack.enter_async_context(kafka_admin(cluster)), store, kinds)
     with suppress(KafkaError, TimeoutError):  # The reader checks again before it reads.
         await ids.check()
-    reader = KafkaReader(engine, kinds, ids, registry)
+    selector = settings.fraud.selector
+    reader = KafkaReader(engine, kinds, ids, registry, selector.select_all if selector else None)
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     return _Parts(
         engine,

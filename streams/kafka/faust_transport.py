@@ -46,7 +46,10 @@ class ShardAssignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
         shares: dict[str, dict[str, list[int]]] = {name: defaultdict(list) for name in names}
         for topic in {topic for member in members.values() for topic in member.subscription}:
             for partition in sorted(cluster.partitions_for_topic(topic) or ()):
-                shares[names[partition % self._shard_count % len(names)]][topic].append(partition)
+                name = names[partition % self._shard_count % len(names)]
+                # While workers restart with a new topic, its partitions wait for their owners.
+                if topic in members[name].subscription:
+                    shares[name][topic].append(partition)
         return {
             name: ConsumerProtocolMemberAssignment(self.version, sorted(share.items()), b"")
             for name, share in shares.items()

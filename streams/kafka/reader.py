@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import redis
@@ -39,8 +39,9 @@ class KafkaReader:
         kinds: Mapping[str, str],
         ids: TopicIds,
         registry: SchemaRegistry | None,
+        select: Callable[[list[Event]], list[Event]] | None = None,
     ) -> None:
-        """`kinds` gives the kind of event on each topic."""
+        """`kinds` gives the kind of event on each topic, and `select` the events in a fetch."""
         self.shard_count = engine.store.shard_count
         self.kinds = kinds
         self.last_progress = time.monotonic()
@@ -49,6 +50,7 @@ class KafkaReader:
         self._engine = engine
         self._ids = ids
         self._registry = registry
+        self._select = select
         self._partitions: set[TopicPartition] | None = None  # A new set for each generation.
         self._claimed: set[TopicPartition] | None = None
         self._sought: Owner | None = None
@@ -82,7 +84,7 @@ class KafkaReader:
                 await self._ids.check_if_due()
                 if self._registry and events:
                     events = await self._to_json(self._registry, events)
-                await self._submit(owner, events, offsets)
+                await self._submit(owner, self._select(events) if self._select else events, offsets)
                 await self._skip_markers(consumer, owner)
         except (Unavailable, TimeoutError, redis.RedisError):
             self._sought = None
@@ -114,7 +116,7 @@ class KafkaReader:
             metrics.CONSUMER_LAG.set(lag := sum(lags.values()))
             metrics.PARTITION_LAG.clear()
             for (topic, partition), behind in lags.items():
-                metrics.PARTITION_LAG.labels(self.kinds[topic], partition).set(behind)
+                metrics.PARTITION_LAG.labels(self.kinds[topic], partition).inc(behind)
             if not lag and self._committed.keys() == self._partitions:
                 self.last_progress = time.monotonic()
 

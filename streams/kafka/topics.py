@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from difflib import get_close_matches
 
 from aiokafka import AIOKafkaConsumer, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
@@ -42,6 +43,16 @@ async def ensure_topics(cluster: Cluster, names: Iterable[str], partitions: int)
             await asyncio.sleep(0.1)
             counts = await _partition_counts(admin)
         return {name: counts[topic] for topic, name in topics.items()}
+
+
+async def require_topics(cluster: Cluster, topics: Iterable[str]) -> None:
+    """Refuse topics of the user's own that are not there, before a consumer can create them."""
+    async with kafka_admin(cluster) as admin:
+        existing = await _partition_counts(admin)
+    for topic in topics:
+        if topic not in existing:
+            hint = "".join(f" Is it {near!r}?" for near in get_close_matches(topic, existing, 1))
+            raise OperatorError(f"Kafka has no topic {topic!r} that this user may see.{hint}")
 
 
 async def _partition_counts(admin: AIOKafkaAdminClient) -> dict[str, int]:

@@ -1,0 +1,32 @@
+"""Workers on topics that are not the deployment's own."""
+
+import json
+
+from tests.pipeline import encode, traffic
+from tests.services import trueward, wait_for
+
+
+def test_workers_read_existing_topics_of_any_size_and_leave_them_alone(deployment, topics):
+    sizes = {"eu": 1, "us": 11, "disputes": 3}
+    for name, partitions in sizes.items():
+        topics.create(name, partitions=partitions)
+    transactions, labels = traffic(300)
+    for name, events in zip(sizes, (transactions[:100], transactions[100:], labels), strict=True):
+        topics.produce(name, [b"%d" % i for i in range(len(events))], list(map(encode, events)))
+    eu, us, disputes = map(topics.cluster.topic, sizes)
+    named = json.dumps({"transactions": [eu, us], "labels": disputes})
+    workers = [deployment.worker(topics=named) for _ in range(2)]
+    wait_for(lambda: all(worker.is_ready() for worker in workers) and not topics.lag(*sizes))
+    workers[0].kill()
+    deployment.assert_counted_once(transactions, labels)
+    assert {name: len(topics.ends(name)) for name in sizes} == sizes
+    assert sum(map(topics.size, sizes)) == 600
+
+
+def test_a_missing_topic_is_named_and_not_created(deployment, topics):
+    topics.create("payments")
+    wrong = topics.cluster.topic("paymnets")
+    ended = trueward("run", topics=json.dumps({"transactions": [wrong]}), **deployment.variables)
+    assert f"no topic {wrong!r}" in ended.stderr
+    assert repr(topics.cluster.topic("payments")) in ended.stderr
+    assert wrong not in topics.admin(lambda admin: admin.list_topics())
