@@ -17,6 +17,7 @@ nav:
   - Guides:
       - guides/fraud.md
       - guides/operating-fraud.md
+      - guides/rules.md
       - guides/labelling.md
       - guides/kinds-of-task.md
       - guides/forecasting.md

@@ -43,7 +43,8 @@ def rules(
     if results:
         if file or off:
             raise BadParameter("--results takes no FILE and no --off")
-        return print_rule_results(admin.call(GetRuleResults.read({"days": days})))
+        print_rule_results(admin.call(GetRuleResults.read({"days": days})))
+        return None
     written = read_document(file) if file else None
     if isinstance(written, dict):
         written = written.get("rules", written)
@@ -89,7 +90,8 @@ def _policy(admin: "Admin", parts: object) -> dict[str, object]:
     from trueward.agents.fraud.admin.changes import SetPolicy
     from trueward.agents.fraud.admin.queries import GetPolicy
 
-    request = GetPolicy() if parts is None else SetPolicy.read({"parts": parts})
-    shown = admin.call(request).model_dump(mode="json")
+    if parts is None:
+        return admin.call(GetPolicy()).model_dump(mode="json")
+    shown = admin.call(SetPolicy.read({"parts": parts})).model_dump(mode="json")
     warn(shown.pop("warnings", ()))
     return shown

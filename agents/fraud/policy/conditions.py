@@ -111,7 +111,7 @@ def as_test(clause: Rule | AnyOf | AllOf | Condition, vocabulary: Vocabulary) ->
         times = 1 if clause.times is None else clause.times
         return lambda values: _compare(op, values.numbers(field), times * values.numbers(other))
     if op in ORDERINGS:
-        return lambda values: _COMPARE[op](values.numbers(field), clause.value)
+        return lambda values: _COMPARE[op](values.numbers(field), clause.values[0])
     if clause.is_numeric and field not in vocabulary.entities:
         return partial(_or_opposite, clause, lambda v: np.isin(v.numbers(field), clause.values))
     tokens = {vocabulary.token(field, value) for value in clause.values}
