@@ -191,8 +191,7 @@ class Labelling:
             tickets = headers["ticket"][reviewed].tolist()
             self.reviews.remove([found.ids[i] for i in reviewed], tickets, state)
         if found.entities.size:
-            changes = headers["time"], headers["label"], previous
-            self._entities.note_labels(found.entities, *changes, state)
+            self._entities.note_labels(found, previous, state)
         truth = np.where(headers["maturing"], NO_LABEL, headers["label"])
         self._submit_examples(found, truth, labelled_before, state)
 

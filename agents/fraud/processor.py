@@ -42,7 +42,7 @@ class FraudProcessor:
         """
         self.settings = settings
         self.learner = Learner(settings, store, shards, refit_inline=refit_inline)
-        self.entities = EntityHistory(settings.entities, store, shards)
+        self.entities = EntityHistory(settings, store, shards)
         transaction_store = transaction_store or PackedStore(store, shards)
         self.labelling = Labelling(
             settings, store, shards, self.learner, self.entities, transaction_store

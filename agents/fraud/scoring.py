@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from trueward.agents.domain_events import TransactionsScored
 from trueward.agents.fraud import metrics
-from trueward.agents.fraud.features.entities import EntityHistory
+from trueward.agents.fraud.features.entities import Described, EntityHistory, were_declined
 from trueward.agents.fraud.features.field_names import FieldNames
 from trueward.agents.fraud.features.transactions import TransactionReader, Transactions
 from trueward.agents.fraud.labels import Label, Labelling
@@ -29,9 +29,7 @@ from trueward.agents.fraud.store import (
 from trueward.agents.fraud.store.earlier_roles import EarlierRoles
 from trueward.agents.fraud.store.records import NO_LABEL, SCORED, Headers, Records
 from trueward.agents.fraud.store.review_queue import LET_THROUGH, ReviewQueue
-from trueward.models.features import cells, registry
-from trueward.models.features.definitions import Inputs
-from trueward.models.features.rows import Rows, number_key
+from trueward.models.features import cells
 from trueward.streams.columnar import encode_each
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
@@ -43,6 +41,10 @@ CONFLICT = Refusal("id", "was already used by a transaction with another body", 
 CLOCK_SKEW_SECONDS = 120
 """How far ahead of its arrival a transaction's time is believed."""
 
+_Decided = tuple[Records, member_log_odds.PerCell, dict[int, int]]
+
+_MOST_DEPENDENT = 256
+"""Bounds the rounds that it takes to settle a batch."""
 _SCORE_DECIMALS = 10
 _REVIEW = records.DECISIONS.index(records.REVIEW)
 
@@ -70,7 +72,6 @@ class Scoring:
         self.learner = learner
         self._settings = settings
         self._entities = entities
-        self._computed_fields = list(registry.computed_fields(settings.entities))
         self._labelling = labelling
         self._transaction_store = labelling.transaction_store
         self._let_through = ReviewQueue(LET_THROUGH, store, shards)
@@ -80,6 +81,7 @@ class Scoring:
         self.learner.adopt(self.policy_store.in_force, store, state)
         self._deciders = Deciders(self._settings, self.policy_store)
         self.reader.keep_raw(self._deciders.raw_fields)
+        self._entities.ask_for(self._deciders.computed)
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         batch, refusals = self.reader.read(events)
@@ -151,6 +153,7 @@ class Scoring:
 
     def erase(self, ids: list[bytes], state: State) -> int:
         """Delete transactions. Returns how many there were."""
+        self._entities.feed(self._transaction_store.find(ids, state), -1, state)
         ids, headers = transaction_store.erase(ids, state)
         for review_queue, entered in (
             (self._labelling.reviews, headers["decision"] == _REVIEW),
@@ -171,19 +174,18 @@ class Scoring:
         return {i: decision for i, (_, decision) in retries.items()}
 
     def _score(self, batch: Transactions, state: State) -> Headers:
-        rows, settings = batch.rows, self._settings
-        if self._computed_fields:
-            inputs = Inputs(batch.times, cells.column(rows, number_key(settings.amount)), rows)
-            rows = registry.with_transaction_features(inputs)
-            if settings.entities:
-                rows = self._entities.observe(rows, batch.entities, inputs, state)
-        self.names.note(batch.names.union(self._computed_fields), rows, state)
+        history, settings, size = self._entities, self._settings, len(batch.ids)
+        if history.counts_declines and size > _MOST_DEPENDENT:
+            parts = (range(size)[i : i + _MOST_DEPENDENT] for i in range(0, size, _MOST_DEPENDENT))
+            return np.concatenate([self._score(batch.take(part), state) for part in parts])
         self.policy_store.expire(state)
-        made, effects, matched = self._score_and_decide(batch, rows, state)
-        headers = made.headers
+        made, effects, matched = self._settle(batch, state)
+        headers, rows = made.headers, made.rows
+        self.names.note(batch.names.union(history.cells), rows, state)
         if not self.learner.is_replay:
             self._enter_queues(batch.ids, headers, state)
             self.learner.drift_monitor.note_transactions(batch)
+        history.note_decisions(made, state)
         by_capacity = isinstance(self.policy_store.policy.thresholds, ByCapacity)
         if by_capacity or not self.learner.is_replay:
             self.learner.activity.note_decisions(headers, state)
@@ -205,11 +207,29 @@ class Scoring:
         state.count(metrics.OVERRIDES, int(np.count_nonzero(headers["override"])))
         return headers
 
+    def _settle(self, batch: Transactions, state: State) -> _Decided:
+        """Where a feature counts our own declines, decide again until those stay the same.
+
+        Each round settles at least one more transaction, and two rounds usually settle all.
+        """
+        describe, declined = self._entities.observe(batch, state), np.zeros(len(batch.ids), bool)
+        while True:
+            decided = self._score_and_decide(batch, describe(declined), state)
+            if not self._entities.counts_declines:
+                return decided
+            headers = decided[0].headers.copy()
+            if not self.learner.is_replay:
+                self._deciders.let_through(batch.ids, headers)
+            assumed, declined = declined, were_declined(headers)
+            if (assumed == declined)[:-1].all():
+                return decided
+
     def _score_and_decide(
-        self, batch: Transactions, rows: Rows, state: State
-    ) -> tuple[Records, member_log_odds.PerCell, dict[int, int]]:
-        serving, deciders = self.learner.serving, self._deciders
-        scored, members = serving.model.score(rows, batch.fingerprints)
+        self, batch: Transactions, described: Described, state: State
+    ) -> _Decided:
+        serving, deciders, (inputs, others) = self.learner.serving, self._deciders, described
+        rows = cells.side_by_side(inputs, others) if others else inputs
+        scored, members = serving.model.score(inputs, batch.fingerprints)
         headers = np.zeros(rows.size, records.HEADER)
         headers["maturing"] = self._settings.maturity is not None
         headers["label"] = headers["learned"] = NO_LABEL
@@ -227,14 +247,17 @@ class Scoring:
         )
         shadow_members = None
         if shadow := self.learner.shadow:
-            theirs, shadow_members = shadow.model.score(rows, batch.fingerprints)
+            theirs, shadow_members = shadow.model.score(inputs, batch.fingerprints)
             headers["shadow"] = self.learner.shadow_mark
             headers["shadow_score"] = scores = theirs.probabilities.round(_SCORE_DECIMALS)
             headers["shadow_decision"], _ = deciders.shadow.decide(
                 batch, rows, scores, shadow.status, state
             )
-        made = Records(batch.ids, headers, batch.entities, rows, scored.slopes, [])
-        return *member_log_odds.attach(made, scored.effects, members, shadow_members), matched
+        made = Records(batch.ids, headers, batch.entities, inputs, scored.slopes, [])
+        effects = scored.effects
+        if others:
+            made, effects = member_log_odds.with_unseen(made, effects, others)
+        return *member_log_odds.attach(made, effects, members, shadow_members), matched
 
     def _enter_queues(self, ids: list[bytes], headers: Headers, state: State) -> None:
         let_through = self._deciders.let_through(ids, headers)

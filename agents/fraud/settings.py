@@ -5,12 +5,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from trueward.agents.fraud.features import names
 from trueward.agents.fraud.selection import Selection, Selector, implied_by
 from trueward.streams.durations import DAY, Seconds
 
 NEVER_FEATURES = ("id", "time", "label")
 MAX_ENTITIES = 8
 MAX_SCORES = 8
+MAX_PLACES = 4
+MAX_FEATURES = 200
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 # JSON has no infinity, so an infinite cost is stored as null.
@@ -94,6 +97,18 @@ class FraudSettings(ModelSettings):
         default=frozenset(),
         description="Fields that hold dates. Each gives `FIELD.age`, in seconds, in its place.",
     )
+    coordinates: tuple[str, ...] = Field(
+        default=(),
+        max_length=MAX_PLACES,
+        description="Up to 4 places, each as its two fields, `LAT,LON`. The model sees distances "
+        "and speeds in their place.",
+    )
+    features: tuple[str, ...] = Field(
+        default=(),
+        max_length=MAX_FEATURES,
+        description="History features for the model beyond the default set, such as "
+        "`card.count_5m`.",
+    )
 
     review_above: Probability = Field(
         default=0.2,
@@ -145,6 +160,11 @@ class FraudSettings(ModelSettings):
                     f"{field!r} is named twice among entities, categorical, ignore, personal, "
                     "dates, fixed, costs and scores"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _name_sound_features(self) -> Self:
+        names.check(self)
         return self
 
     @property

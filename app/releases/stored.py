@@ -8,9 +8,9 @@ import numpy as np
 from trueward.agents.admin import Admin
 from trueward.agents.crowd.admin import ExportCredits
 from trueward.agents.fraud.admin.export import ExportColumns
+from trueward.agents.fraud.features.names import draws_on_history
 from trueward.agents.fraud.policy.schema import LIVE_FIELD, SCORE_FIELD, SHADOW_FIELD
 from trueward.agents.fraud.store.member_log_odds import cell_names
-from trueward.models.features import registry
 from trueward.models.features.rows import number_key
 from trueward.releases.columns import Columns, Texts, as_cells, require
 from trueward.service import deployment
@@ -30,9 +30,10 @@ class StoredTransactions:
         if person not in known:
             listed = ", ".join(sorted(known)) or "it has none"
             raise Refusal("person", f"must be one of the service's entities: {listed}")
-        mixed = set(map(number_key, [*registry.history_fields(known), *cell_names()]))
+        mixed = set(map(number_key, cell_names()))
         for column in columns:
-            if number_key(column) in mixed or column in (*_OF_THE_MODEL, *known):
+            is_mixed = number_key(column) in mixed or draws_on_history(column, known)
+            if is_mixed or column in (*_OF_THE_MODEL, *known):
                 raise Refusal(column, "draws on other people's data, or names a person")
 
     def read(self, numbers: Sequence[str], texts: Sequence[str]) -> Columns:

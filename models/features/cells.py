@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.models.compiled import allocating_kernel
+from trueward.models.compiled import allocating_kernel, helper, kernel
 from trueward.models.features.rows import CATEGORY_CODES, LARGEST_NUMBER, Rows, starts_of
 from trueward.models.features.runs import gather, scatter
 from trueward.models.strategic.fields import mix_bits
@@ -63,6 +63,83 @@ def column(rows: Rows, key: int) -> NDArray[np.float64]:
     values = np.full(rows.size, np.nan)
     values[np.searchsorted(rows.starts, positions, side="right") - 1] = rows.values[positions]
     return values
+
+
+def only(rows: Rows, kept: NDArray[np.bool_]) -> Rows:
+    """The rows with only some of their cells."""
+    return Rows(starts_of(kept.view(np.int8))[rows.starts], rows.keys[kept], rows.values[kept])
+
+
+def with_numbers(rows: Rows, keys: NDArray[np.uint32], numbers: NDArray[np.float64]) -> Rows:
+    """The rows with a cell for each column of a matrix, in which NaN means missing."""
+    return Rows(*_with_numbers(*rows, keys, np.ascontiguousarray(numbers)))
+
+
+def as_written(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Cells' values as the decimals that they stand for: 0.1, and not 0.10000000149."""
+    _all_as_written((written := np.array(values, np.float64)).reshape(-1))
+    return written
+
+
+@kernel
+def read_fields(
+    rows: Rows, keys: NDArray[np.uint32], numbers: NDArray[np.float64], hashes: NDArray[np.uint64]
+) -> None:
+    """Fill the matrices' last columns: with each field's number, and a hash of any value."""
+    first = numbers.shape[1] - len(keys)
+    for row in range(len(numbers)):
+        for cell in range(rows.starts[row], rows.starts[row + 1]):
+            key = np.int64(rows.keys[cell])
+            for j in range(len(keys)):
+                if key & ~1 == keys[j]:
+                    bits = np.float32(rows.values[cell] + np.float32(0)).view(np.uint32)
+                    hashes[row, first + j] = mix_bits(np.uint64(key << 32 | np.int64(bits)))
+                    if not key & 1:
+                        numbers[row, first + j] = _as_written(np.float64(rows.values[cell]))
+
+
+@kernel
+def _all_as_written(values: NDArray[np.float64]) -> None:
+    for i in range(len(values)):
+        values[i] = _as_written(values[i])
+
+
+@helper
+def _as_written(value: float) -> float:
+    if value == np.floor(value) or np.isnan(value):
+        return value
+    scale = 10.0 ** (6 - np.floor(np.log10(abs(value))))
+    for _ in range(2):  # Seven digits, or else eight.
+        decimal = np.rint(value * scale) / scale
+        if np.float32(decimal) == np.float32(value):
+            return float(decimal)
+        scale *= 10
+    return value
+
+
+@allocating_kernel
+def _with_numbers(
+    starts: NDArray[np.int64],
+    keys: NDArray[np.uint32],
+    values: NDArray[np.float32],
+    added: NDArray[np.uint32],
+    numbers: NDArray[np.float64],
+) -> tuple[NDArray[np.int64], NDArray[np.uint32], NDArray[np.float32]]:
+    room, end = len(keys) + numbers.size, 0
+    new_starts = np.empty(len(starts), np.int64)
+    new_keys, new_values = np.empty(room, np.uint32), np.empty(room, np.float32)
+    for row in range(len(numbers)):
+        new_starts[row] = end
+        for cell in range(starts[row], starts[row + 1]):
+            new_keys[end], new_values[end] = keys[cell], values[cell]
+            end += 1
+        for j in range(len(added)):
+            number = numbers[row, j]
+            new_keys[end] = added[j]
+            new_values[end] = min(max(number, -LARGEST_NUMBER), LARGEST_NUMBER)
+            end += not np.isnan(number)
+    new_starts[-1] = end
+    return new_starts, new_keys[:end], new_values[:end]
 
 
 @allocating_kernel

@@ -16,7 +16,8 @@ from trueward.models.features.rows import Rows
 TRANSACTION_FEATURES: dict[str, TransactionFeature] = {}
 """By field name. Put a dot in it, as in "time.hour", so that it differs from any that is sent."""
 
-ENTITY_FEATURES: dict[str, EntityFeatures] = {"decayed": history.DECAYED_SUMS}
+DECAYED = "decayed"
+ENTITY_FEATURES: dict[str, EntityFeatures] = {DECAYED: history.DECAYED_SUMS}
 """By the name that the histories are stored under. Give them a new one if their layout changes."""
 
 InOwnUnits = Callable[[Floats], Floats]

@@ -8,12 +8,15 @@ from pathlib import Path
 import pytest
 
 from tests.services import Service, trueward
+from trueward.agents.fraud.features.names import name_of
 from trueward.streams.redis import backup
 from trueward.streams.redis.store import RedisStore
 from trueward.streams.runtime.progress import PROGRESS, Progress, runtime
 
 HERE = Path(__file__).parent
 NOTED = json.loads((HERE / "answers.json").read_text())
+for feature in NOTED["look_ups"]["fraud/model"]["features"]:  # Decayed sums now say so.
+    feature["field"] = name_of(feature["field"], ["card"])
 
 
 def assert_holds(found, noted, path="answer"):
@@ -61,7 +64,8 @@ def test_it_answers_as_it_did_and_carries_on(service, request):
     assert [d["score"] for d in decisions] == pytest.approx(NOTED["unseen"]["scores"], abs=0.01)
     counts = {k: v for k, v in NOTED["unseen"]["history"].items() if k.endswith("_30d")}
     history = look_up("transactions/unseen0")["history"]
-    assert {name: history[name] for name in counts} == pytest.approx(counts, rel=1e-3)
+    found = {name: history[name_of(name, ["card"])] for name in counts}
+    assert found == pytest.approx(counts, rel=1e-3)
     assert service.post("transactions", {"id": "n", "card": "stolen"})[1]["decision"] == "decline"
     service.post("transactions", {"id": "awaited"})
     assert look_up("transactions/awaited")["label"] == 1

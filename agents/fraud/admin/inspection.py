@@ -1,11 +1,14 @@
 """Summarises the model, and explains stored decisions. Only operators may see either."""
 
 import math
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, TypedDict
 
 import numpy as np
 
 from trueward.agents.fraud.features.field_names import names_by_key
+from trueward.agents.fraud.features.names import REGISTERED, Definition, find, name_of
 from trueward.agents.fraud.features.transactions import MASK_PREFIX
 from trueward.agents.fraud.learning import versions
 from trueward.agents.fraud.learning.stored_model import LIVE, LoadedModel, tables_of
@@ -84,7 +87,7 @@ def describe_model(settings: FraudSettings, store: Store, shard_count: int) -> M
         "members": serving.model.weights,
         "features": [
             {
-                "field": _name(names, feature.key),
+                "field": name_of(_name(names, feature.key), settings.entities),
                 "mean": feature.mean,
                 "deviation": feature.deviation,
                 "weight": feature.weight,
@@ -114,19 +117,46 @@ def explain_all(
     overrides = {
         n: policy_store.override_name(store, n) for n in {*headers["override"].tolist()} if n
     }
-    explained = {}
+    explained, define = {}, cache(partial(_definition_of, settings))
     for row, decision in enumerate(records.decisions_of(ids, headers)):
         cells = slice(rows.starts[row], rows.starts[row + 1])
         texts = iter(packing.texts_of(packed[row], cells.stop - cells.start))
         values = [
-            (_name(names, key), next(texts) if key & 1 else float(f"{value:.7g}"))
-            for key, value in zip(rows.keys[cells].tolist(), rows.values[cells], strict=True)
+            (_name(names, key), next(texts) if key & 1 else value)
+            for key, value in zip(
+                rows.keys[cells].tolist(), rows.values[cells].tolist(), strict=True
+            )
         ]
-        explanation = _explanation(decision, headers[row], packed[row], values, settings)
+        shown, past = _as_shown(values, define)
+        explanation = _explanation(decision, headers[row], packed[row], shown, past, settings)
         if override := overrides.get(headers[row]["override"]):
             explanation["reasons"].insert(0, {"rule": override})
         explained[ids[row]] = explanation
     return explained
+
+
+def _definition_of(settings: FraudSettings, cell: str) -> Definition | None:
+    found = find(name_of(cell, settings.entities), settings)
+    return None if cell in registry.TRANSACTION_FEATURES else found
+
+
+def _as_shown(
+    values: list[tuple[str, Any]], define: Callable[[str], Definition | None]
+) -> tuple[list[tuple[str, Any]], set[str]]:
+    """A record's cells in their own units, and the names of those that are history features."""
+    features = [define(cell) if isinstance(value, float) else None for cell, value in values]
+    # One from format 1 has only decayed sums, and shows them as its rules saw them.
+    is_old = all(feature.aggregate == REGISTERED for feature in features if feature)
+    shown, past = [], set()
+    for (field, value), feature in zip(values, features, strict=True):
+        if feature:
+            field, value = field if is_old else feature.name, feature.in_own_units(np.array(value))
+            value = float(f"{value:.5g}" if is_old else f"{value:.9g}")
+            past.add(field)
+        elif isinstance(value, float):
+            value = float(f"{value:.7g}")
+        shown.append((field, value))
+    return shown, past
 
 
 def _explanation(
@@ -134,15 +164,9 @@ def _explanation(
     header: Any,
     record: bytes,
     values: list[tuple[str, Any]],
+    past: set[str],
     settings: FraudSettings,
 ) -> Explanation:
-    past = registry.history_fields(settings.entities)
-    values = [
-        (field, float(f"{past[field](np.array(value)):.5g}"))
-        if field in past and isinstance(value, float)
-        else (field, value)
-        for field, value in values
-    ]
     hashes = records.rows_as_bytes(np.frombuffer(packing.entity_bytes(record), np.uint64))
     known = len(hashes) == len(settings.entities)
     fields = settings.entities if known else [f"entity {n + 1}" for n in range(len(hashes))]

@@ -1,209 +1,203 @@
-"""Stores each entity's history, in a table for each registered group of entity features."""
+"""Adds history features to transactions, and keeps the entities' history that they come from."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.agents.fraud.store.records import rows_as_bytes
-from trueward.models.features import cells
-from trueward.models.features.definitions import EntityFeatures, Floats, Inputs, Labels
-from trueward.models.features.registry import ENTITY_FEATURES
-from trueward.models.features.rows import Rows
-from trueward.streams.events import Event
-from trueward.streams.runtime.shards import Shards, spread
-from trueward.streams.runtime.state import MemoryStore, State, Store, Table
+from trueward.agents.fraud.features import names
+from trueward.agents.fraud.features.entity_table import EntityTable
+from trueward.agents.fraud.features.history_table import HistoryTable
+from trueward.agents.fraud.features.names import REGISTERED, Definition
+from trueward.agents.fraud.features.plan import Counts, Events, Fields, Plan
+from trueward.agents.fraud.features.transactions import Transactions
+from trueward.agents.fraud.features.windows import WindowTable
+from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.fraud.store.records import DECISIONS, DECLINE, Headers, Records, rows_as_bytes
+from trueward.models.features import cells, history, registry
+from trueward.models.features.aggregates import Floats, Hashes, Places
+from trueward.models.features.arena import NO_FRAUDS, Arena
+from trueward.models.features.definitions import Inputs, Labels
+from trueward.models.features.rows import Rows, folded, number_key
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import State, Store
 
-ENTITIES = Table("entities")
+_SINCE_LAST = "time_since_last"
+_NO_ROWS = np.zeros(0, np.uint32), np.zeros(0, np.float32)
 
-Hashes = NDArray[np.uint64]
 
-_RECENT_SLOTS = 2**18
-_PER_MESSAGE = 256
-_SWEPT_PER_TURN = 500
-_TOLERATED_IDLE_SHARE = 0.1
-_SHARED, _SWEEP_CURSOR = b"typical-amount", b"sweep-cursor"
+class Described(NamedTuple):
+    inputs: Rows
+    """What the model sees."""
+    others: Rows | None
+    """What only rules and look-ups do: coordinates, and the features that only rules name."""
+
+
+def were_declined(headers: Headers) -> NDArray[np.bool_]:
+    declined: NDArray[np.bool_] = headers["decision"] == DECISIONS.index(DECLINE)
+    return declined
 
 
 class EntityHistory:
-    """All the tables together."""
+    """Exact windows, and a table for each registered group of features, such as decayed sums.
 
-    def __init__(self, fields: Sequence[str], store: Store, shards: Shards) -> None:
-        self.tables = [
-            HistoryTable(name, group, fields, store, shards)
-            for name, group in ENTITY_FEATURES.items()
-        ]
+    Attributes:
+        cells: The names of the cells that it adds.
+    """
+
+    def __init__(self, settings: FraudSettings, store: Store, shards: Shards) -> None:
+        self._settings = settings
+        self._groups = {
+            name: HistoryTable(name, group, settings.entities, store, shards)
+            for name, group in registry.ENTITY_FEATURES.items()
+        }
+        self._windows = WindowTable(settings.retention, store, shards)
+        self.tables: list[EntityTable] = [*self._groups.values(), self._windows]
         self.by_kind = {kind: t for t in self.tables for kind in (t.seed_kind, t.changes_kind)}
+        self._of_model = names.model_features(settings)
+        self.ask_for(())
 
-    def observe(self, rows: Rows, entities: Hashes, inputs: Inputs, state: State) -> Rows:
-        """Record transactions. Returns the rows, with the features of their entities added."""
-        for table in self.tables:
-            rows = cells.side_by_side(rows, table.observe(entities, inputs, state))
-        return rows
+    @property
+    def counts_declines(self) -> bool:
+        """Whether a transaction's features can depend on the decisions just before it."""
+        return self._plan.counts_declines
 
-    def note_labels(
-        self, entities: Hashes, times: Floats, labels: Labels, previous: Labels, state: State
-    ) -> None:
-        for table in self.tables:
+    def ask_for(self, wanted: Iterable[str]) -> None:
+        """Work out these features too, for rules and look-ups. The model does not see them."""
+        settings = self._settings
+        extra = [names.find(name, settings) for name in sorted(wanted)]
+        inputs = [d for d in self._of_model if d.aggregate != REGISTERED]
+        known = {number_key(d.cell) for d in self._of_model}
+        others = list(
+            {k: d for d in extra if d and (k := number_key(d.cell)) not in known}.values()
+        )
+        # The decayed sums know only the latest transaction, which a late one does not follow.
+        since_last = [Definition("", _SINCE_LAST, entity) for entity in settings.entities]
+        self._plan = Plan([*inputs, *others, *since_last], settings)
+        registered = [cell for table in self._groups.values() for cell in table.cells]
+        self._since_last = [registered.index(f"{e}.{_SINCE_LAST}") for e in settings.entities]
+        added = [*registered, *(d.cell for d in (*inputs, *others))]
+        self.cells = [*added, *registry.TRANSACTION_FEATURES]
+        self._folded_cells = set(map(folded, added))
+        self._keys = np.array(list(map(number_key, added)), np.uint32)
+        self._input_count = len(registered) + len(inputs)
+        places = names.places_of(settings)
+        self._coordinates = np.array([number_key(f) for f in (*places, *places.values())], "u4")
+
+    def observe(self, batch: Transactions, state: State) -> Callable[[Counts], Described]:
+        """Record transactions. The function gives their rows, told which of them are declined."""
+        rows, plan = batch.rows, self._plan
+        if not self._folded_cells.isdisjoint(map(folded, batch.names)):
+            rows = cells.only(rows, ~np.isin(rows.keys, self._keys))  # No sender sets a feature.
+        events = Events(batch.ids, batch.times, rows, batch.entities)
+        if not self.cells:
+            return lambda declined: self._describe(rows, np.zeros((rows.size, 0)))
+        fields = plan.read(events)
+        inputs = Inputs(events.times, cells.column(rows, number_key(self._settings.amount)), rows)
+        rows = registry.with_transaction_features(inputs)
+        if not self._settings.entities:
+            features = plan.features(fields, np.zeros((rows.size, 0)))
+            return lambda declined: self._describe(rows, features)
+
+        groups = [table.observe(events.entities, inputs, state) for table in self._groups.values()]
+        keys, slots, owners = self._load(events.entities, state)
+        frauds, arena = self._linked_frauds(fields, slots, owners, state), self._windows.arena
+        before = arena.packed(slots) if plan.counts_declines else None
+        changes = plan.changes(fields, 1, 0, 0)
+        answers = arena.observe(slots, owners, changes, plan.columns, plan.queries, frauds)
+        self._windows.save(keys, slots, owners, changes, state)
+
+        def describe(declined: Counts) -> Described:
+            found = answers
+            if before and np.any(declined):
+                trial, theirs = (
+                    Arena(self._settings.retention),
+                    plan.changes(fields, 1, 0, declined),
+                )
+                place = trial.add(before), owners
+                found = trial.observe(*place, theirs, plan.columns, plan.queries, frauds)
+            features = np.hstack([*groups, plan.features(fields, found)])
+            latest, exact = features[:, self._since_last], features[:, len(self._keys) :]
+            features[:, self._since_last] = np.where(latest > 0, latest, np.log1p(exact))
+            return self._describe(rows, features)
+
+        return describe
+
+    def note_decisions(self, made: Records, state: State) -> None:
+        if made.entities.size and len(declined := np.flatnonzero(were_declined(made.headers))):
+            self._change(made.take(declined), 0, 0, 1, state)
+
+    def note_labels(self, found: Records, previous: Labels, state: State) -> None:
+        """The records' headers have the new labels."""
+        times, labels, entities = found.headers["time"], found.headers["label"], found.entities
+        for table in self._groups.values():
             if of_labels := table.group.of_labels:
                 changes = np.repeat(of_labels(times, labels, previous), entities.shape[1], axis=0)
                 table.merge(entities.ravel(), changes, state)
+        frauds = (labels == 1).astype(np.int8) - (previous == 1)
+        if len(changed := np.flatnonzero(frauds)):
+            self._change(found.take(changed), 0, frauds[changed], 0, state)
+
+    def feed(self, found: Records, count: int, state: State) -> None:
+        """Add stored transactions to their entities' windows, or with a count of -1 take them out.
+
+        The order does not matter. A transaction that a series still holds singly counts once.
+        """
+        frauds, declined = found.headers["label"] == 1, were_declined(found.headers)
+        self._change(found, count, count * frauds, count * declined, state)
 
     def erase(self, entity: bytes, state: State) -> int:
         """Delete an entity, if this process owns it. Returns 1 if it had any history."""
-        return max(table.erase(entity, state) for table in self.tables)
+        return max([table.erase(entity, state) for table in self.tables])
 
     def sweep(self, state: State, idle_since: float) -> bool:
         """Delete some of the entities unchanged since a time. True if many more seem to be."""
         return sum(table.sweep(state, idle_since) for table in self.tables) > 0
 
+    def _describe(self, rows: Rows, features: Floats) -> Described:
+        count, others = self._input_count, None
+        if len(self._coordinates):
+            is_coordinate = (rows.keys[:, None] == self._coordinates).any(axis=1)
+            rows, others = cells.only(rows, ~is_coordinate), cells.only(rows, is_coordinate)
+        if len(self._keys) > count:
+            others = others or Rows(np.zeros_like(rows.starts), *_NO_ROWS)
+            others = cells.with_numbers(others, self._keys[count:], features[:, count:])
+        if count:
+            rows = cells.with_numbers(rows, self._keys[:count], features)
+        return Described(rows, others)
 
-class HistoryTable:
-    """Reads any entity from the store. Changes to another owner's entities travel as messages."""
+    def _load(self, entities: Hashes, state: State) -> tuple[list[bytes], Places, Places]:
+        """The distinct entities, their slots, and which one each of the plan's changes is to."""
+        distinct, places = np.unique(entities, return_inverse=True)
+        gaps = int(distinct[0] == 0)
+        keys = rows_as_bytes(distinct[gaps:])
+        owners = places.take(self._plan.columns["entity"], axis=1) - gaps
+        return keys, self._windows.load(keys, state), owners
 
-    def __init__(
-        self, name: str, group: EntityFeatures, fields: Sequence[str], store: Store, shards: Shards
+    def _change(
+        self, found: Records, seen: Counts, fraud: Counts, declined: Counts, state: State
     ) -> None:
-        self.group = group
-        self._suffix = suffix = "" if name == "decayed" else f"-{name}"  # As in format 1.
-        self.changes_kind, self.seed_kind = f"entity-changes{suffix}", f"seed-entities{suffix}"
-        self._table = Table(ENTITIES.name + suffix)
-        self._stored = np.dtype([("changed_at", "<f8"), ("history", "<f8", (group.width,))])
-        self._in_transit = np.dtype([("entity", "<u8"), ("history", "<f8", (group.width,))])
-        self._names = [f"{field}.{feature}" for field in fields for feature in group.names]
-        self._sweep_cursors = {
-            s: int(store.get(self._notes(s), [_SWEEP_CURSOR])[0] or 0) for s in shards.owned
-        }
-        self._own_notes = self._notes(min(shards.owned, default=0))
-        [shared] = store.get(self._own_notes, [_SHARED])
-        self._shared = np.frombuffer(shared).copy() if shared else np.zeros(group.shared_width)
-        self._recent = _Recent(_RECENT_SLOTS if fields else 1, group.width)
+        # A record made under other settings may have more entities, or fewer.
+        width, times = len(self._settings.entities), found.headers["time"]
+        for start in range(0, found.entities.shape[1] if width and len(times) else 0, width or 1):
+            part = found.entities[:, start : start + width]
+            entities = np.zeros((len(times), width), np.uint64)
+            entities[:, : part.shape[1]] = part
+            fields = self._plan.read(Events(found.ids, times, found.rows, entities))
+            changes = self._plan.changes(fields, seen, fraud, declined).ravel()
+            keys, slots, owners = self._load(entities, state)
+            self._windows.arena.apply(slots, owners.ravel(), changes)
+            self._windows.save(keys, slots, owners, changes, state)
 
-    def observe(self, entities: Hashes, inputs: Inputs, state: State) -> Rows:
-        present = entities != 0
-        changes = self.group.of_transactions(inputs)[np.nonzero(present)[0]]
-        distinct, owners = np.unique(entities[present], return_inverse=True)
-        histories = self._load(distinct, state)
-        features = np.full((*entities.shape, len(self.group.names)), np.nan)
-        features[present] = self.group.observe(histories, owners, changes, self._shared)
-        if len(self._shared):
-            state.put(self._own_notes, [(_SHARED, self._shared.tobytes())])
-        self._save(distinct, histories, owners, changes, state)
-        return Rows.of_numbers(self._names, features.reshape(len(entities), -1))
-
-    def merge(self, entities: Hashes, changes: Floats, state: State) -> None:
-        present = entities != 0
-        distinct, owners = np.unique(entities[present], return_inverse=True)
-        histories = self._load(distinct, state)
-        self.group.merge(histories, owners, changes[present])
-        self._save(distinct, histories, owners, changes[present], state)
-
-    def receive(self, messages: Sequence[Event], state: State) -> None:
-        sent = np.frombuffer(b"".join(message.body for message in messages), self._in_transit)
-        self.merge(sent["entity"], sent["history"], state)
-
-    def as_seeds(self, replayed: MemoryStore, shard_count: int) -> Iterator[Event]:
-        """Messages for `seed`, each with entities of one shard."""
-        stored = replayed.get_all(self._table)
-        for _, keys, _ in spread(stored, shard_count):
-            found = np.frombuffer(b"".join(map(stored.__getitem__, keys)), self._stored)
-            hashes = np.frombuffer(b"".join(keys), np.uint64)
-            yield from self._as_messages(self.seed_kind, hashes, found["history"])
-
-    def seed(self, message: Event, state: State) -> None:
-        """Keep the fuller of each history and its seed, so that seeding twice is harmless."""
-        sent = np.frombuffer(message.body, self._in_transit)
-        entities = sent["entity"].copy()
-        self._put(
-            entities, self.group.choose_seed(self._load(entities, state), sent["history"]), state
-        )
-
-    def erase(self, entity: bytes, state: State) -> int:
-        found = not state.shards.foreign([entity]) and any(state.get(self._table, [entity]))
-        self._delete([entity] * found, state)
-        return int(found)
-
-    def sweep(self, state: State, idle_since: float) -> bool:
-        behind = False
-        for shard, cursor in self._sweep_cursors.items():
-            table = Table(self._table.name, shard)
-            self._sweep_cursors[shard], found = state.store.scan(table, cursor, _SWEPT_PER_TURN)
-            changed_at = np.frombuffer(b"".join(found.values()), self._stored)["changed_at"]
-            idle = {key for key, at in zip(found, changed_at, strict=True) if at <= idle_since}
-            self._delete(idle - state.writes[self._table].keys(), state)
-            if self._sweep_cursors[shard] != cursor:
-                state.put(self._notes(shard), [(_SWEEP_CURSOR, b"%d" % self._sweep_cursors[shard])])
-                behind |= len(idle) > _TOLERATED_IDLE_SHARE * len(found)
-        return behind
-
-    def _load(self, entities: Hashes, state: State) -> Floats:
-        histories, missing = self._recent.get(entities)
-        stored = state.get(self._table, rows_as_bytes(entities[missing]))
-        blank = bytes(self._stored.itemsize)
-        found = np.frombuffer(b"".join([entry or blank for entry in stored]), self._stored)
-        histories[missing] = found["history"]
-        return histories
-
-    def _save(
-        self,
-        entities: Hashes,
-        histories: Floats,
-        owners: NDArray[np.intp],
-        changes: Floats,
-        state: State,
-    ) -> None:
-        if not state.shards.owns_all and (foreign := state.shards.foreign(rows_as_bytes(entities))):
-            totals = np.zeros_like(histories)
-            self.group.merge(totals, owners, changes)
-            positions, shards = np.array(list(foreign.items())).T
-            for shard in set(foreign.values()):
-                theirs = positions[shards == shard]
-                for message in self._as_messages(
-                    self.changes_kind, entities[theirs], totals[theirs]
-                ):
-                    state.send(shard, message)
-            entities, histories = np.delete(entities, positions), np.delete(histories, positions, 0)
-        self._put(entities, histories, state)
-
-    def _put(self, entities: Hashes, histories: Floats, state: State) -> None:
-        stored = np.empty(len(entities), self._stored)
-        stored["changed_at"], stored["history"] = state.now, histories
-        state.put(self._table, zip(rows_as_bytes(entities), rows_as_bytes(stored), strict=True))
-        self._recent.put(entities, histories)
-
-    def _delete(self, keys: Collection[bytes], state: State) -> None:
-        state.delete(self._table, keys)
-        self._recent.drop(np.frombuffer(b"".join(keys), np.uint64))
-
-    def _as_messages(self, kind: str, entities: Hashes, histories: Floats) -> list[Event]:
-        sent = np.empty(len(entities), self._in_transit)
-        sent["entity"], sent["history"] = entities, histories
-        starts = range(0, len(sent), _PER_MESSAGE)
-        return [Event(kind, sent[start : start + _PER_MESSAGE].tobytes(), 0.0) for start in starts]
-
-    def _notes(self, shard: int) -> Table:
-        return Table(f"entity-notes{self._suffix}", shard)
-
-
-class _Recent:
-    """Copies of what this process wrote last. Each entity has one slot, which others may take."""
-
-    def __init__(self, size: int, width: int) -> None:
-        self._entities, self._histories = np.zeros(size, np.uint64), np.zeros((size, width))
-
-    def get(self, entities: Hashes) -> tuple[Floats, NDArray[np.bool_]]:
-        """A history for each, and which of them are not theirs."""
-        slots = self._slots(entities)
-        return self._histories.take(slots, axis=0), self._entities[slots] != entities
-
-    def put(self, entities: Hashes, histories: Floats) -> None:
-        self._entities[slots := self._slots(entities)] = entities
-        won = self._entities[slots] == entities
-        self._histories[slots[won]] = histories[won]
-
-    def drop(self, entities: Hashes) -> None:
-        slots = self._slots(entities)
-        self._entities[slots], self._histories[slots] = 0, 0
-
-    def _slots(self, entities: Hashes) -> NDArray[np.intp]:
-        return (entities % len(self._entities)).astype(np.intp)
+    def _linked_frauds(self, fields: Fields, slots: Places, owners: Places, state: State) -> Hashes:
+        """Of the entities that the batch's own are linked to, those with known fraud."""
+        columns, linked = self._plan.columns, []
+        for j in np.flatnonzero(columns["links"]):
+            theirs = slots[np.setdiff1d(owners[:, j], [-1])]
+            linked.append(self._windows.arena.latest_values(theirs, columns["series"][j]))
+            linked.append(fields.hashes[:, columns["field"][j]])
+        if not linked:
+            return NO_FRAUDS
+        distinct = np.trim_zeros(np.unique(np.concatenate(linked)))
+        return distinct[history.has_fraud(self._groups[registry.DECAYED].load(distinct, state))]

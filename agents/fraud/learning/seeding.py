@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import msgpack
 
-from trueward.agents.fraud.features import entities
+from trueward.agents.fraud.features.entities import EntityHistory
+from trueward.agents.fraud.features.entity_table import EntityTable
 from trueward.agents.fraud.features.field_names import FieldNames
 from trueward.agents.fraud.learning import versions
 from trueward.agents.fraud.learning.learner import Learner
@@ -40,7 +41,7 @@ def sample_seeds(replayed: MemoryStore) -> Iterator[Event]:
 
 
 def entity_seeds(replayed: MemoryStore, shard_count: int) -> Iterator[Event]:
-    for table in entities.EntityHistory((), replayed, replayed.shards).tables:
+    for table in EntityHistory(FraudSettings(), replayed, replayed.shards).tables:
         yield from table.as_seeds(replayed, shard_count)
 
 
@@ -71,7 +72,7 @@ def load_sample(event: Event, learner: Learner, state: State) -> Answer:
     return DONE
 
 
-def load_entities(event: Event, table: entities.HistoryTable, state: State) -> Answer:
+def load_entities(event: Event, table: EntityTable, state: State) -> Answer:
     shard = state.shards.of(event.body[:8])
     if shard not in state.shards.owned:
         return Elsewhere(shard)

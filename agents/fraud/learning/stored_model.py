@@ -13,6 +13,7 @@ from msgspec import Meta, msgpack
 from numpy.typing import NDArray
 
 from trueward.agents.fraud import metrics
+from trueward.agents.fraud.features.names import cell_of
 from trueward.agents.fraud.settings import ModelSettings
 from trueward.agents.fraud.store import records
 from trueward.models.ensemble import Ensemble, Forest
@@ -46,7 +47,8 @@ log = logging.getLogger(__name__)
 
 def new_model(settings: ModelSettings) -> Ensemble:
     options = settings.model_dump(include={"learner", "scores", "loss", "optimiser"})
-    return Ensemble(**options, costs=settings.all_costs)
+    costs = settings.all_costs  # One on `card.count_1h` is on its decayed sum too.
+    return Ensemble(**options, costs=costs | {cell_of(f): cost for f, cost in costs.items()})
 
 
 def tables_of(name: str) -> tuple[Table, Table]:

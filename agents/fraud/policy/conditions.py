@@ -24,9 +24,8 @@ from trueward.agents.fraud.policy.schema import (
     Rule,
 )
 from trueward.agents.fraud.policy.vocabulary import Token, Vocabulary
-from trueward.models.features import cells
 from trueward.models.features.definitions import Floats
-from trueward.models.features.rows import Rows, number_key
+from trueward.models.features.rows import Rows
 
 Flags = NDArray[np.bool_]
 Test = Callable[["FieldValues"], Flags]
@@ -74,8 +73,8 @@ class FieldValues:
     def _numbers(self, field: str) -> Floats:
         if field == SCORE_FIELD:
             return self._scores
-        if in_own_units := self._vocabulary.computed.get(field):
-            return in_own_units(cells.column(self._rows, number_key(field)))
+        if definition := self._vocabulary.definition(field):
+            return definition.read(self._rows)
         values = self.raw[field]
         with suppress(ValueError, OverflowError):
             return np.array(values, np.float64)

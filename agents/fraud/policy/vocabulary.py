@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
+from functools import lru_cache, partial
 from typing import Any
 
+from trueward.agents.fraud.features import names
 from trueward.agents.fraud.features.transactions import MASK_PREFIX, TransactionReader
 from trueward.agents.fraud.policy.schema import ORDERINGS, SCORE_FIELD, Condition, Rule
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.models.features import registry
 from trueward.models.features.rows import folded
 from trueward.streams.errors import Refusal
 from trueward.streams.events import read_text
@@ -23,14 +24,15 @@ class Vocabulary:
 
     def __init__(self, settings: FraudSettings, reader: TransactionReader) -> None:
         self.entities = settings.entities
-        self.computed = registry.computed_fields(settings.entities)
+        self.definition = lru_cache(2**12)(partial(names.find, settings=settings))
+        self._settings = settings
         self._unseen = {*settings.never_features, *settings.ignore}
         self._categorical = settings.categorical
         self._amount = settings.amount
         self._reader = reader
 
     def is_computed(self, field: str) -> bool:
-        return field == SCORE_FIELD or field in self.computed
+        return field == SCORE_FIELD or self.definition(field) is not None
 
     def field(self, name: str) -> str:
         if (field := self.spelled(name)) in self._unseen:
@@ -76,7 +78,10 @@ class Vocabulary:
 
     def warnings(self, fields: Iterable[str], seen: Collection[str]) -> list[str]:
         """One for each of the fields that no transaction has had, given those that some have."""
-        known = {folded(n): n for n in (*seen, *self.entities, *self.computed, SCORE_FIELD)}
+        sent = (name for name in seen if not names.draws_on_history(name, self.entities))
+        computed = *names.default_names(self._settings), SCORE_FIELD
+        known = {folded(name): name for name in (*sent, *self.entities, *computed)}
+        fields = [each for f in fields for each in getattr(self.definition(f), "fields", [f])]
         offered = known | {folded(self._amount): self._amount}
         return [
             f"no transaction has had the field {field!r}{_nearest(field, offered)}"
@@ -87,9 +92,7 @@ class Vocabulary:
     def _check(self, condition: Condition) -> None:
         fields = list(map(self.field, condition.fields))
         for field in fields:
-            entity = field.rpartition(".")[0]
-            if entity and field in registry.history_fields([entity]) and field not in self.computed:
-                raise Refusal(field, f"has no history to read, because {entity!r} is not an entity")
+            names.parse(field, self._settings)
             if field in self.entities and condition.op in ORDERINGS:
                 raise Refusal(field, "is an entity, and its hashes have no order")
         if condition.value is None:

@@ -13,10 +13,13 @@ from numpy.typing import NDArray
 from trueward.agents.fraud.store.records import Records
 from trueward.models.ensemble.registry import BUILT_IN, MEMBERS, member_names
 from trueward.models.features import cells
-from trueward.models.features.rows import Rows, number_key, starts_of
+from trueward.models.features.rows import Rows, number_key
 
 LogOdds = NDArray[np.float16]
 PerCell = NDArray[np.float32]
+
+_UNSEEN = -np.inf
+"""The slope of a cell that is no input of the model."""
 
 
 def cell_names() -> list[str]:
@@ -44,10 +47,17 @@ def attach(
     added = Rows.of_numbers(
         cell_names(), np.hstack([live[:, first:], theirs[:, first:]], dtype="f")
     )
-    zeros = added._replace(values=np.zeros_like(added.values))
+    return with_unseen(records, effects, added)
+
+
+def with_unseen(records: Records, effects: PerCell, added: Rows) -> tuple[Records, PerCell]:
+    """The records with more cells, which no model saw or will learn from."""
     slopes, effects = (
-        cells.side_by_side(records.rows._replace(values=values), zeros).values
-        for values in (records.slopes, effects)
+        cells.side_by_side(
+            records.rows._replace(values=values),
+            added._replace(values=np.full_like(added.values, filling)),
+        ).values
+        for values, filling in ((records.slopes, _UNSEEN), (effects, 0))
     )
     return records._replace(rows=cells.side_by_side(records.rows, added), slopes=slopes), effects
 
@@ -56,11 +66,10 @@ def detach(records: Records) -> tuple[Rows, PerCell, LogOdds, LogOdds]:
     """The rows and slopes as the model saw them, and the live and shadow members' log-odds."""
     rows, headers = records.rows, records.headers
     live, shadow = headers["members"].copy(), headers["shadow_members"].copy()
-    if not MEMBERS:
+    if MEMBERS:
+        added = np.column_stack([cells.column(rows, number_key(name)) for name in cell_names()])
+        parts = zip((live, shadow), np.hsplit(added.astype(np.float16), 2), strict=True)
+        live, shadow = map(np.hstack, parts)
+    if (seen := records.slopes != _UNSEEN).all():
         return rows, records.slopes, live, shadow
-    keys = list(map(number_key, cell_names()))
-    added = np.column_stack([cells.column(rows, key) for key in keys]).astype(np.float16)
-    live, shadow = map(np.hstack, zip((live, shadow), np.hsplit(added, 2), strict=True))
-    kept = ~np.isin(rows.keys, keys)
-    rows = Rows(starts_of(kept.view(np.int8))[rows.starts], rows.keys[kept], rows.values[kept])
-    return rows, records.slopes[kept], live, shadow
+    return cells.only(rows, seen), records.slopes[seen], live, shadow

@@ -9,13 +9,13 @@ from tests.pipeline import START, Pipeline, traffic
 from trueward.agents.fraud.admin.changes import (
     EraseHistory,
 )
-from trueward.agents.fraud.features import entities
-from trueward.agents.fraud.features.entities import ENTITIES
+from trueward.agents.fraud.features import history_table
 from trueward.agents.fraud.store.packing import unpack
 from trueward.agents.fraud.store.transaction_store import RECORDS
 from trueward.models.features import history
 from trueward.models.features.rows import number_key
 from trueward.streams.durations import DAY
+from trueward.streams.runtime.state import Table
 
 
 def features(pipeline, id_):
@@ -113,10 +113,12 @@ def test_another_spelling_of_an_entitys_name_is_that_entity(count):
 def test_the_sweep_keeps_going_while_it_finds_idle_entities(monkeypatch):
     pipeline = Pipeline(entities=["card"])
     pipeline.send("transactions", *({"id": i, "card": i} for i in range(3000)))
-    stored = pipeline.store.get_all(ENTITIES)
+    stored = pipeline.store.get_all(Table("entities"))
     keys = list(stored)
 
     def scan(table, cursor, count):
+        if table.name != "entities":
+            return 0, {}
         found = {key: stored[key] for key in keys[cursor : cursor + count] if key in stored}
         return (cursor + count) % len(keys), found
 
@@ -127,7 +129,7 @@ def test_the_sweep_keeps_going_while_it_finds_idle_entities(monkeypatch):
 
 @pytest.mark.parametrize("slots", [1, 7, 1000])
 def test_a_long_run_gives_the_same_history_as_one_that_keeps_restarting(monkeypatch, slots):
-    monkeypatch.setattr(entities, "_RECENT_SLOTS", slots)
+    monkeypatch.setattr(history_table, "_RECENT_SLOTS", slots)
     steady, restarted = (Pipeline(entities=["card"], retention="3d") for _ in range(2))
     for day in range(12):
         transactions, labels = traffic(15, seed=day, prefix=f"{day}-")

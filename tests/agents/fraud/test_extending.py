@@ -86,13 +86,13 @@ def decline_if(field, op, value):
 def test_a_transaction_feature_reaches_the_model_rules_and_look_ups(monkeypatch):
     pipeline = Pipeline()
     pipeline.score({"id": "old", "amount": 5})
-    monkeypatch.setitem(TRANSACTION_FEATURES, "time.hour", hour)
+    monkeypatch.setitem(TRANSACTION_FEATURES, "local.hour", hour)
     pipeline.restart()
     assert pipeline.label("old", 0)["status"] == "joined"
     midnight = START // 86400 * 86400 - 30 * 86400
     hourly = [{"id": f"h{i}", "time": midnight + 3600 * i} for i in range(600)]
     train(pipeline, hourly, lambda t: t["time"] % 86400 < 5 * 3600)
-    pipeline.set(rules=decline_if("time.hour", "==", 13)).restart()
+    pipeline.set(rules=decline_if("local.hour", "==", 13)).restart()
 
     night, noon, lunch = (
         pipeline.score({"id": f"at{h}", "time": midnight + 3600 * h}) for h in (2, 12, 13)
@@ -100,13 +100,13 @@ def test_a_transaction_feature_reaches_the_model_rules_and_look_ups(monkeypatch)
     assert night["score"] > 0.8 and noon["score"] < 0.1
     assert (noon["decision"], lunch["decision"]) == ("approve", "decline")
     explained = pipeline.explain("at2")
-    assert explained["inputs"] == {"time.hour": 2}
-    assert explained["reasons"][0]["field"] == "time.hour"
+    assert explained["inputs"] == {"local.hour": 2}
+    assert explained["reasons"][0]["field"] == "local.hour"
     assert pipeline.explain("old")["inputs"] == {"amount": 5}
 
 
 def test_the_python_model_has_a_transaction_feature_too(monkeypatch):
-    monkeypatch.setitem(TRANSACTION_FEATURES, "time.hour", hour)
+    monkeypatch.setitem(TRANSACTION_FEATURES, "local.hour", hour)
     frame = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=600, freq="h")})
     y = frame["time"].dt.hour < 5
     assert FraudModel().fit(frame, y).score(frame.to_dict("records"), y) == 1
@@ -122,7 +122,7 @@ def test_an_entity_feature_is_kept_beside_the_histories_that_were_stored(monkeyp
     pipeline.restart()
     assert pipeline.score({"id": 2, "card": "a", "amount": 10})["decision"] == "decline"
     history = pipeline.explain("2")["history"]
-    assert (history["card.largest"], history["card.count_1h"]) == (70, 2)
+    assert (history["card.largest"], history["card.count_1h"]) == (70, 3)
     pipeline.label(2, 1)
     assert "card.largest" in [feature["field"] for feature in pipeline.model()["features"]]
 
@@ -150,7 +150,7 @@ def test_an_entity_feature_follows_a_change_that_another_worker_made(monkeypatch
         owner.send(message.kind, message.body)
     owner.score({"id": "next", "card": card})
     history = owner.explain("next")["history"]
-    assert (history["card.largest"], history["card.count_1h"]) == (70, 1)
+    assert (history["card.largest"], history["card.count_1h"]) == (70, 2)
 
 
 def test_a_member_joins_a_stored_model_and_earns_its_weight(monkeypatch):

@@ -67,11 +67,11 @@ def test_conditions_mean_the_same_alone_and_in_a_table(copies, condition, meets,
 
 def test_rules_see_history_in_its_own_units_and_the_score():
     pipeline = linear(entities=["card"]).set(
-        rules=[rule(("card.count_1h", ">", 2.5), ("model.score", "<", 0.2), then="review")]
+        rules=[rule(("card.count_1h", ">", 3), ("model.score", "<", 0.2), then="review")]
     )
     sent = [{"id": i, "card": "new", "risk": -1} for i in range(4)]
     assert decisions(pipeline, sent).tolist() == ["approve"] * 3 + ["review"]
-    assert pipeline.explain("3")["history"]["card.count_1h"] == 3
+    assert pipeline.explain("3")["history"]["card.count_1h"] == 4
 
 
 def test_the_block_list_beats_the_allow_list_which_beats_rules_in_order():

@@ -1,0 +1,152 @@
+"""Many entities' series in one array, so that kernels can work on them in place."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from trueward.models.compiled import kernel
+from trueward.models.features import aggregates, series
+from trueward.models.features.aggregates import Floats, Hashes, Places
+from trueward.models.features.series import ITEM, SPAN, Items
+
+NO_FRAUDS = np.zeros(0, np.uint64)
+_UNREAD, _NO_QUERIES = np.zeros(1, aggregates.COLUMN), np.zeros(0, aggregates.QUERY)
+_BYTES = np.dtype((np.void, ITEM.itemsize))  # Numpy copies a structure field by field.
+
+
+class Arena:
+    """Each entity has a numbered slot. One that outgrows its span moves to the end."""
+
+    def __init__(self, retention: float) -> None:
+        self.items, self.spans = np.empty(0, ITEM), np.zeros(0, SPAN)
+        self.used = self._slots = 0
+        self._retention = retention
+
+    def clear(self) -> None:
+        self.used = self._slots = 0
+
+    def add(self, packed: Sequence[bytes]) -> Places:
+        """Give a slot to each run of items."""
+        sizes = np.fromiter(map(len, packed), np.int64, len(packed)) // ITEM.itemsize
+        slots = np.arange(self._slots, self._slots + len(packed))
+        self.spans = _with_room(self.spans, self._slots, len(packed))
+        self._slots += len(packed)
+        spans = self.spans[self._slots - len(packed) : self._slots]
+        spans["start"] = self.used + sizes.cumsum() - sizes
+        spans["size"], spans["capacity"], spans["shrunk"] = sizes, sizes, 0
+        items = np.frombuffer(b"".join(packed), _BYTES)
+        self.items = _with_room(self.items, self.used, len(items))
+        self.items.view(_BYTES)[self.used : self.used + len(items)] = items
+        self.used += len(items)
+        return slots
+
+    def packed(self, slots: Places) -> list[bytes]:
+        """What `add` takes."""
+        items = np.empty(self.spans["size"][slots].sum(), ITEM)
+        _pack(self.items, self.spans, slots, items, ends := np.empty_like(slots))
+        return _split(items, ends)
+
+    def apply(self, slots: Places, owners: Places, changes: Items) -> None:
+        """Make each change to the slot that `owners` gives the place of."""
+        self.observe(slots, owners[:, None], changes[:, None], _UNREAD, _NO_QUERIES)
+
+    def observe(
+        self,
+        slots: Places,
+        owners: Places,
+        changes: Items,
+        columns: Items,
+        queries: Items,
+        frauds: Hashes = NO_FRAUDS,
+    ) -> Floats:
+        """As `aggregates.observe`, where `owners` has places in `slots`, or -1."""
+        wanted = np.zeros_like(slots)
+        extra = _measure(self.spans, slots, owners, changes, wanted)
+        self.items = _with_room(self.items, self.used, extra)
+        _move(self.items, self.spans, slots, wanted, self.used)
+        self.used += extra
+        answers = np.full((len(changes), len(queries)), np.nan)
+        aggregates.observe(
+            *(self.items, self.spans, np.append(slots, -1)[owners], changes),
+            *(columns, queries, frauds, self._retention, answers),
+        )
+        return answers
+
+    def latest_values(self, slots: Places, key: int) -> Hashes:
+        found = np.zeros((len(slots), aggregates.LINKS), np.uint64)
+        aggregates.latest_values(self.items, self.spans, slots, key, found)
+        return found.ravel()
+
+
+def by_owner(owners: Places, changes: Items, count: int) -> list[bytes]:
+    """The bytes of each owner's changes, in order, without those that have a count of 0."""
+    grouped, ends = np.empty(changes.size, ITEM), np.zeros(count, np.int64)
+    _group(owners.ravel(), changes.ravel(), grouped, ends)
+    return _split(grouped, ends)
+
+
+def _split(items: Items, ends: Places) -> list[bytes]:
+    bounds = [0, *(ends * ITEM.itemsize).tolist()]
+    whole = items.view(np.uint8)[: bounds[-1]].tobytes()
+    return list(map(whole.__getitem__, map(slice, bounds, bounds[1:])))
+
+
+def _with_room(array: Items, used: int, extra: int) -> Items:
+    if used + extra <= len(array):
+        return array
+    larger = np.empty(2 * (used + extra), array.dtype)
+    larger[:used].view(np.uint8)[:] = array[:used].view(np.uint8)
+    return larger
+
+
+@kernel
+def _measure(spans: Items, slots: Places, owners: Places, changes: Items, wanted: Places) -> int:
+    """Note the new capacity of each slot that must move, and return their sum."""
+    for i in range(owners.shape[0]):
+        for j in range(owners.shape[1]):
+            if owners[i, j] >= 0:
+                wanted[owners[i, j]] += changes[i, j]["count"] > 0
+    total = 0
+    for k in range(len(slots)):
+        span = spans[slots[k]]
+        needed = series.room_for(span["size"], wanted[k])
+        wanted[k] = needed + needed // 2 if wanted[k] and needed > span["capacity"] else 0
+        total += wanted[k]
+    return total
+
+
+@kernel
+def _move(items: Items, spans: Items, slots: Places, wanted: Places, free: int) -> None:
+    for k in range(len(slots)):
+        if wanted[k]:
+            span = spans[slots[k]]
+            for i in range(span["size"]):
+                items[free + i] = items[span["start"] + i]
+            span["start"], span["capacity"] = free, wanted[k]
+            free += wanted[k]
+
+
+@kernel
+def _pack(items: Items, spans: Items, slots: Places, packed: Items, ends: Places) -> None:
+    end = 0
+    for k in range(len(slots)):
+        span = spans[slots[k]]
+        for i in range(span["start"], span["start"] + span["size"]):
+            packed[end] = items[i]
+            end += items[i]["time"] < np.inf
+        ends[k] = end
+
+
+@kernel
+def _group(owners: Places, changes: Items, grouped: Items, ends: Places) -> None:
+    """A counting sort."""
+    for i in range(len(owners)):
+        if owners[i] >= 0 and changes[i]["count"]:
+            ends[owners[i]] += 1
+    start = 0
+    for k in range(len(ends)):
+        ends[k], start = start, start + ends[k]
+    for i in range(len(owners)):
+        if owners[i] >= 0 and changes[i]["count"]:
+            grouped[ends[owners[i]]] = changes[i]
+            ends[owners[i]] += 1
