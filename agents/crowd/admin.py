@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from trueward.agents.admin import Admin, OwnerRequest, Request
-from trueward.agents.crowd import archive, credits, expiry, leases, payments
+from trueward.agents.crowd import archive, credits, expiry, leases, payments, scoring
 from trueward.agents.crowd.changelog import Configure, Lease
 from trueward.agents.crowd.kinds import kind_named
 from trueward.agents.crowd.maintenance import Maintenance, finish_fit
@@ -235,7 +235,7 @@ class ListWorkers(Paged[WorkerPage | None], kw_only=True):
     """A page of workers, the best first."""
 
     search: str = ""
-    flag: Literal["spammer", "contrary"] | None = None
+    flag: Literal["spammer", "contrary", "ring"] | None = None
 
     def answer(self, context: Context) -> WorkerPage:
         leaderboard = context.stored.latest().leaderboard.at(context.state.now)
@@ -305,7 +305,15 @@ class GetPayments(Paged[PaymentPage | None], kw_only=True):
         else:
             rows = payments.open_period(context.stored.latest().project)
         rate = context.stored.header.rates.get(self.period or "")
-        return None if rows is None else {"total": len(rows), "rows": rows[self.page], "rate": rate}
+        if rows is None:
+            return None
+        is_assumed = (
+            self.period in context.stored.header.assumed
+            if self.period
+            else scoring.is_assumed(context.stored.project)
+        )
+        assumption = scoring.ASSUMPTION if is_assumed else None
+        return {"total": len(rows), "rows": rows[self.page], "rate": rate, "assumption": assumption}
 
 
 class ClosePeriod(Paged[PaymentPage | None], kw_only=True):
@@ -321,6 +329,8 @@ class ClosePeriod(Paged[PaymentPage | None], kw_only=True):
         if self.period not in stored.header.periods:
             finish_fit(state, stored)  # This pay is frozen for good.
             archive.keep_period(state, stored, self.period, payments.close_period(stored.project))
+            if scoring.is_assumed(stored.project):
+                stored.header.assumed.append(self.period)
             stored.save(state)
         if self.rate is not None:
             stored.header.rates[self.period] = self.rate

@@ -75,6 +75,7 @@ def forget(state: State, stored: StoredProject, before: float) -> None:
         state.delete(stored.table, [stored.key(f"period:{period}")])
         del header.periods[period]
         header.rates.pop(period, None)
+    header.assumed = [period for period in header.assumed if period in header.periods]
 
 
 def bucket_of(task: str) -> int:

@@ -56,6 +56,8 @@ class Add(Change):
         # What was learned from the first few reports can be a trap that small steps never leave.
         if 2 * project.fitted_reports < project.reports <= MOST_REPORTS_TO_REFIT // 4:
             return Refit().apply(project)
+        if project.consensus.rings_are_due() and project.consensus.find_rings(afresh=False):
+            return Refit().apply(project)
         touched = np.sort(touched)  # `np.unique` takes several times as long.
         return project.consensus.update(touched[np.diff(touched, prepend=-1) > 0])
 
@@ -90,6 +92,9 @@ class Refine(Change):
         changed, converged = project.consensus.refine(_REPORTS_PER_REFINEMENT)
         if converged is not None:
             project.passes_left = 0 if converged else project.passes_left - 1
+            if not project.passes_left and project.consensus.find_rings(afresh=True):
+                project.consensus.arrays.tasks["shown_confidence"][changed] = 0  # Still to publish.
+                return Refit().apply(project)
         return changed
 
     def cost(self, project: Project) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.crowd.project import Owed, Project
-from trueward.agents.crowd.results import prior_contradicts_majority, score_reports
+from trueward.agents.crowd.scoring import nothing, prior_contradicts_majority, score_reports
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Indices
 from trueward.models.crowd.rules import ProperRule
 from trueward.streams.errors import Refusal
@@ -20,6 +20,7 @@ class Payment(msgspec.Struct, gc=False):
     worker: str
     reports: int
     unscored: int
+    """Reports that nothing could check. They are not among `reports`, and wait for their pay."""
     earned: float
     adjustment: float
     total: float
@@ -42,7 +43,8 @@ def must_wait(project: Project) -> bool:
 
 def is_owed(project: Project) -> bool:
     """Whether any pay or adjustment has yet to be closed in a period."""
-    return bool(project.owed or _owed(project, np.ones(project.reports, bool), settle=False))
+    owed = _owed(project, np.ones(project.reports, bool), settle=False)
+    return any(reports or adjustment for reports, _, _, adjustment in owed.values())
 
 
 def close_period(project: Project) -> list[Payment]:
@@ -59,10 +61,17 @@ def agreed_rate(stored: float | None, asked: float | None) -> float | None:
 
 
 def set_aside(project: Project, tasks: Indices) -> None:
-    """Fix the pay for tasks that are about to retire. The next period to close has it."""
-    project.owed = _owed(
-        project, np.isin(project.consensus.view.reports["task"], tasks), settle=True
+    """Fix the pay for tasks that are about to retire. The next period to close has it.
+
+    A report that still waits gets the score of knowing nothing, if anyone else saw its task.
+    """
+    task, is_counted = (
+        project.consensus.view.reports["task"],
+        ~np.logical_or(*project.consensus.uncounted()),
     )
+    is_witnessed = is_counted & (np.bincount(task, is_counted)[task] > 1)
+    retiring = np.isin(task, tasks)
+    project.owed = _owed(project, retiring, settle=True, wait_no_more=retiring & is_witnessed)
 
 
 def _refuse_if_waiting(project: Project) -> None:
@@ -76,26 +85,33 @@ def _refuse_if_waiting(project: Project) -> None:
         raise Refusal("prior", cause, conflict=True)
 
 
-def _owed(project: Project, chosen: NDArray[np.bool_], *, settle: bool) -> dict[str, Owed]:
+def _owed(
+    project: Project,
+    chosen: NDArray[np.bool_],
+    *,
+    settle: bool,
+    wait_no_more: Indices | bool = False,
+) -> dict[str, Owed]:
     view, rule = project.consensus.view, project.rule
     scores, paid = score_reports(project).of_reports, view.reports["paid"].copy()
-    is_new, is_unscored = np.isnan(paid), np.isnan(scores)
-    scores[is_unscored] = blind = project.consensus.blind_score(rule)
-    # Under the log rule, 0 is the best score there is.
-    scores[is_late := project.consensus.are_late(view.reports)] = min(blind, 0)
+    is_new, is_void = np.isnan(paid), view.tasks["outcome"][view.reports["task"]] == VOID
+    scores[is_void | (wait_no_more & is_new & np.isnan(scores))] = project.consensus.blind_score(
+        rule
+    )
+    scores[project.consensus.are_late(view.reports)] = nothing(project)
     # Pay that is frozen does not move because a reference was lost, or the rule was changed.
+    is_unscored = np.isnan(scores)
     if project.paid_by_rule != rule:
-        paid[~is_new] = scores[~is_new]
-    stands = is_unscored & ~is_new & (view.tasks["outcome"][view.reports["task"]] != VOID)
-    stands &= ~is_late
-    scores[stands] = paid[stands]
-    parts = is_new, is_new & is_unscored, is_new * scores, np.nan_to_num(scores - paid)
+        paid[~is_new] = np.where(is_unscored, project.consensus.blind_score(rule), scores)[~is_new]
+    scores[is_unscored] = paid[is_unscored]
+    earned, change = np.nan_to_num([is_new * scores, scores - paid])
+    parts = is_new & ~is_unscored, is_new & is_unscored, earned, change
     sums = [np.bincount(view.reports["worker"], chosen * p, len(project.workers)) for p in parts]
     if settle:
         view.reports["paid"], project.paid_by_rule = np.where(chosen, scores, paid), rule
     owed = dict(project.owed)
     for worker, *added in zip(project.workers.names, *(s.tolist() for s in sums), strict=True):
-        if added[0] or abs(added[3]) >= _LEAST_ADJUSTMENT:
+        if added[0] or added[1] or abs(added[3]) >= _LEAST_ADJUSTMENT:
             new, unscored, earned, adjustment = np.add(owed.get(worker, _NOTHING), added).tolist()
             owed[worker] = int(new), int(unscored), earned, adjustment
     return owed

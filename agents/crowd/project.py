@@ -18,7 +18,7 @@ from trueward.models.crowd.consensus import Consensus
 from trueward.models.crowd.rebuilding import refill
 
 Owed = tuple[int, int, float, float]
-"""Reports, those of them that were not scored, their pay, and the adjustment for earlier ones."""
+"""Reports that are paid and that wait, their pay, and the adjustment for earlier ones."""
 
 _CELLS_PER_REPORT = 16
 
@@ -143,6 +143,7 @@ class Project:
         numbers = self._touch(tasks, now)
         self._describe(tasks)
         self.consensus.arrays.tasks["unseen"][numbers] += 1
+        self.consensus.arrays.tasks["declared"][numbers] = 1
         return numbers
 
     def refit(self, *, without_tasks: Indices | None = None, without_worker: int = -1) -> None:
@@ -150,6 +151,12 @@ class Project:
 
         It replaces what it changes, so a shallow copy can be refitted without harm to the original.
         """
+        self._rebuild(without_tasks, without_worker)
+        if self.consensus.find_rings(afresh=True):
+            self._rebuild(None, -1)
+        self.consensus.arrays.totals["screened"] = self.reports
+
+    def _rebuild(self, without_tasks: Indices | None, without_worker: int) -> None:
         view = self.consensus.view
         is_kept = np.ones(len(self.tasks), bool)
         if without_tasks is not None:
@@ -231,6 +238,7 @@ class Project:
         arrays, names = self.consensus.arrays, self.classes.names
         shares = self.settings.shares_of(names)
         self.consensus.describe_classes(names, np.array(shares) if shares else None)
+        self.consensus.detect_rings = self.settings.detect_rings
         self.consensus.trust_prior = self.settings.trust_prior
         arrays.totals["settle_at"] = self.settings.settle_at
         arrays.totals["min_reports"] = self.settings.min_reports

@@ -39,6 +39,8 @@ class Header(msgspec.Struct):
     periods: dict[str, float] = {}
     rates: dict[str, float] = {}
     """What a point was worth, for each period that was closed with a rate."""
+    assumed: list[str] = []
+    """The periods whose scores assumed that the crowd beats chance."""
     refining: bool = False
     """Whether the fit is unfinished, so that the next owner goes on with it."""
     settings: int = 0

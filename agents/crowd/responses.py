@@ -44,7 +44,7 @@ class TaskPage(TypedDict):
     rows: list[Task]
 
 
-class RankedWorker(WorkerRow):
+class RankedWorker(WorkerRow, kw_only=True):
     rank: int
     of: int
 
@@ -69,3 +69,4 @@ class PaymentPage(TypedDict):
     total: int
     rows: list[Payment]
     rate: float | None
+    assumption: str | None

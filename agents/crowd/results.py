@@ -3,18 +3,26 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Generic, TypeVar
-from zlib import crc32
 
 import msgspec
 import numpy as np
 
 from trueward.agents.crowd.kinds.base import rounded
 from trueward.agents.crowd.project import Project
-from trueward.models.crowd import scores
+from trueward.agents.crowd.scoring import (
+    ASSUMED,
+    folds_of,
+    is_assumed,
+    prior_contradicts_majority,
+    score_reports,
+)
 from trueward.models.crowd.arrays import UNKNOWN, Indices
 from trueward.models.crowd.reputation import FLAGS
+from trueward.models.crowd.rings import FIELDS, members_by_ring
 
 T = TypeVar("T")
+
+_PARTNERS_SHOWN = 20
 
 
 class WorkerRow(msgspec.Struct, gc=False):
@@ -30,6 +38,11 @@ class WorkerRow(msgspec.Struct, gc=False):
     scored_reports: int
     outcome_reports: int
     project: str
+    weight: float = 1.0
+    partners: list[str] | None = None
+    shared_tasks: int | None = None
+    partner_agreement: float | None = None
+    expected_agreement: float | None = None
 
 
 class Leaderboard:
@@ -38,7 +51,7 @@ class Leaderboard:
     def __init__(self, name: str, project: Project) -> None:
         self.project, self.names = name, np.array(project.workers.names, object)
         self.numbers = dict(project.workers.numbers)
-        self.reputations, folds = project.consensus.reputations(), _folds(project)
+        self.reputations, folds = project.consensus.reputations(), folds_of(project)
         view, count = project.consensus.view, len(project.workers)
         of_reports, statuses = score_reports(project)
         worker, is_scored = view.reports["worker"], ~np.isnan(of_reports)
@@ -49,6 +62,11 @@ class Leaderboard:
         self.statuses = np.array(statuses, object)[folds]
         self.statuses[(self.statuses == "scored") & (self.scored == 0)] = "no-peers"
         self.statuses[self.scored == self.reputations.reports] = "scored"
+        if is_assumed(project):
+            self.statuses[(self.statuses == "scored") & (self.scored > self.by_outcome)] = ASSUMED
+        self._evidence = view.workers[FIELDS].copy()
+        self._rings = {view.workers["ring"][m[0]]: m for m in members_by_ring(view.workers["ring"])}
+        self.reputations.flag[view.workers["ring"] > 0] = FLAGS.index("ring")
         by_name = project.workers.in_order(np.arange(count))
         self.ranking = by_name[np.argsort(-self.reputations.reputation[by_name], kind="stable")]
 
@@ -67,7 +85,17 @@ class Leaderboard:
                 self.by_outcome[workers],
             ),
         )
-        return list(map(WorkerRow, *(c.tolist() for c in columns), [self.project] * len(workers)))
+        rows = list(map(WorkerRow, *(c.tolist() for c in columns), [self.project] * len(workers)))
+        for place in np.flatnonzero(self._evidence["ring"][workers]):
+            self._add_evidence(rows[place], workers[place])
+        return rows
+
+    def _add_evidence(self, row: WorkerRow, worker: int) -> None:
+        weight, ring, row.shared_tasks, agreement, expected = self._evidence[worker].item()
+        members = self._rings[ring][: _PARTNERS_SHOWN + 1]
+        row.partners = sorted(self.names[members[members != worker][:_PARTNERS_SHOWN]])
+        shown = rounded(np.array([weight, agreement, expected])).tolist()
+        row.weight, row.partner_agreement, row.expected_agreement = shown
 
 
 class _Cached(Generic[T]):
@@ -116,21 +144,3 @@ class Results:
         """A task's row, with its details."""
         [row] = self.tasks(np.array([number]))
         return dict(msgspec.to_builtins(row), **self.project.kind.details(self.project, number))
-
-
-def score_reports(project: Project) -> scores.Scores:
-    trust_majority = project.settings.trust_majority
-    return project.consensus.score(project.rule, _folds(project), trust_majority=trust_majority)
-
-
-def prior_contradicts_majority(project: Project) -> bool:
-    trust_majority = project.settings.trust_majority
-    return project.consensus.prior_contradicts_majority(trust_majority=trust_majority)
-
-
-def _folds(project: Project) -> Indices:
-    """By name, so that no report can move a worker into another fold."""
-    names = project.workers.names
-    if len(names) <= scores.FOLDS:
-        return np.argsort(project.workers.in_order(np.arange(len(names))))
-    return np.array([crc32(name.encode()) % scores.FOLDS for name in names])

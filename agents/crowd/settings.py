@@ -21,12 +21,17 @@ class ProjectSettings(BaseModel):
     prior: float | dict[str, float] | None = Field(
         default=None, description="The share of yes that you expect, or a table of shares by label."
     )
-    trust_majority: bool = Field(
-        default=False, description="Give scores without evidence that the majority is right."
+    trust_majority: bool | None = Field(
+        default=None,
+        description="Assume that the crowd beats chance: by default unless the prior says "
+        "otherwise, if true always, and if false never.",
     )
     trust_prior: bool = Field(default=False, description="Let the prior overturn the majority.")
     trust_times: bool = Field(
         default=False, description="Take a report to have arrived at the `time` that it states."
+    )
+    detect_rings: bool = Field(
+        default=True, description="Find accounts that copy or collude, and count them once."
     )
     rule: (
         Literal[

@@ -27,6 +27,7 @@ _UNNAMED_FIELDS = {
     "workers": "reports:i8 count:f8 credit:f8 unused:f8",
 }
 """The layout of a snapshot that does not state its own."""
+_WITH_ARRIVALS = {"reports": ("arrived",), "tasks": ("opened", "resolved")}
 
 
 class _Snapshot(msgspec.Struct):
@@ -103,7 +104,8 @@ def _arrays(snapshot: _Snapshot) -> arrays.Arrays:
         name: [field.split(":") for field in text.split()] for name, text in _UNNAMED_FIELDS.items()
     }
     if snapshot.revisions is None:
-        del fields["reports"][-1:], fields["tasks"][-2:]
+        for name, later in _WITH_ARRIVALS.items():
+            fields[name] = [field for field in fields[name] if field[0] not in later]
     loaded = arrays.empty()._asdict()
     for (name, blank), (shape, data) in zip(loaded.items(), snapshot.arrays, strict=False):
         dtype = np.dtype(list(map(tuple, fields[name]))) if name in fields else blank.dtype

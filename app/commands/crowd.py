@@ -105,6 +105,7 @@ def pay(
     if rate is not None and not math.isfinite(rate):
         raise BadParameter("must be a finite number", param_hint="--rate")
     request, terms = (ClosePeriod, {"rate": rate}) if close else (GetPayments, {})
+    waiting = 0
     with CsvWriter(out, [*Payment.__struct_fields__, "amount"]) as writer:
         for offset in count(0, MOST_ROWS):
             asked = {"project": project, "period": close or period, "offset": offset}
@@ -112,8 +113,15 @@ def pay(
             rate, rows = agreed_rate(page["rate"], rate), page["rows"]
             worth = 1.0 if rate is None else rate
             writer.write([*astuple(row), round(worth * row.total, 6)] for row in rows)
+            waiting += sum(row.unscored for row in rows)
             if len(rows) < MOST_ROWS:
                 break
+    if page["assumption"]:
+        print(page["assumption"], file=sys.stderr)
+    if waiting:
+        print(
+            f"{waiting:,} reports wait for their pay, as nothing can check them.", file=sys.stderr
+        )
     if rate is None:
         print("No rate is given or stored, so each amount is in points.", file=sys.stderr)
 

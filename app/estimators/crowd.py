@@ -42,9 +42,11 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
     Args:
         kind: The kind of task, such as "rating". By default the first report's fields say.
         prior: The share of yes that you expect, or a dict of shares by label.
-        trust_majority: Give scores without evidence that the majority is right.
+        trust_majority: Assume that the crowd beats chance: by default unless the prior says
+            otherwise, if True always, and if False never.
         trust_prior: Let the prior overturn the majority.
         trust_times: Take a report to have arrived at the `time` that it states.
+        detect_rings: Find accounts that copy or collude, and count them once.
         rule: How reports are scored. By default `one-over-prior`, or `brier` for probabilities.
         settle_at: The confidence at which a task is settled.
         min_reports: The fewest reports with which a task is settled.
@@ -85,9 +87,10 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         *,
         kind: str | None = _DEFAULTS["kind"],
         prior: float | dict[str, float] | None = _DEFAULTS["prior"],
-        trust_majority: bool = _DEFAULTS["trust_majority"],
+        trust_majority: bool | None = _DEFAULTS["trust_majority"],
         trust_prior: bool = _DEFAULTS["trust_prior"],
         trust_times: bool = _DEFAULTS["trust_times"],
+        detect_rings: bool = _DEFAULTS["detect_rings"],
         rule: str | None = _DEFAULTS["rule"],
         settle_at: float = _DEFAULTS["settle_at"],
         min_reports: int = _DEFAULTS["min_reports"],
@@ -98,7 +101,7 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
     ) -> None:
         self.prior, self.trust_majority, self.trust_prior = prior, trust_majority, trust_prior
         self.kind, self.trust_times, self.rule = kind, trust_times, rule
-        self.settle_at, self.min_reports = settle_at, min_reports
+        self.detect_rings, self.settle_at, self.min_reports = detect_rings, settle_at, min_reports
         self.assignment_cap, self.lease = assignment_cap, lease
         self.retire_after, self.max_reports = retire_after, max_reports
 
@@ -268,6 +271,8 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         dicts: list[dict[str, Any]] = msgspec.to_builtins(rows)
         for row in dicts:
             row.pop("project", None)
+            if row.get("partners"):
+                row["partners"] = [self._as_given("worker", name) for name in row["partners"]]
             row.update(
                 {field: self._as_given(field, row[field]) for field in self._given.keys() & row}
             )

@@ -27,6 +27,7 @@ REPORT = np.dtype(
         ("watched", "i8"),  # whether the drift monitor has had it
         ("logit", "f4"),
         ("merit", "f4"),
+        ("lag", "f4"),  # how much worse a forecast was over time than at the close
         ("paid", "f8"),  # NaN until its pay period closes
         ("arrived", "f8"),
         ("shift", "i4"),  # from its position to its place in the order in which reports came
@@ -50,6 +51,7 @@ TASK = np.dtype(
         ("shown_confidence", "f8"),
         ("confidence", "f8"),
         ("pooled", "f8"),
+        ("declared", "i8"),  # whether a task event named it, and not only reports
         ("closed", "f8"),  # its outcome's own time, or 0
         ("active", "f8"),  # when it last had an event
         ("opened", "f8"),  # when a report first arrived
@@ -63,6 +65,9 @@ WORKER = np.dtype(
         ("credit", "f8"),
         ("weight", "f8"),  # of their evidence: 1, or less in a ring, and never 0
         ("ring", "i8"),  # a number that its members share, or 0
+        ("ring_tasks", "i8"),  # on which they were compared with their partners
+        ("ring_agreement", "f4"),
+        ("ring_expected", "f4"),
         ("discount", "f8"),  # of their next report: above 0 while their accuracy is down
     ]
 )
@@ -72,8 +77,10 @@ TOTALS = np.dtype(
             (count, "i8")
             for count in ("reports", "tasks", "workers", "rows", "cursor", "surveyed", "overturned")
         ),
+        ("screened", "i8"),  # the reports that there were at the last search for rings
         *((total, "f8") for total in ("count", "credit", "moved", "shared_error")),
         *((setting, "f8") for setting in ("slope", "intercept", "settle_at", "min_reports")),
+        ("centre", "f8"),  # the mean of forecasts' pooled log-odds
         ("subtypes", "i8"),  # of each class
         ("unresolved_weight", "f8"),  # of a task with no outcome, in its workers' records
         ("misleading", "f8"),  # the share of tasks whose reports say nothing of the truth

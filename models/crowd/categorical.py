@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trueward.models.crowd import LEAST_SHARE, rules, scores
-from trueward.models.crowd.arrays import Floats, Indices
+from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices
 from trueward.models.crowd.consensus import Consensus
 from trueward.models.crowd.label_switching import Naming
 from trueward.models.crowd.peers import Peers
@@ -31,10 +31,10 @@ class CategoricalConsensus(Consensus):
         return with_outcomes(chances, self.arrays.tasks["outcome"][tasks])
 
     def score(self, rule: Rule, folds: Indices, *, trust_majority: bool) -> scores.Scores:
-        votes, timely = self._timely_votes()
+        votes, counted = self._counted_votes()
         found = scores.score(votes, folds, rule, self.side_information(trust_majority))
-        of_reports = np.full(len(timely), np.nan)
-        of_reports[timely] = found.of_reports
+        of_reports = np.full(len(counted), np.nan)
+        of_reports[counted] = found.of_reports
         return found._replace(of_reports=of_reports)
 
     def blind_score(self, rule: Rule) -> float:
@@ -46,8 +46,14 @@ class CategoricalConsensus(Consensus):
     def prior_contradicts_majority(self, *, trust_majority: bool) -> bool:
         if self.prior is None:
             return False
-        everyone, side = Peers.of(self._timely_votes()[0]), self.side_information(trust_majority)
+        everyone, side = Peers.of(self._counted_votes()[0]), self.side_information(trust_majority)
         return naming_status(everyone, side) == "prior-contradicts-majority"
+
+    def needs_assumption(self) -> bool:
+        if self.prior is None and not (self.view.tasks["outcome"] > UNKNOWN).any():
+            return True
+        everyone = Peers.of(self._counted_votes()[0])
+        return naming_status(everyone, self.side_information(trust_majority=False)) != "scored"
 
     def prior_fits(self) -> bool:
         """Whether there is a prior, and it gives a share to every class that has many tasks."""
@@ -72,6 +78,7 @@ class CategoricalConsensus(Consensus):
         trust_prior = self.trust_prior and self.prior_can_overturn
         return SideInformation(outcomes, groups, view.features, *named, trust_majority, trust_prior)
 
-    def _timely_votes(self) -> tuple[Votes, Indices]:
-        votes, timely = Votes.of(self.view), ~self.are_late(self.view.reports)
-        return votes if timely.all() else votes[timely], timely
+    def _counted_votes(self) -> tuple[Votes, Indices]:
+        votes, counted = Votes.of(self.view), ~self.are_late(self.view.reports)
+        counted &= ~np.logical_or(*self.uncounted())
+        return votes if counted.all() else votes[counted], counted

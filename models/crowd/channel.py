@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from trueward.models.crowd.arrays import Floats
-from trueward.models.crowd.votes import as_shares, row_sums
+from trueward.models.crowd.arrays import Floats, Indices
+from trueward.models.crowd.votes import Votes, as_shares, row_sums
 
 Status = Literal[
     "scored", "too-few-reports", "uninformative", "mirror-unresolved", "prior-contradicts-majority"
@@ -54,3 +54,21 @@ def agree_beyond_chance(counts: Floats) -> bool:
     m, votes = row_sums(counts), as_shares(counts)
     singles, pairs = votes.mean(axis=0), row_sums(counts * (counts - 1)) / (m * (m - 1))
     return is_significant(pairs.mean() - singles @ singles, pairs - 2 * votes @ singles)
+
+
+def from_pairs(votes: Votes, classes: Indices) -> Channel:
+    """Where few tasks have three reports: each is taken to be right, or else drawn by habit.
+
+    Two reports then agree with a kappa that is the square of the chance of the first case.
+    """
+    counts, chances = votes.by_task()[:, classes], votes.chances()[:, classes]
+    own = np.bincount(votes.task, row_sums(chances**2), votes.tasks)
+    counts, own = counts[usable := row_sums(counts) > 1.5], own[usable]
+    if len(counts) < FEWEST_TASKS:
+        raise NoReference("too-few-reports")
+    m, said = row_sums(counts), as_shares(counts)
+    shares, pairs = as_shares(said.sum(axis=0) + 0.01), (row_sums(counts**2) - own) / (m * (m - 1))
+    if not is_significant(beyond := pairs.mean() - shares @ shares, pairs - 2 * said @ shares):
+        raise NoReference("uninformative")
+    right = min(np.sqrt(beyond / (1 - shares @ shares)), 1)
+    return Channel(right * np.eye(len(shares)) + (1 - right) * shares, shares, 0)

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.models.crowd import arrays, deadlines
-from trueward.models.crowd.arrays import VOID, Arrays, Floats, Indices, Records
+from trueward.models.crowd import arrays, cliques, deadlines, rings
+from trueward.models.crowd.arrays import UNKNOWN, VOID, Arrays, Floats, Indices, Records
 from trueward.models.crowd.reputation import Reputations
 from trueward.models.crowd.sampling import sample_of
 from trueward.models.crowd.scores import Scores
@@ -17,6 +17,9 @@ _TASKS_IN_CACHE = 512
 _LARGE_TASK = 64
 _TASKS_FOR_GLOBALS = 20_000
 _REPORTS_PER_GLOBAL_UPDATE, _GROWTH_PER_GLOBAL_UPDATE = 200, 0.15
+_REPORTS_SEARCHED, _REPORTS_SEARCHED_IN_STREAM = 150_000, 20_000
+_MOST_REPORTS_PER_SEARCH, _REPORTS_SEARCHED_OFTEN = 100_000, 8000
+_FEW_OUTCOMES = 5
 _MOST_PASSES = 60
 _CONVERGED = 2e-4  # The mean movement of a task's belief in one pass.
 
@@ -44,6 +47,7 @@ class Consensus(ABC):
         """The distinct texts among answers and outcomes. A task's outcome is a position + 1."""
         self.prior: Floats | None = None
         self.trust_prior = False
+        self.detect_rings = True
         self.version = object()
         """Replaced by every change."""
         self.arrays = stored or arrays.empty()
@@ -83,13 +87,14 @@ class Consensus(ABC):
     def agreement(self, first: Indices, second: Indices) -> Floats:
         """How far the reports at these positions agree, pair by pair, from 0 to 1 for a copy.
 
-        Rings are found by it. It must look at the answers alone, and never at the consensus. A pair
-        may be from two different tasks, which shows how far answers agree by chance.
+        Rings are found by it. It must look at the answers alone, and never at the consensus, and
+        should be 1 less a squared distance. A pair may be from two different tasks, which shows
+        how far answers agree by chance.
         """
         values = self.arrays.reports["value"]
         if self.has_text_answers:
             return np.asarray(values[first] == values[second], float)
-        return np.asarray(1 - np.abs(values[first] - values[second]).clip(max=1))
+        return np.asarray(1 - np.square(values[first] - values[second]).clip(max=1))
 
     def worker_credit(self) -> tuple[Floats, Floats]:
         """The sums of `credit_for`, by worker."""
@@ -99,6 +104,11 @@ class Consensus(ABC):
     def prior_contradicts_majority(self, *, trust_majority: bool) -> bool:
         """Whether it does, and neither outcomes nor the operator have said which is right."""
         return False
+
+    def needs_assumption(self) -> bool:
+        """Whether neither outcomes nor the prior show that the crowd beats chance."""
+        tasks = self.view.tasks
+        return bool(np.count_nonzero(tasks["reports"][tasks["outcome"] > UNKNOWN]) < _FEW_OUTCOMES)
 
     def prior_fits(self) -> bool:
         """Whether there is a prior, and it describes these reports' classes."""
@@ -228,6 +238,37 @@ class Consensus(ABC):
             if is_due and self._update_globals():
                 break
         self._decide(everything)
+
+    def rings_are_due(self) -> bool:
+        """Whether enough reports have come since the last search to pay for another."""
+        reports, screened = self.arrays.totals[["reports", "screened"]].item()
+        gap = screened / 4 if screened < _REPORTS_SEARCHED_OFTEN else screened
+        return bool(
+            reports > screened + _REPORTS_PER_GLOBAL_UPDATE + min(gap, _MOST_REPORTS_PER_SEARCH)
+        )
+
+    def find_rings(self, *, afresh: bool) -> bool:
+        """Search in full, or else briefly for new rings. True if any worker's weight has changed.
+
+        The model must then be fitted anew, since small steps do not undo what a ring has taught it.
+        """
+        view, size = self.view, _REPORTS_SEARCHED if afresh else _REPORTS_SEARCHED_IN_STREAM
+        before, view.totals["screened"] = view.workers["weight"].copy(), len(view.reports)
+        if self.detect_rings:
+            rings.find_rings(view, self.agreement, self.credit_for, size, afresh=afresh)
+        else:
+            rings.forget(view.workers)
+        self.version = object()
+        return bool((view.workers["weight"] != before).any())
+
+    def uncounted(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """By report: whether it repeats its ring's, and whether only a clique has seen its task."""
+        view = self.view
+        is_copy, is_unwitnessed = np.zeros((2, len(view.reports)), bool)
+        if self.detect_rings:
+            is_copy[rings.later_copies(view)] = True
+            is_unwitnessed = cliques.unwitnessed(view, self.agreement)[view.reports["task"]]
+        return is_copy, is_unwitnessed
 
     def changes(self, tasks: Indices) -> Indices:
         """Those of the tasks whose result is worth publishing again. They are marked published."""

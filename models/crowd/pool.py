@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from trueward.models.crowd import many_classes, two_classes
 from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices
-from trueward.models.crowd.channel import Channel, NoReference, Status
+from trueward.models.crowd.channel import Channel, NoReference, Status, from_pairs
 from trueward.models.crowd.label_switching import (
     Evidence,
     Naming,
@@ -115,9 +115,14 @@ class Pool:
         return replace(votes, value=1.0 * (votes.value == self.common[1]), width=2)
 
     def _channel(self, votes: Votes, prior: Floats | None) -> Channel:
-        if votes.width == 2:
-            return two_classes.estimate(votes, prior)
-        return many_classes.estimate(votes.by_task()[:, self.common])
+        try:
+            if votes.width == 2:
+                return two_classes.estimate(votes, prior)
+            return many_classes.estimate(votes.by_task()[:, self.common])
+        except NoReference as reason:
+            if reason.status != "too-few-reports" or not self._side.trust_majority:
+                raise
+            return from_pairs(votes, np.arange(2) if votes.width == 2 else self.common)
 
 
 def naming_status(everyone: Peers, side: SideInformation) -> Status:

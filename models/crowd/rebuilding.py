@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from trueward.models.crowd import rings
 from trueward.models.crowd.arrays import UNKNOWN, Indices, places_in_order
 from trueward.models.crowd.consensus import Consensus
 
@@ -12,6 +13,7 @@ _KEPT = [
     "active",
     "opened",
     "resolved",
+    "declared",
     "shown_state",
     "shown_confidence",
 ]
@@ -35,6 +37,7 @@ def refill(
         values = classes[values.astype(np.intp)].astype(float)
     new.make_room(len(tasks), len(workers), len(kept), width, view.features.shape[1])
     times, arrivals = view.reports["time"][kept], view.reports["arrived"][kept]
+    new.view.workers[rings.FIELDS] = view.workers[rings.FIELDS][workers]
     new.insert(task[kept], worker[kept], values, times, arrivals)
 
     into, before = new.view, view.tasks[tasks]

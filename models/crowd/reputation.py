@@ -12,7 +12,7 @@ from trueward.models.crowd.channel import agree_beyond_chance
 from trueward.models.crowd.two_classes import leanings
 from trueward.models.crowd.votes import Votes, with_outcomes
 
-FLAGS = (None, "spammer", "contrary")
+FLAGS = (None, "spammer", "contrary", "ring")
 
 Z_95 = 1.96
 

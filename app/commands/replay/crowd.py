@@ -22,8 +22,9 @@ def crowd(
         str | None, Option(metavar="P", help="The share of yes, or of each: cat=0.3,dog=0.7.")
     ] = None,
     trust_majority: Annotated[
-        bool, Option("--trust-majority", help="Give scores without proof that most are right.")
-    ] = False,
+        bool | None,
+        Option(help="Assume that most are right whatever the prior says, or never assume it."),
+    ] = None,
     trust_prior: Annotated[
         bool, Option("--trust-prior", help="Let the prior overturn the majority.")
     ] = False,
@@ -45,7 +46,7 @@ def crowd(
     from collections import Counter
 
     from trueward import settings
-    from trueward.agents.crowd.results import prior_contradicts_majority
+    from trueward.agents.crowd.scoring import ASSUMED, ASSUMPTION, prior_contradicts_majority
     from trueward.commands.common.reading import chunks_with_progress, crowd_layout, with_options
     from trueward.replay.crowd.label_spellings import Spellings
     from trueward.replay.crowd.left_out import LeftOut
@@ -55,7 +56,7 @@ def crowd(
     given = {
         "kind": task_kind,
         "prior": prior and parse_prior(prior),
-        "trust_majority": trust_majority or None,
+        "trust_majority": trust_majority,
         "trust_prior": trust_prior or None,
         "rule": rule,
     }
@@ -79,11 +80,13 @@ def crowd(
             for line in left_out.lines():
                 print(plain(line))
     states, statuses = Counter[str](), Counter[str]()
+    in_rings: list[str] = []
     with result_files(out, (project.kind for project in replaying.projects.values())) as files:
         for tasks, workers in replaying.finish():
             files.write(tasks, workers)
             states.update(row.state for row in tasks)
             statuses.update(row.score_status for row in workers)
+            in_rings += [row.worker for row in workers if row.flag == "ring"]
         for name, project in sorted(replaying.projects.items()):
             files.write_own(project.kind, project.kind.own_rows(name, project))
     for noun, counts in (("tasks", states), ("workers", statuses)):
@@ -99,6 +102,13 @@ def crowd(
                 "Scores wait for a corrected --prior, --outcomes, --trust-majority or "
                 "--trust-prior."
             )
+    if in_rings:
+        named = ", ".join(sorted(in_rings)[:10]) + ", …" * (len(in_rings) > 10)
+        print(
+            plain(f"{len(in_rings):,} workers are in rings, which each count about once: {named}")
+        )
+    if statuses[ASSUMED]:
+        print(ASSUMPTION)
     if statuses["mirror-unresolved"]:
         print(
             "Scores need proof of which class is which: --outcomes, or a lopsided --prior "

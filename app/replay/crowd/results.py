@@ -33,6 +33,8 @@ class ResultFiles:
 
 
 def _column(rows: Sequence[Any], name: str) -> list[Any]:
+    if name == "partners":
+        return [row.partners and "|".join(row.partners) for row in rows]
     if rows and isinstance(rows[0], dict):
         return [row.get(name) for row in rows]
     if rows and hasattr(rows[0], name):

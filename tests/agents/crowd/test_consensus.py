@@ -66,7 +66,7 @@ def test_a_few_outcomes_turn_a_wrong_crowd_around():
     reports, truth = votes([0.25] * 12, per_task=9, shares=(0.5, 0.5))
     crowd = served(reports)
     assert accuracy(crowd, truth) < 0.1
-    assert {row["score_status"] for row in crowd.workers().values()} == {"mirror-unresolved"}
+    assert {row["score_status"] for row in crowd.workers().values()} == {"scored-on-assumption"}
     crowd.send("outcomes", *({"task": t, "label": y} for t, y in list(truth.items())[:8]))
     assert accuracy(crowd, truth) > 0.9
     assert {(row["flag"], row["score_status"]) for row in crowd.workers().values()} == {

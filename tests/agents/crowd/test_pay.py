@@ -40,13 +40,14 @@ def test_a_lone_class_says_where_the_rest_of_the_chance_is():
 @pytest.mark.usefixtures("compiled")
 def test_a_closed_period_keeps_its_rate(tmp_path):
     with Service(tmp_path) as service:
-        assert service.ready().post("reports", votes([0.8] * 6, tasks=20)[0])[0] == 200
+        assert service.ready().post("reports", votes([0.9] * 6, tasks=60)[0])[0] == 200
 
     def pay(*options):
         return trueward("crowd", "pay", "--out", "pay.csv", *options, cwd=tmp_path)
 
-    assert pay("--close", "jan", "--rate", 0.02).returncode == 0
-    assert pd.read_csv(tmp_path / "pay.csv")["amount"].sum() == pytest.approx(100 * 0.02)
+    assert "the assumption that the crowd beats" in pay("--close", "jan", "--rate", 0.02).stderr
+    paid = pd.read_csv(tmp_path / "pay.csv")
+    assert paid["amount"].sum() == pytest.approx(paid["total"].sum() * 0.02, rel=1e-4) != 0
     closed = (tmp_path / "pay.csv").read_text()
     (tmp_path / "pay.csv").unlink()
     assert pay("--period", "jan").returncode == 0

@@ -48,7 +48,7 @@ def test_predicting_from_reports_keeps_none_of_them():
 
 
 def test_new_parameters_apply_to_what_was_learned_and_bad_ones_change_nothing():
-    model = CrowdModel().fit(labelled([0.8] * 8)[0])
+    model = CrowdModel(trust_majority=False).fit(labelled([0.8] * 8)[0])
     assert model.workers()[0]["score"] is None
     assert model.set_params(trust_majority=True).workers()[0]["score"] > 1
     with pytest.raises(ValueError, match="prior"):

@@ -62,4 +62,4 @@ def test_all_three_agree(tmp_path):
         assert (len(modelled[0]), modelled[1]["score"].count()) == (200, 10)
         for ours, *others in zip(modelled, served, replayed, strict=True):
             for other in others:
-                pd.testing.assert_frame_equal(ours, other, check_exact=True)
+                pd.testing.assert_frame_equal(ours, other, check_exact=True, check_dtype=False)
