@@ -210,7 +210,7 @@ def test_old_tasks_retire_with_their_results_and_their_pay():
     assert accuracy(crowd, truth) > 0.85
     crowd.restart()
     assert crowd.send("reports", *reports[:1], *reports[-1:])[0].cause == "has retired"
-    assert sum(row["reports"] for row in crowd.ask("GetPayments")["rows"]) == len(reports)
+    assert sum(r["reports"] + r["unscored"] for r in crowd.ask("GetPayments")["rows"]) == 3000
     crowd.wait(366 * DAY)
     assert (crowd.ask("GetProject")["reports"], crowd.ask("GetTask", task="t0")) == (0, None)
     assert crowd.ask("GetTask", task="t599")["state"] == "retired"

@@ -52,7 +52,8 @@ def test_a_ring_is_flagged_and_neither_captures_nor_earns(classes, size, noise, 
     crowd.rest()
     crowd.restart()
     assert accuracy(crowd, truth) >= accuracy(served(honest), truth) - 0.02
-    assert set(rows := crowd.workers(flag="ring")) == names(cheats)
+    rows = crowd.workers(flag="ring")
+    assert set(rows) == names(cheats)
     first = rows["r0"]
     assert first["partners"] == sorted(names(cheats) - {"r0"})
     assert first["weight"] == pytest.approx(1 / size, abs=0.01)
