@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from functools import partial
 
+from trueward.agents.admin import answer_request
 from trueward.agents.fraud.admin.changes import REQUEST, Context
 from trueward.agents.fraud.features.entities import EntityHistory
-from trueward.agents.fraud.labels import Labelling
+from trueward.agents.fraud.labelling import Labelling
 from trueward.agents.fraud.learning import seeding
 from trueward.agents.fraud.learning.learner import EXAMPLE, Learner
 from trueward.agents.fraud.learning.stored_model import LEARNER_SHARD
-from trueward.agents.fraud.scoring import Scoring
+from trueward.agents.fraud.loading import CATCH_UP, CatchUp
+from trueward.agents.fraud.scoring import PAST_TRANSACTIONS, Scoring
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import rule_activity
 from trueward.agents.fraud.store.transaction_store import PackedStore, TransactionStore
@@ -52,7 +54,8 @@ class FraudProcessor:
         self._admin = Context(settings, self.scoring, self.entities)
         self._sweep_at = self._expired_day = 0.0
         seeds = seeding.SEED_MODEL, seeding.SEED_SAMPLE
-        self.kinds = TRANSACTIONS, LABELS, *seeds, EXAMPLE, *self.entities.by_kind, REQUEST
+        inputs = TRANSACTIONS, PAST_TRANSACTIONS, LABELS
+        self.kinds = *inputs, *seeds, EXAMPLE, *self.entities.by_kind, REQUEST, CATCH_UP
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         # Transactions first, so that the labels beside them need not wait.
@@ -79,12 +82,15 @@ class FraudProcessor:
 
     def _process_kind(self, state: State, events: Sequence[Event]) -> list[Answer]:
         kind = events[0].kind
-        if kind == TRANSACTIONS:
+        if kind in (TRANSACTIONS, PAST_TRANSACTIONS):
             return self.scoring.process(events, state)
         if kind == LABELS:
             return self.labelling.process(events, state)
         if kind == REQUEST:
             return [self._admin.process(event, state) for event in events]
+        if kind == CATCH_UP:
+            answer = partial(CatchUp.answer, labelling=self.labelling, learner=self.learner)
+            return [answer_request(e, state, CatchUp, partial(answer, state=state)) for e in events]
         if kind == seeding.SEED_MODEL:
             parts = self.settings, self.learner, self.scoring.names
             return [seeding.load_model(event, *parts, state) for event in events]

@@ -11,7 +11,8 @@ from trueward.agents.fraud import metrics
 from trueward.agents.fraud.features.entities import Described, EntityHistory, were_declined
 from trueward.agents.fraud.features.field_names import FieldNames
 from trueward.agents.fraud.features.transactions import TransactionReader, Transactions
-from trueward.agents.fraud.labels import Label, Labelling
+from trueward.agents.fraud.labelling import Labelling
+from trueward.agents.fraud.labels import Label
 from trueward.agents.fraud.learning.learner import Learner
 from trueward.agents.fraud.policy.conditions import ATTACHED
 from trueward.agents.fraud.policy.decider import Deciders
@@ -33,10 +34,13 @@ from trueward.models.features import cells
 from trueward.streams.columnar import encode_each
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
+from trueward.streams.runtime.outbox import Outbox
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import Answer, State, Store
 
 DECISIONS_TOPIC = "decisions"
+PAST_TRANSACTIONS = "past-transactions"
+"""History that is loaded. It is scored and stored, but there is nothing left to decide."""
 CONFLICT = Refusal("id", "was already used by a transaction with another body", conflict=True)
 CLOCK_SKEW_SECONDS = 120
 """How far ahead of its arrival a transaction's time is believed."""
@@ -71,6 +75,7 @@ class Scoring:
         )
         self.learner = learner
         self._settings = settings
+        self._takes_updates = bool((selector := settings.selector) and selector.has_updates)
         self._entities = entities
         self._labelling = labelling
         self._transaction_store = labelling.transaction_store
@@ -107,10 +112,12 @@ class Scoring:
         if answered:
             ours = [i for i in ours if i not in answered]
             batch = batch.take(ours)
-        headers, conflicts = self.decide(batch, state)
+        is_past = events[0].kind == PAST_TRANSACTIONS
+        publish = (Outbox() if is_past else state.outbox).extend
+        headers, conflicts = self.decide(batch, state, is_past)
         decisions = encode_each(records.decisions_of(batch.ids, headers))
         if not answered and not conflicts:
-            state.outbox.extend(DECISIONS_TOPIC, batch.ids, decisions)
+            publish(DECISIONS_TOPIC, batch.ids, decisions)
             return list(decisions)
 
         doubtful = [ours[j] for j in conflicts]
@@ -122,11 +129,13 @@ class Scoring:
                     state.dead_letter(self.reader.masked(events[i]), CONFLICT)
         sound = [j for j, i in enumerate(ours) if i not in answered]
         ids = [batch.ids[j] for j in sound]
-        state.outbox.extend(DECISIONS_TOPIC, ids, [decisions[j] for j in sound])
+        publish(DECISIONS_TOPIC, ids, [decisions[j] for j in sound])
         answers = dict(zip(ours, decisions, strict=True)) | answered
         return [answers[i] for i in range(len(events))]
 
-    def decide(self, batch: Transactions, state: State) -> tuple[Headers, list[int]]:
+    def decide(
+        self, batch: Transactions, state: State, is_past: bool = False
+    ) -> tuple[Headers, list[int]]:
         """The header of each id's record, and the positions of bodies that conflict with theirs."""
         known, size = self._transaction_store.look_up(batch.ids, state), len(batch.ids)
         early = [Label.unpack(known.pop(id_)) for id_, r in list(known.items()) if r[0] != SCORED]
@@ -134,14 +143,15 @@ class Scoring:
         if known or len(set(batch.ids)) < size:
             firsts = dict(zip(reversed(batch.ids), reversed(range(size)), strict=True))
             fresh = batch.take(sorted(i for id_, i in firsts.items() if id_ not in known))
-        headers = self._score(fresh, state) if fresh.ids else np.zeros(0, records.HEADER)
+        headers = self._score(fresh, state, is_past) if fresh.ids else np.zeros(0, records.HEADER)
         if early:
             self._labelling.accept(early, state)
         if fresh is batch:
             return headers, []
         known.update(zip(fresh.ids, records.rows_as_bytes(headers), strict=True))
         headers = packing.headers_of([known[id_] for id_ in batch.ids])
-        conflicts = np.flatnonzero(headers["fingerprint"] != batch.fingerprints).tolist()
+        differ = headers["fingerprint"] != batch.fingerprints
+        conflicts = [] if self._takes_updates else np.flatnonzero(differ).tolist()
         repeats = size - len(fresh.ids) - len(conflicts)
         state.count(metrics.TRANSACTIONS["repeated"], repeats)
         return headers, conflicts
@@ -169,25 +179,26 @@ class Scoring:
     ) -> dict[int, Answer]:
         retries = self._earlier.find_retries(events, doubtful, state)
         for id_, decision in retries.values():
-            state.outbox.add(DECISIONS_TOPIC, id_, decision)
+            if events[0].kind != PAST_TRANSACTIONS:
+                state.outbox.add(DECISIONS_TOPIC, id_, decision)
         state.count(metrics.TRANSACTIONS["repeated"], len(retries))
         return {i: decision for i, (_, decision) in retries.items()}
 
-    def _score(self, batch: Transactions, state: State) -> Headers:
+    def _score(self, batch: Transactions, state: State, is_past: bool) -> Headers:
         history, settings, size = self._entities, self._settings, len(batch.ids)
         if history.counts_declines and size > _MOST_DEPENDENT:
             parts = (range(size)[i : i + _MOST_DEPENDENT] for i in range(0, size, _MOST_DEPENDENT))
-            return np.concatenate([self._score(batch.take(part), state) for part in parts])
+            return np.concatenate([self._score(batch.take(part), state, is_past) for part in parts])
         self.policy_store.expire(state)
-        made, effects, matched = self._settle(batch, state)
+        made, effects, matched = self._settle(batch, state, is_past)
         headers, rows = made.headers, made.rows
         self.names.note(batch.names.union(history.cells), rows, state)
-        if not self.learner.is_replay:
+        if not self.learner.is_replay and not is_past:
             self._enter_queues(batch.ids, headers, state)
             self.learner.drift_monitor.note_transactions(batch)
         history.note_decisions(made, state)
         by_capacity = isinstance(self.policy_store.policy.thresholds, ByCapacity)
-        if by_capacity or not self.learner.is_replay:
+        if not is_past and (by_capacity or not self.learner.is_replay):
             self.learner.activity.note_decisions(headers, state)
 
         headers["kind"], headers["entity_count"] = SCORED, batch.entities.shape[1]
@@ -196,10 +207,11 @@ class Scoring:
             rule_activity.note_hits(headers, rows, settings.amount, matched, state)
         self._transaction_store.add(made, batch.texts, effects, state)
         self._labelling.entity_order.save(state)
+        self._labelling.note_scored(batch.ids, headers, state)
+        if is_past:
+            return headers
         if state.has_subscriber(TransactionsScored):
             state.emit(TransactionsScored(self._labelling.entity_order.in_new(batch.entities)))
-        if settings.maturity:
-            self._labelling.maturing.add(state, batch.ids)
 
         state.count(metrics.TRANSACTIONS["scored"], rows.size)
         for decision, n in zip(records.DECISIONS, np.bincount(headers["decision"]), strict=False):
@@ -207,14 +219,14 @@ class Scoring:
         state.count(metrics.OVERRIDES, int(np.count_nonzero(headers["override"])))
         return headers
 
-    def _settle(self, batch: Transactions, state: State) -> _Decided:
+    def _settle(self, batch: Transactions, state: State, is_past: bool) -> _Decided:
         """Where a feature counts our own declines, decide again until those stay the same.
 
         Each round settles at least one more transaction, and two rounds usually settle all.
         """
         describe, declined = self._entities.observe(batch, state), np.zeros(len(batch.ids), bool)
         while True:
-            decided = self._score_and_decide(batch, describe(declined), state)
+            decided = self._score_and_decide(batch, describe(declined), state, is_past)
             if not self._entities.counts_declines:
                 return decided
             headers = decided[0].headers.copy()
@@ -225,13 +237,13 @@ class Scoring:
                 return decided
 
     def _score_and_decide(
-        self, batch: Transactions, described: Described, state: State
+        self, batch: Transactions, described: Described, state: State, is_past: bool
     ) -> _Decided:
         serving, deciders, (inputs, others) = self.learner.serving, self._deciders, described
         rows = cells.side_by_side(inputs, others) if others else inputs
         scored, members = serving.model.score(inputs, batch.fingerprints)
         headers = np.zeros(rows.size, records.HEADER)
-        headers["maturing"] = self._settings.maturity is not None
+        headers["maturing"] = self._labelling.maturity.is_on
         headers["label"] = headers["learned"] = NO_LABEL
         headers["labelled_at"] = -np.inf
         headers["time"] = batch.times
@@ -242,11 +254,15 @@ class Scoring:
         headers["fingerprint"] = batch.fingerprints
         status = serving.status
         headers["status"] = records.STATUSES.index(status)
-        headers["decision"], (headers["override"], matched) = deciders.live.decide(
-            batch, rows, scores, status, state
-        )
+        matched: dict[int, int] = {}
+        if is_past:
+            headers["ticket"] = records.LOADED
+        else:
+            headers["decision"], (headers["override"], matched) = deciders.live.decide(
+                batch, rows, scores, status, state
+            )
         shadow_members = None
-        if shadow := self.learner.shadow:
+        if (shadow := self.learner.shadow) and not is_past:
             theirs, shadow_members = shadow.model.score(inputs, batch.fingerprints)
             headers["shadow"] = self.learner.shadow_mark
             headers["shadow_score"] = scores = theirs.probabilities.round(_SCORE_DECIMALS)

@@ -19,6 +19,7 @@ commands = Typer()
 def model(admin: "Admin", as_json: AsJson = False) -> object:
     """Show the fraud model's weights, and how easily each feature is gamed."""
     from trueward.agents.fraud.admin.queries import GetModel
+    from trueward.agents.fraud.maturity.window import in_words
 
     summary = admin.call(GetModel())
     if as_json:
@@ -27,6 +28,8 @@ def model(admin: "Admin", as_json: AsJson = False) -> object:
     if summary["fallback"]:
         print("In fallback: the pool failed, so the linear member scores until it is relearned.")
     print("Labels learned: {honest:,} honest, {fraud:,} fraud".format(**summary["labels"]))
+    if summary["maturity"]["seconds"]:
+        print(in_words(summary["maturity"]))
     shares = (f"{plain(member)} {weight:.0%}" for member, weight in summary["members"].items())
     print(f"Members: {', '.join(shares)}\n")
     print_table(

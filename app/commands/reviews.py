@@ -23,7 +23,7 @@ After = Annotated[str, Option(metavar="CURSOR", help="Carry on from an earlier p
 def reviews(
     admin: "Admin", limit: Limit = 20, after: After = "", as_json: AsJson = False
 ) -> object:
-    """List the reviews that a verdict, the oldest first."""
+    """List the reviews that await a verdict, the oldest first."""
     from trueward.agents.fraud.admin.queries import ListReviews
 
     page = admin.call(ListReviews.read({"after": after, "limit": limit}))
@@ -36,11 +36,13 @@ def verdict(
     admin: "Admin",
     transaction: Transaction,
     verdict: Annotated[str, Argument(metavar="fraud|honest")],
+    force: Annotated[bool, Option("--force", help="Overrule a chargeback.")] = False,
 ) -> object:
     """Settle a review. The verdict becomes the transaction's label."""
     from trueward.agents.fraud.admin.changes import GiveVerdict
 
-    return found_transaction(admin.call(GiveVerdict(id=transaction, verdict=verdict)), transaction)
+    given = admin.call(GiveVerdict(id=transaction, verdict=verdict, force=force))
+    return found_transaction(given, transaction)
 
 
 @commands.command()

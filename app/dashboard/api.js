@@ -13,7 +13,7 @@ async function request(path, options) {
   const body = await response.json().catch(() => ({ error: { cause: response.statusText } }));
   if (response.ok) return body;
   const { field, cause } = body.error ?? body.find((answer) => answer.error).error;
-  throw new Refused(field ? `${field}: ${cause}` : cause);
+  throw Object.assign(new Refused(field ? `${field}: ${cause}` : cause), { status: response.status });
 }
 
 /** Null if there is no such thing. */

@@ -10,13 +10,16 @@ export function reasonText(reason) {
 
 export function verdictButtons(id, refresh) {
   const failure = h("span", { class: "bad", role: "alert" });
-  async function give(verdict) {
+  async function give(verdict, force = false) {
     try {
-      await post(`fraud/reviews/${encodeURIComponent(id)}`, JSON.stringify({ verdict }));
+      await post(`fraud/reviews/${encodeURIComponent(id)}`, JSON.stringify({ verdict, force }));
       failure.textContent = "";
       refresh();
     } catch (error) {
-      failure.textContent = `Not saved: ${error.message}`;
+      failure.textContent = `Not saved: ${error.message} `;
+      if (error.status === 409) {
+        failure.append(h("button", { "aria-label": `Overrule: ${id}`, onclick: () => give(verdict, true) }, "Overrule"));
+      }
     }
   }
   const buttons = [["Honest", "good"], ["Fraud", "bad"]].map(([text, tone]) =>
@@ -26,7 +29,7 @@ export function verdictButtons(id, refresh) {
 
 export function decisionPage({ id = "" }, refresh) {
   const missing = "No transaction with this id is stored.";
-  const facts = figures("Score", "Decision", "Label", "Model version");
+  const facts = figures("Score", "Decision", "Label", "Label from", "Model version");
   const reasons = card("Main reasons", { empty: "There are none: the model had not learned yet, or nothing is stored." },
     chart("How much each field moved the score", {
       hovermode: "closest", yaxis: { type: "category", autorange: "reversed", showgrid: false },
@@ -38,13 +41,13 @@ export function decisionPage({ id = "" }, refresh) {
 
   async function show() {
     const found = await get(`transactions/${encodeURIComponent(id)}`);
-    facts.show(found && [percent(found.score), tag(found.decision), tag(["honest", "fraud"][found.label] ?? "none yet"), whole(found.model_version)]);
+    facts.show(found && [percent(found.score), tag(found.decision), tag(["honest", "fraud"][found.label] ?? "none yet"), found.label_source, whole(found.model_version)]);
     const [rule, moved] = [found?.reasons.find((r) => r.rule), found?.reasons.filter((r) => !r.rule) ?? []];
     const effects = moved.map((reason) => reason.effect);
     const colours = effects.map((effect) => (effect > 0 ? RED : BLUE));
     reasons.show(
       moved.length && [bars("effect", effects, moved.map((r) => escaped(reasonText(r))), colours, { orientation: "h" })],
-      found && [`Made ${when(found.time)}.`, rule && `Decided by ${reasonText(rule)}.`].filter(Boolean).join(" "),
+      found && [`Made ${when(found.time)}.`, found.loaded && "Loaded as history.", rule && `Decided by ${reasonText(rule)}.`].filter(Boolean).join(" "),
     );
     inputs.show(found && Object.entries(found.inputs));
     history.show(found && Object.entries(found.history));

@@ -8,11 +8,13 @@ const SPANS = { "quarter-hour": "Last 15 minutes", day: "Last day", month: "Last
 const NO_TRAFFIC = "No transactions in this time. Post one to /v1/transactions.";
 const NO_LABELS = "No labels in this time. Post one to /v1/labels.";
 const SHARE = { yaxis: { range: [0, 1.02], tickformat: ".0%" } };
+const UNITS = [[86400, "days"], [3600, "hours"], [60, "minutes"], [1, "seconds"]];
 const FEATURES_SHOWN = 10;
 
 export function fraudPage(parameters, refresh) {
   const span = Object.hasOwn(SPANS, parameters.span) ? parameters.span : "quarter-hour";
   const totals = figures("Transactions", "Sent to review", "Declined", "Precision", "Recall", "Average precision");
+  const wait = h("p", { class: "note", hidden: "" });
   const contest = demoContest();
   const traffic = card("Decisions", { size: "third", note: "Transactions a second.", empty: NO_TRAFFIC },
     chart("Decisions over time"));
@@ -85,7 +87,9 @@ export function fraudPage(parameters, refresh) {
   }
 
   async function showModel() {
-    const { features } = await get("fraud/model");
+    const { features, maturity } = await get("fraud/model");
+    wait.hidden = !maturity.seconds;
+    wait.textContent = maturity.seconds ? maturityText(maturity) : "";
     const easiest = features.toSorted((a, b) => b.ease - a.ease).slice(0, FEATURES_SHOWN);
     const [names, ease] = [easiest.map((f) => escaped(f.field)), easiest.map((f) => f.ease)];
     gaming.show(ease[0] > 0.005 && [bars("ease", ease, names, ORANGE, {
@@ -105,9 +109,15 @@ export function fraudPage(parameters, refresh) {
   });
   const spans = choice("Time span", SPANS, span, (chosen) => goTo("fraud", { span: chosen }));
   return {
-    parts: [heading("Fraud", finder, spans), totals, contest, gaming, traffic, quality, scores, queue, members, rules],
+    parts: [heading("Fraud", finder, spans), totals, wait, contest, gaming, traffic, quality, scores, queue, members, rules],
     feeds: [[3, showActivity], [6, showModel], [4, showQueue], [6, showRules], [2, () => contest.load(gaming)]],
   };
+}
+
+function maturityText({ seconds, estimated, reports }) {
+  const [size, unit] = UNITS.find(([size]) => seconds >= 2 * size) ?? UNITS.at(-1);
+  const basis = estimated ? `, estimated from ${whole(reports)} reports of fraud` : "";
+  return `Maturity: silence counts as honest after ${Number((seconds / size).toPrecision(3))} ${unit}${basis}.`;
 }
 
 function histogram(name, counts, colour) {

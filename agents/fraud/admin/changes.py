@@ -15,7 +15,8 @@ from trueward.agents.admin import Admin, OwnerRequest, Request, answer_request
 from trueward.agents.fraud.admin.queries import GetDecision
 from trueward.agents.fraud.features.entities import EntityHistory
 from trueward.agents.fraud.features.field_names import names_by_key
-from trueward.agents.fraud.labels import read_label
+from trueward.agents.fraud.labelling import OVERRULED
+from trueward.agents.fraud.labels import ANALYST, read_label
 from trueward.agents.fraud.learning import versions
 from trueward.agents.fraud.learning.stored_model import LEARNER_SHARD
 from trueward.agents.fraud.policy.policy_store import MAX_LIST_ENTRIES
@@ -221,11 +222,13 @@ class Labelled(TypedDict):
 
 
 class GiveVerdict(Request[Labelled | None], kw_only=True):
-    """Give a `verdict` of "fraud" or "honest", which becomes the label."""
+    """Give a `verdict` of "fraud" or "honest", which becomes the label. It overrules a reported
+    fraud only with `force`."""
 
     writes = True
     id: str
     verdict: str | bool | float | None = None
+    force: bool = False
 
     def run(self, admin: Admin) -> Labelled | None:
         try:
@@ -234,9 +237,16 @@ class GiveVerdict(Request[Labelled | None], kw_only=True):
             raise Refusal("verdict", 'must be "fraud" or "honest"') from None
         if admin.call(GetDecision(id=self.id)) is None:
             return None
-        [answer] = admin.submit([Event("labels", msgspec.json.encode(label), time.time())])
+        body = msgspec.json.encode({**label, "source": ANALYST, "force": self.force})
+        [answer] = admin.submit([Event("labels", body, time.time())])
         if isinstance(answer, Refusal):
             raise answer
+        if json.loads(answer)["status"] == OVERRULED:
+            standing = admin.call(GetDecision(id=self.id))
+            source = (standing and standing["label_source"]) or "an earlier label"
+            said = "honest" if label["label"] else "fraud"
+            cause = f"this is labelled {said} by {source}, which only a forced verdict overrules"
+            raise Refusal("verdict", cause, conflict=True)
         return label
 
 

@@ -12,6 +12,7 @@ from trueward.agents.fraud.features.names import REGISTERED, Definition, find, n
 from trueward.agents.fraud.features.transactions import MASK_PREFIX
 from trueward.agents.fraud.learning import versions
 from trueward.agents.fraud.learning.stored_model import LIVE, LoadedModel, tables_of
+from trueward.agents.fraud.maturity import window
 from trueward.agents.fraud.policy import policy_store
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import member_log_odds, packing, records, transaction_store
@@ -37,6 +38,7 @@ class ModelSummary(TypedDict):
     status: str
     fallback: bool
     labels: dict[str, int]
+    maturity: window.MaturitySummary
     members: dict[str, float]
     features: list[FeatureWeight]
 
@@ -63,6 +65,8 @@ class Explanation(TypedDict):
     status: str
     time: float | None
     label: int | None
+    label_source: str | None
+    loaded: bool
     let_through: bool
     reasons: list[Reason]
     members: dict[str, float]
@@ -84,6 +88,7 @@ def describe_model(settings: FraudSettings, store: Store, shard_count: int) -> M
         "status": serving.status,
         "fallback": serving.model.in_fallback,
         "labels": {"honest": honest, "fraud": fraud},
+        "maturity": window.describe(settings, store),
         "members": serving.model.weights,
         "features": [
             {
@@ -185,6 +190,8 @@ def _explanation(
         "status": decision.status,
         "time": float(header["time"]),
         "label": None if header["label"] == records.NO_LABEL else int(header["label"]),
+        "label_source": packing.source_of(record, len(values))[0] or None,
+        "loaded": bool(records.is_loaded(header)),
         "let_through": bool(header["let_through"]),
         "reasons": [
             {"field": values[cell][0], "value": values[cell][1], "effect": round(float(effect), 2)}

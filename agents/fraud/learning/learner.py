@@ -140,6 +140,10 @@ class Learner:
         self.drift_monitor.on_timer(self.serving.model.weights, state)
         self._announce(state)
 
+    def refit_without_rest(self, state: State) -> bool:
+        """Start or take up any refit that is due. True while one is under way."""
+        return self._writer and sum(s.refit_without_rest(state) for s in self._models()) > 0
+
     def forget(self, state: State, sampled_by: float) -> None:
         for stored in self._models():
             added_at = stored.model.sample.entries["added_at"]
@@ -191,7 +195,7 @@ class Learner:
         if self.is_replay:
             return
         self.activity.note_weights(list(self.serving.model.weights.values()), state)
-        self.drift_monitor.note_examples(headers, state)
+        self.drift_monitor.note_examples(headers[~records.is_loaded(headers)], state)
         if self.live.model.failures > failures:
             self.drift_monitor.note_fallback(state)
         state.count(metrics.EXAMPLES, len(headers))

@@ -192,6 +192,13 @@ class StoredModel(LoadedModel):
                 self._rest_until = state.now + REST_PER_REFIT * seconds
                 self._take_forest(forest, state)
 
+    def refit_without_rest(self, state: State) -> bool:
+        """True while a refit is under way."""
+        if self._job is None:
+            self._rest_until = 0.0
+        self.refit_in_background(state)
+        return self._job is not None
+
     def _take_forest(self, forest: Forest, state: State) -> None:
         self.model.set_forest(forest)
         self._trees = zlib.compress(msgpack.encode(forest.as_bytes()), 1)

@@ -65,7 +65,7 @@ class InMemoryStore:
             buffer.extend(items)
 
     def find(self, ids: list[bytes], state: State) -> Records:
-        return self.take(self.numbers_of(ids))
+        return self.take(self.numbers_of([id_ for id_ in ids if id_ in self._numbers]))
 
     def save(self, records: Records, state: State) -> None:
         self.put(self.numbers_of(records.ids), records.headers)

@@ -1,8 +1,9 @@
 """Records as the bytes that are stored under their ids.
 
-Those are a `HEADER`, its entities' hashes, its cells' values, its categories' texts and, once it
-has been learned from, the second at which its label was counted, in digits. The cells' keys and
-slopes are its *layout*, which is stored once for all in a batch that share it.
+Those are a `HEADER`, its entities' hashes, its cells' values, its categories' texts, its label's
+source if that has one and, once it has been learned from, the second at which its label was
+counted, in digits. The cells' keys and slopes are its *layout*, which is stored once for all in a
+batch that share it.
 """
 
 from collections.abc import Sequence
@@ -26,6 +27,7 @@ _LAYOUT_CELL = np.dtype([("key", "<u4"), ("slope", "<f4")])
 _HEADER_BYTES = HEADER.itemsize
 _ENTITY_BYTES = 8
 _VALUE_BYTES = 4
+_SOURCE_END, _FORCED = b"\xfe", b"\xfd"  # UTF-8 has neither.
 
 
 def pack(records: Records, texts: list[bytes], state: State) -> tuple[list[bytes], list[bytes]]:
@@ -94,7 +96,7 @@ def note_counted(records: Records, chosen: Places, now: float) -> None:
     """
     packed, lengths, digits = records.packed, records.rows.lengths, b"%d" % now
     for i in chosen[records.headers["learned"][chosen] != NO_LABEL].tolist():
-        packed[i] = packed[i].removesuffix(_tail(packed[i], lengths[i])[-1])
+        packed[i] = packed[i].removesuffix(_label_notes(packed[i], lengths[i])[2])
     for i in chosen.tolist():
         packed[i] += digits
 
@@ -102,8 +104,26 @@ def note_counted(records: Records, chosen: Places, now: float) -> None:
 def counted_at(records: Records, chosen: Places) -> NDArray[np.float64]:
     """NaN where no time was noted, as in format 1."""
     lengths = records.rows.lengths
-    tails = (_tail(records.packed[i], lengths[i]) for i in chosen)
-    return np.array([float(tail[-1] or "nan") for tail in tails])
+    notes = (_label_notes(records.packed[i], lengths[i]) for i in chosen)
+    return np.array([float(digits or "nan") for _, _, digits in notes])
+
+
+def source_of(record: bytes, cell_count: int) -> tuple[str, bool]:
+    """Of its label, and whether that was forced."""
+    source = _label_notes(record, cell_count)[0]
+    return source.removeprefix(_FORCED).decode(), source.startswith(_FORCED)
+
+
+def note_source(records: Records, row: int, source: str, forced: bool) -> None:
+    """Note it in the bytes of a record that is not yet saved."""
+    record, starts = records.packed[row], records.rows.starts
+    notes = _label_notes(record, starts[row + 1] - starts[row])
+    new = _FORCED * forced + source.encode() + _SOURCE_END * bool(source or forced)
+    records.packed[row] = record.removesuffix(b"".join(notes)) + new + notes[2]
+
+
+def _label_notes(record: bytes, cell_count: int) -> tuple[bytes, bytes, bytes]:
+    return _tail(record, cell_count)[-1].rpartition(_SOURCE_END)
 
 
 def _tail(record: bytes, cell_count: int) -> list[bytes]:

@@ -25,6 +25,8 @@ FLAGGED, DECLINED = slice(1, None), slice(2, 3)
 STATUSES = NO_LABELS, TOO_FEW_LABELS, TRAINED = "no_labels", "too_few_labels", "trained"
 NO_LABEL = -1
 SHORT_NUMBERS = 2**32
+LOADED = SHORT_NUMBERS - 1
+"""The `ticket` of a transaction that was loaded as history, and so is in no queue."""
 
 HEADER = np.dtype(
     [
@@ -93,6 +95,11 @@ class Records(NamedTuple):
             cells.of_rows(self.slopes, self.rows.starts, chosen),
             self.packed and [self.packed[i] for i in positions],
         )
+
+
+def is_loaded(headers: Headers) -> NDArray[np.bool_]:
+    in_no_queue = (headers["decision"] == DECISIONS.index(APPROVE)) & ~headers["let_through"]
+    return np.logical_and(in_no_queue, headers["ticket"] == LOADED)
 
 
 def shadow_mark(number: int) -> int:

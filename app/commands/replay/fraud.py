@@ -54,10 +54,11 @@ def fraud(
     from rich.console import Console
 
     from trueward import settings
+    from trueward.agents.fraud.maturity.window import in_words
     from trueward.commands.common.reading import chunks_with_progress, fraud_layout, with_options
     from trueward.models.features import cells
     from trueward.models.features.rows import number_key
-    from trueward.replay.fraud.backtest import Backtest
+    from trueward.replay.fraud.backtest import Backtest, Backtests
     from trueward.replay.fraud.replay import LabelDelay, Replay
     from trueward.replay.fraud.rows import with_ids
     from trueward.replay.fraud.scores import score_file
@@ -102,15 +103,16 @@ def fraud(
 
         def run(chunks: Iterator[Chunk], was_sorted: bool) -> tuple[Replay, Backtest]:
             replay = start()
-            backtest = Backtest(silence_is_honest=chosen.fraud.maturity is not None)
+            backtests = Backtests()
             with score_file(out, was_sorted) as write:
                 for scored in replay.run(with_ids(chunks), file):
-                    backtest.add(scored)
-                    if report:
-                        amounts = cells.column(scored.rows, number_key(chosen.fraud.amount))
-                        backtest.add_detail(scored, amounts, replay.model)
+                    for backtest in backtests.taking(scored):
+                        backtest.add(scored)
+                        if report:
+                            amounts = cells.column(scored.rows, number_key(chosen.fraud.amount))
+                            backtest.add_detail(scored, amounts, replay.model)
                     write(scored)
-            return replay, backtest
+            return replay, backtests.chosen(has_maturity=bool(replay.maturity["seconds"]))
 
         if store:  # Nothing is learned yet, so this only finds out early if it would be refused.
             from trueward.replay.fraud.seed import seed
@@ -122,6 +124,8 @@ def fraud(
             can_restart=not is_stream(file) and not is_stream(out),
         )
         Console().print(backtest.table())
+        if replay.maturity["estimated"]:
+            print(in_words(replay.maturity))
         if store or replay.policy.rules:
             replay.finish()
         if replay.policy.rules:

@@ -1,5 +1,6 @@
 """The figures that a replay reports."""
 
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class Backtest:
     """Tallies are by label, and then by decision or level."""
 
     def __init__(self, *, silence_is_honest: bool) -> None:
-        self._silence_is_honest = silence_is_honest
+        self.silence_is_honest = silence_is_honest
         self._moment_rows = 1
         self.rows = 0
         self.ranking = RunningRanking()
@@ -81,9 +82,26 @@ class Backtest:
         return table
 
     def _labelled(self, scored: Scored) -> tuple[NDArray[np.bool_], NDArray[np.int8]]:
-        labels = np.maximum(scored.labels, 0) if self._silence_is_honest else scored.labels
+        labels = np.maximum(scored.labels, 0) if self.silence_is_honest else scored.labels
         known = labels != NO_LABEL
         return known, labels[known]
+
+
+class Backtests:
+    """Whether an empty label is honest may be known only at the end, so both are tallied."""
+
+    def __init__(self) -> None:
+        self._each = [Backtest(silence_is_honest=False)]
+
+    def taking(self, scored: Scored) -> list[Backtest]:
+        """Those to add it to. They part at the first empty label."""
+        if len(self._each) == 1 and (scored.labels == NO_LABEL).any():
+            self._each.append(deepcopy(self._each[0]))
+            self._each[1].silence_is_honest = True
+        return self._each
+
+    def chosen(self, *, has_maturity: bool) -> Backtest:
+        return self._each[-1 if has_maturity or not self._each[0].outcomes[0].any() else 0]
 
 
 def shown(figure: float | None) -> str:

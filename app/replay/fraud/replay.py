@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from trueward.agents.fraud.admin.changes import SetPolicy
 from trueward.agents.fraud.admin.rule_results import RuleResults, rule_results
+from trueward.agents.fraud.maturity.window import MaturitySummary, describe
 from trueward.agents.fraud.policy.schema import ByCapacity, Policy
-from trueward.agents.fraud.replay_processor import Numbers, ReplayProcessor
+from trueward.agents.fraud.replay_processor import NO_LABEL, Numbers, ReplayProcessor
 from trueward.agents.fraud.scoring import CLOCK_SKEW_SECONDS, CONFLICT
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.ensemble import Ensemble
 from trueward.models.features.rows import Rows
-from trueward.replay.fraud.rows import BadRow, read_rows
+from trueward.replay.fraud.rows import LABEL_TIME, BadRow, read_rows, times_in
 from trueward.streams.durations import parse_seconds
 from trueward.streams.errors import Refusal
 from trueward.streams.files import Chunk, FileError
@@ -36,6 +37,12 @@ _TICK_SECONDS = 1e-3
 class LabelDelay(NamedTuple):
     rows: int = 0
     seconds: float | None = None
+    dated: bool = False
+    """Whether rows say when their labels came. `seconds` is then for those that do not."""
+
+    @property
+    def is_in_time(self) -> bool:
+        return self.dated or self.seconds is not None
 
     @classmethod
     def parse(cls, text: str) -> "LabelDelay":
@@ -76,11 +83,16 @@ class Replay:
 
     def __init__(self, settings: FraudSettings, entity_key: bytes, delay: LabelDelay) -> None:
         self.store = MemoryStore()
+        ignored = settings.ignore | {LABEL_TIME} if delay.dated else settings.ignore
+        settings = settings.model_copy(update={"ignore": ignored})
         self._processor = ReplayProcessor(settings, entity_key, self.store)
+        # Until a row is silent there is no maturity to estimate, nor any record to keep for it.
+        self._window = self._processor.labelling.maturity
+        self._may_mature, self._window.is_on = self._window.is_on, bool(settings.maturity)
         self._delay = delay
         self._maturity = settings.maturity
         self._last_believable = time.time() + CLOCK_SKEW_SECONDS if settings.entities else math.inf
-        self._pending: deque[_Pending] = deque()
+        self._pending: list[_Pending] = []
         self._steps: deque[tuple[int, float]] = deque()  # The first row and time of recent steps.
         self._rows = 0
         self._step_end = 0
@@ -94,6 +106,10 @@ class Replay:
     @property
     def policy(self) -> Policy:
         return self._processor.scoring.policy_store.policy
+
+    @property
+    def maturity(self) -> MaturitySummary:
+        return describe(self._processor.settings, self.store)
 
     def rule_results(self) -> RuleResults:
         """After `finish`, they count every label."""
@@ -120,19 +136,24 @@ class Replay:
         for chunk in chunks:
             batch, labels = read_rows(self._processor.scoring.reader, chunk)
             clock = self._clock(chunk, batch.times)
-            start = 0
+            told, due = self._schedule(chunk, labels, clock)
+            start, first_silent = 0, int(np.argmax(np.r_[told == NO_LABEL, True]))
             while start < chunk.size:
                 end = self._extent(clock, start)
                 if end == start:
                     self._begin_step(float(clock[start]))
                     continue
+                if start < first_silent:
+                    end = min(end, first_silent)
+                else:
+                    self._window.is_on = self._may_mature
                 piece = batch.take(range(start, end))
                 state = self._state()
                 scores, decisions, numbers, conflicts = self._processor.decide(piece, state)
                 for row in conflicts:
                     raise BadRow(f"{chunk.where(start + row)}: {CONFLICT}")
                 self.store.commit(state.writes)
-                self._hold_back(numbers, labels[start:end], clock[start:end])
+                self._hold_back(numbers, told[start:end], due[start:end])
                 places = chunk.positions[start:end]
                 yield Scored(piece.ids, scores, decisions, labels[start:end], piece.rows, places)
                 start = end
@@ -153,34 +174,44 @@ class Replay:
         return end
 
     def _begin_step(self, at: float) -> None:
-        self._now = max(at, self._now + _TICK_SECONDS)
-        self._catch_up(at if self._delay.seconds else self._rows)
+        # Where there are no times, each row takes a second.
+        self._now = max(at or self._rows, self._now + _TICK_SECONDS)
+        self._catch_up(at if self._delay.is_in_time else self._rows)
         self._forget()
         size = min(int(self._rows * _STEP_SHARE_OF_HISTORY), _MAX_STEP_ROWS)
         self._step_end = self._rows + max(size, 1)
         self._steps.append((self._rows, self._now))
 
+    def _schedule(
+        self, chunk: Chunk, labels: NDArray[np.int8], clock: NDArray[np.float64]
+    ) -> tuple[NDArray[np.int8], NDArray[np.float64]]:
+        """The labels that will be revealed, and when."""
+        delay = self._delay
+        if not delay.is_in_time:
+            return labels, np.arange(1.0, chunk.size + 1) + self._rows + delay.rows
+        due = clock + (delay.seconds or 0)
+        if not delay.dated:
+            return labels, due
+        undated = np.isnan(came := times_in(chunk, LABEL_TIME))
+        if delay.seconds is None and self._may_mature:  # Nobody reported that these were honest.
+            labels = np.where(undated & (labels == 0), NO_LABEL, labels).astype(np.int8)
+        return labels, np.where(undated, due, np.maximum(came, clock))
+
     def _hold_back(
-        self, numbers: Numbers, labels: NDArray[np.int8], clock: NDArray[np.float64]
+        self, numbers: Numbers, labels: NDArray[np.int8], due: NDArray[np.float64]
     ) -> None:
-        if self._delay.seconds:
-            due = clock + self._delay.seconds
-        else:
-            due = np.arange(1.0, len(numbers) + 1) + self._rows + self._delay.rows
-        self._pending.append(_Pending(numbers, labels, due, self._now))
+        if len(order := np.flatnonzero(labels != NO_LABEL)):
+            order = order[due[order].argsort(kind="stable")]
+            self._pending.append(_Pending(numbers[order], labels[order], due[order], self._now))
         self._rows += len(numbers)
 
     def _catch_up(self, position: float) -> None:
-        parts = []
-        while self._pending and (oldest := self._pending[0]).due[0] <= position:
-            parts.append(oldest.pop(position))
-            if not len(oldest.due):
-                self._pending.popleft()
         state, labelling = self._state(), self._processor.labelling
-        if parts:
+        if parts := [each.pop(position) for each in self._pending if each.due[0] <= position]:
+            self._pending = [each for each in self._pending if len(each.due)]
             numbers, labels = map(np.concatenate, zip(*parts, strict=True))
             self._processor.label(numbers, labels, state)
-        while self._maturity and labelling.mature(state):
+        while self._window.is_on and labelling.mature(state):
             pass
         self.store.commit(state.writes)
 
@@ -188,7 +219,8 @@ class Replay:
         """Drop the records that nothing needs any more, which is what bounds memory."""
         needed_from = min(
             self._pending[0].scored_at if self._pending else math.inf,
-            self._now - (self._maturity or 0),
+            self._window.queue.first_added,
+            self._now,
         )
         while len(self._steps) > 1:
             (_, scored_at), (end, _) = self._steps[0], self._steps[1]
@@ -209,7 +241,7 @@ class Replay:
             )
         clock = np.fmax(np.fmax.accumulate(times), self._latest)
         by_capacity = isinstance(self._processor.scoring.policy_store.policy.thresholds, ByCapacity)
-        if self._delay.seconds or self._maturity or by_capacity:
+        if self._delay.is_in_time or self._maturity or by_capacity:
             for row in np.flatnonzero(np.isnan(times)).tolist():
                 raise BadRow(
                     f"{chunk.where(row)}: time: is missing. A delay, maturity or capacity that is "

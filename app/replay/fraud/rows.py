@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -15,10 +15,13 @@ from trueward.agents.fraud.features.transactions import TransactionReader, Trans
 from trueward.agents.fraud.labels import read_label
 from trueward.agents.fraud.processor import TRANSACTIONS
 from trueward.agents.fraud.replay_processor import NO_LABEL
-from trueward.streams.columnar import Column
+from trueward.streams.columnar import Column, as_list, read_times
 from trueward.streams.errors import Refusal
-from trueward.streams.events import Event, read_fields, read_text
+from trueward.streams.events import Event, read_fields, read_text, read_time
 from trueward.streams.files import Chunk
+from trueward.streams.files.json_text import values
+
+LABEL_TIME = "label_time"
 
 
 class BadRow(ValueError):
@@ -55,19 +58,45 @@ def _with_id(line: bytes, position: int) -> bytes:
 def read_rows(reader: TransactionReader, chunk: Chunk) -> tuple[Transactions, NDArray[np.int8]]:
     if columns := chunk.columns:
         with suppress(Refusal):
-            return reader.read_columns(columns), _read_labels(columns["label"])
+            return reader.read_columns(columns), labels_in(chunk)
     # Row by row, which also finds the line at fault in a table.
-    events = [Event(TRANSACTIONS, body, math.nan) for body in chunk.events()]
-    batch, refusals = reader.read(events)
-    labels = []
-    for row, event in enumerate(events):
+    batch, refusals = reader.read([Event(TRANSACTIONS, body, math.nan) for body in chunk.events()])
+    for row in sorted(refusals):
+        raise BadRow(f"{chunk.where(row)}: {refusals[row]}")
+    return batch, labels_in(chunk)
+
+
+def labels_in(chunk: Chunk) -> NDArray[np.int8]:
+    column = _column(chunk, "label")
+    with suppress(Refusal, TypeError):
+        return _read_labels(column)
+    return np.array(_one_by_one(_read_optional_label, column, chunk), np.int8)
+
+
+def times_in(chunk: Chunk, field: str) -> NDArray[np.float64]:
+    """NaN where there is none."""
+    column = _column(chunk, field)
+    with suppress(Refusal):
+        return read_times(column)
+    return np.array(_one_by_one(read_time, column, chunk, field))
+
+
+def _column(chunk: Chunk, field: str) -> Column:
+    if chunk.columns is None:
+        return values(chunk, field)
+    return chunk.columns.get(field, np.full(chunk.size, np.nan))
+
+
+def _one_by_one(
+    read: Callable[[object], float], column: Column, chunk: Chunk, field: str = "label"
+) -> list[float]:
+    found = []
+    for row, value in enumerate(as_list(column)):
         try:
-            if row in refusals:
-                raise refusals[row]
-            labels.append(_read_optional_label(read_fields(event.body).get("label")))
+            found.append(read(value))
         except Refusal as refusal:
-            raise BadRow(f"{chunk.where(row)}: {refusal}") from None
-    return batch, np.array(labels, np.int8)
+            raise BadRow(f"{chunk.where(row)}: {field}: {refusal.cause}") from None
+    return found
 
 
 def _read_optional_label(value: object) -> int:

@@ -1,7 +1,10 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 
 from tests.pipeline import START, Pipeline, traffic
+from trueward.agents.fraud.admin.changes import GiveVerdict
 from trueward.streams.durations import DAY
 
 
@@ -129,3 +132,53 @@ def test_restarts_change_nothing():
             pipeline.train(100, seed=round_, prefix=f"{round_}-")
         restarted.restart()
     assert steady.stored() == restarted.stored()
+
+
+CHARGEBACK = {"label": 1, "source": "Chargeback"}
+CLEARED = {"label": 0, "source": "analyst"}
+
+
+@pytest.mark.parametrize("when", ["joined", "early", "same batch"])
+@pytest.mark.parametrize(
+    ("labels", "stands"),
+    [
+        ([CHARGEBACK, CLEARED], (1, "chargeback")),
+        ([{"label": 1}, CLEARED], (1, None)),
+        ([CHARGEBACK, {"label": 0}], (1, "chargeback")),
+        ([CHARGEBACK, {"label": 1, "source": "analyst"}, CLEARED], (1, "chargeback")),
+        ([CHARGEBACK, CLEARED | {"force": True}], (0, "analyst")),
+    ],
+)
+def test_rank_decides_in_any_order(labels, stands, when):
+    for order in permutations({"id": "a"} | label for label in labels):
+        pipeline = Pipeline()
+        if when != "early":
+            pipeline.score({"id": "a", "country": "NZ"})
+        for batch in [order] if when == "same batch" else zip(order):
+            pipeline.wait(1)
+            pipeline.send("labels", *batch)
+        pipeline.score({"id": "a", "country": "NZ"})
+        found = pipeline.explain("a")
+        assert (found["label"], found["label_source"]) == stands
+        assert found["inputs"] == {"country": "NZ"}
+        assert learned(pipeline) == (1 - stands[0], stands[0])
+
+
+def test_a_source_corrects_itself_and_an_overruled_label_is_told_so():
+    pipeline = Pipeline()
+    pipeline.score({"id": "a"})
+    labels = CHARGEBACK, CLEARED, CHARGEBACK | {"label": 0}
+    statuses = [pipeline.send("labels", {"id": "a"} | label)[0]["status"] for label in labels]
+    assert statuses == ["joined", "overruled", "joined"]
+    assert learned(pipeline) == (1, 0)
+
+
+def test_a_verdict_needs_force_to_clear_a_chargeback():
+    pipeline = Pipeline()
+    pipeline.score({"id": "a"})
+    pipeline.send("labels", {"id": "a"} | CHARGEBACK)
+    refusal = pipeline.call(GiveVerdict(id="a", verdict="honest"))
+    assert refusal.conflict
+    assert "chargeback" in refusal.cause
+    assert pipeline.call(GiveVerdict(id="a", verdict="honest", force=True))["label"] == 0
+    assert learned(pipeline) == (1, 0)

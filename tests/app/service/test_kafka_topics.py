@@ -11,6 +11,7 @@ def test_workers_read_existing_topics_of_any_size_and_leave_them_alone(deploymen
     for name, partitions in sizes.items():
         topics.create(name, partitions=partitions)
     transactions, labels = traffic(300)
+    transactions = [t | {"time": 1.7e9} for t in transactions]
     for name, events in zip(sizes, (transactions[:100], transactions[100:], labels), strict=True):
         topics.produce(name, [b"%d" % i for i in range(len(events))], list(map(encode, events)))
     eu, us, disputes = map(topics.cluster.topic, sizes)

@@ -1,0 +1,1 @@
+"""When a transaction with no label comes to count as honest."""
