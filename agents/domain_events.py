@@ -42,6 +42,19 @@ class ReportsCredited(NamedTuple):
     """The credit that a guess earns."""
 
 
+class Timeline(NamedTuple):
+    """The forecasts on some tasks that have outcomes, as columns, each task's in order of time.
+
+    A task on which all were made at the opening is left out.
+    """
+
+    tasks: Sequence[bytes] = ()
+    workers: Sequence[str] = ()
+    probabilities: Sequence[float] = ()
+    starts: Sequence[float] = ()
+    """The share of its task's open time that had passed when each was made."""
+
+
 class ForecastsAccepted(NamedTuple):
     """A forecasting project has stored reports."""
 
@@ -49,6 +62,7 @@ class ForecastsAccepted(NamedTuple):
     reports: Sequence[Report]
     arrivals: Sequence[float] = ()
     """When each reached the service. If empty, the reports' own times are believed."""
+    timeline: Timeline = Timeline()
 
 
 class ForecastsResolved(NamedTuple):
@@ -58,6 +72,7 @@ class ForecastsResolved(NamedTuple):
     outcomes: Sequence[Outcome]
     corrections: Sequence[Report] = ()
     """These replace forecasts that an outcome shows were late. No probability withdraws one."""
+    timeline: Timeline = Timeline()
 
 
 class WorkerErased(NamedTuple):

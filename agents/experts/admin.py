@@ -33,6 +33,7 @@ class Performance(TypedDict):
 class Expert(Performance):
     expert: str
     weight: float
+    coverage: float | None
 
 
 class Leaderboard(Performance):

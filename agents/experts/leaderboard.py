@@ -7,9 +7,10 @@ import msgspec
 import numpy as np
 
 from trueward.agents.experts.settings import ExpertsSettings
-from trueward.models.experts import ALGORITHMS
+from trueward.models.experts import ALGORITHMS, brier_bounds
 from trueward.models.experts import forecasts as model
 from trueward.models.experts.weighting import Floats
+from trueward.models.timeline import SILENT_LOSS
 from trueward.streams.runtime.state import Table
 
 
@@ -63,26 +64,27 @@ def leaderboard(
 ) -> dict[str, Any]:
     """The overall figures, and those of the heaviest experts among these rows."""
 
+    roots = brier_bounds.sum_of_roots(experts)
+
     def figures(row: int) -> dict[str, Any]:
-        rounds = float(experts[row, model.ROUNDS])
+        rounds, missed, loss = experts[row, [model.ROUNDS, model.MISSED, model.LOSS]].tolist()
         return {
             "rounds": int(rounds),
-            "brier": float(experts[row, model.LOSS] / rounds) if rounds else None,
+            "brier": (loss + SILENT_LOSS * missed) / rounds if rounds else None,
+            "coverage": 1 - missed / rounds if rounds else None,
             "regret": float(experts[row, model.REGRET]),
-            "bound": model.brier_bound(method, totals, rounds),
+            "bound": brier_bounds.brier_bound(method, totals, experts[row], roots),
         }
 
     weights, rounds = current_weights(method, totals, experts, rows), int(totals[model.LEARNED])
-    best = figures(rows[experts[rows, model.REGRET].argmax()]) if len(rows) else {}
-    reason = model.why_no_bound(method, totals)
-    if best and best["bound"] is None:
-        reason = reason or "the best expert missed rounds, which blending's bound does not allow"
+    scored = rows[experts[rows, model.ROUNDS] > 0] if rounds else rows
+    best = figures(scored[experts[scored, model.REGRET].argmax()]) if len(scored) else {}
     return {
         "rounds": rounds,
         "brier": float(totals[model.TOTAL_LOSS] / rounds) if rounds else None,
         "regret": best.get("regret"),
         "bound": best.get("bound"),
-        "why_no_bound": reason,
+        "why_no_bound": brier_bounds.why_no_bound(method, totals),
         "experts": [
             {"expert": name_of(rows[i]), "weight": float(weights[i]), **figures(rows[i])}
             for i in np.argsort(-weights, kind="stable")[:limit]

@@ -62,13 +62,14 @@ class ExpertsProcessor:
 
     def forecast(self, event: ForecastsAccepted, state: State) -> list[float]:
         """Publish each task's new forecast. Returns that of its task after each report."""
-        project, reports, arrivals = event
+        project, reports, arrivals, timeline = event
         columns = EventColumns(
             [report.task.encode() for report in reports],
             [report.worker for report in reports],
             np.array([report.probability for report in reports], np.float64),
             np.array([report.time for report in reports], np.float64),
             arrivals,
+            timeline,
         )
         forecasts: list[float] = self.apply(project, columns, state).tolist()
         latest = {report.task: p for report, p in zip(reports, forecasts, strict=True)}
@@ -78,7 +79,7 @@ class ExpertsProcessor:
         return forecasts
 
     def resolve(self, event: ForecastsResolved, state: State) -> None:
-        project, outcomes, corrections = event
+        project, outcomes, corrections, timeline = event
         if outcomes:
             steps: list[Report | Outcome] = [*corrections, *outcomes]
             values = [*(r.probability for r in corrections), *(o.yes_or_no() for o in outcomes)]
@@ -87,6 +88,7 @@ class ExpertsProcessor:
                 [*(report.worker for report in corrections), *[None] * len(outcomes)],
                 np.array(values, np.float64),
                 np.array([step.time for step in steps], np.float64),
+                timeline=timeline,
             )
             self.apply(project, columns, state)
 

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import msgpack
 
 from trueward.agents.alarms.monitor import Alarms
+from trueward.agents.domain_events import Timeline
 from trueward.agents.experts import history, leaderboard, registry, round_store
 from trueward.agents.experts.settings import ExpertsSettings
 from trueward.models.experts.forecasts import REPORTS, UPDATES
@@ -45,6 +46,8 @@ class EventColumns(NamedTuple):
     """A probability or a label. NaN withdraws a report, or makes an outcome void."""
     times: Floats
     arrivals: Sequence[float] = ()
+    timeline: Timeline = Timeline()
+    """Of some of these tasks."""
 
 
 class Project:
@@ -77,9 +80,7 @@ class Project:
         self._tally(headers, 1)
 
     def apply(self, state: State, events: EventColumns) -> Floats:
-        tasks, experts, values, times, arrivals = events
-        rows = self.registry.register(experts, self.summary)
-        forecasts = self._apply(state, tasks, rows, values, times, arrivals)
+        forecasts = self._apply(state, events, self.registry.register(events.experts, self.summary))
         evicted = self.registry.surplus(self._settings.max_experts)
         self.erase(state, evicted)
         state.count(_EVICTED, len(evicted))
@@ -101,20 +102,20 @@ class Project:
                 self._end(state, status, tasks)
         self._save(state)
 
-    def _apply(
-        self,
-        state: State,
-        tasks: Sequence[bytes],
-        rows: Positions,
-        values: Floats,
-        times: Floats,
-        arrivals: Sequence[float] = (),
-    ) -> Floats:
+    def _apply(self, state: State, events: EventColumns, rows: Positions) -> Floats:
+        tasks, _, values, times, arrivals, timeline = events
         place_of = {task: k for k, task in enumerate(dict.fromkeys(tasks))}
         touched = list(place_of)
         places = np.fromiter(map(place_of.__getitem__, tasks), np.int64, len(tasks))
         experts, summary = self.registry.records, self.summary
-        loaded = round_store.LoadedRounds(state, self.tables, experts, touched, places, rows)
+        owners, serials = (
+            [place_of[t] for t in timeline.tasks],
+            self.registry.serials(timeline.workers),
+        )
+        timelines = np.array([owners, serials, timeline.probabilities, timeline.starts], float).T
+        loaded = round_store.LoadedRounds(
+            state, self.tables, experts, touched, places, rows, timelines
+        )
         arrived = np.array(arrivals, float) if arrivals else np.full(len(tasks), np.inf)
         batch, steps = loaded.batch, Steps(places, loaded.step_entries, values, times, arrived)
         rounds, size = batch.rounds, len(batch.entries)
@@ -178,7 +179,9 @@ class Project:
     def _end(self, state: State, status: int, tasks: list[bytes]) -> None:
         if status == HELD:
             nothing = np.full(len(tasks), np.nan)
-            self._apply(state, tasks, np.full(len(tasks), RELEASE), nothing, nothing)
+            self._apply(
+                state, EventColumns(tasks, (), nothing, nothing), np.full(len(tasks), RELEASE)
+            )
             return
         rounds = round_store.read_rounds(state.get(self.tables.rounds, tasks))
         round_store.delete_rounds(state, self.tables, tasks, rounds)

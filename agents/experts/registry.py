@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from trueward.agents.experts.leaderboard import Summary
-from trueward.models.experts.forecasts import EXPERT_SIZE
+from trueward.models.experts.forecasts import EXPERT_SIZE, MISSED, ROUNDS, SCORE
+from trueward.models.experts.potential import potential
 from trueward.models.experts.rounds import OUTCOME
-from trueward.models.experts.weighting import Positions
+from trueward.models.experts.weighting import Floats, Positions
 from trueward.streams.runtime.state import State, Table
 
 # After the model's columns. A row is used again once its expert has gone, but a serial never is.
@@ -23,7 +24,7 @@ class Registry:
 
     def __init__(self, table: Table, stored: dict[bytes, bytes]) -> None:
         self._table = table
-        records = np.frombuffer(b"".join(stored.values())).reshape(-1, _COLUMNS)
+        records = np.frombuffer(b"".join(map(_widened, stored.values()))).reshape(-1, _COLUMNS)
         rows = records[:, _ROW].astype(np.int64)
         self.rows = dict(zip(map(bytes.decode, stored), rows.tolist(), strict=True))
         self.names = {row: name for name, row in self.rows.items()}
@@ -42,6 +43,11 @@ class Registry:
             rows = self._rows_of(names)
         self.records[rows[rows >= 0], _LAST_SEEN] = summary.steps
         return rows
+
+    def serials(self, names: Sequence[str]) -> Floats:
+        """0 for an expert who is not here."""
+        rows = self._rows_of(names)
+        return np.where(rows >= 0, self.records[rows, SERIAL], 0)
 
     def save(self, state: State, rows: Positions) -> None:
         names = map(str.encode, map(self.names.__getitem__, rows.tolist()))
@@ -77,3 +83,12 @@ class Registry:
         self.names.update(zip(rows, names, strict=True))
         self.records[rows, SERIAL] = first_serial + np.arange(len(names))
         self.records[rows, _ROW] = rows
+
+
+def _widened(record: bytes) -> bytes:
+    """One stored without the model's last three columns gets the least debt that it can have."""
+    if len(record) == 8 * _COLUMNS:
+        return record
+    old = np.frombuffer(record)
+    debt = np.nan_to_num(-potential(old[ROUNDS], old[SCORE]), posinf=0)
+    return np.insert(old, MISSED, [0, debt, 0]).tobytes()

@@ -59,12 +59,13 @@ def print_leaderboard(leaderboard: Mapping[str, Any]) -> None:
     else:
         print(f"Its bound: {figure(leaderboard['bound'], 2)}\n")
     print_table(
-        ("expert", ">weight", ">rounds", ">Brier", ">regret", ">bound"),
+        ("expert", ">weight", ">rounds", ">coverage", ">Brier", ">regret", ">bound"),
         (
             (
                 row["expert"],
                 figure(row["weight"], 4),
                 f"{row['rounds']:,}",
+                figure(row["coverage"], 2),
                 figure(row["brier"], 4),
                 figure(row["regret"], 2),
                 figure(row["bound"], 2),

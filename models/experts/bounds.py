@@ -1,4 +1,4 @@
-"""Regret bounds, for losses from 0 to 1 where each outcome is known before the next round."""
+"""Regret bounds, for losses from 0 to 1."""
 
 import math
 
@@ -12,7 +12,7 @@ def regret_bound(
 ) -> float | None:
     """The most regret to the `rank`-th best expert, on any sequence. None if no bound is known.
 
-    For n experts who are always awake, t rounds and a horizon of T:
+    For n experts who are always awake, t rounds one after another, and a horizon of T:
 
         backward-heat          lambda(n / rank - 1) sqrt(t)
         multiplicative         sqrt(t ln n)
@@ -52,7 +52,7 @@ def sleeping_bound(rounds: float, sum_of_roots: float) -> float:
     It is sqrt(t_i) lambda(sum_j sqrt(t_j) / sqrt(t_i) - 1), if expert i was awake for t_i rounds.
 
     Args:
-        rounds: t_i.
+        rounds: t_i. Where outcomes are delayed it is the expert's clock, which may be ahead.
         sum_of_roots: The sum of sqrt(t_j) over all experts, those who have left included.
 
     Examples:

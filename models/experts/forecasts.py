@@ -12,26 +12,31 @@ import math
 from typing import NamedTuple
 
 from trueward.models.compiled import helper, kernel
-from trueward.models.experts.bounds import regret_bound, sleeping_bound
-from trueward.models.experts.weighting import ALGORITHMS, HEAT, Floats, Positions, log_weight
+from trueward.models.experts.potential import ticks_needed
+from trueward.models.experts.weighting import HEAT, Floats, Positions, log_weight
 
-# An expert. SCORE is the regret that their weight follows; REGRET is in Brier loss.
-EXPERT_SIZE = 4
-SCORE, ROUNDS, REGRET, LOSS = range(EXPERT_SIZE)
+# An expert. SCORE is the regret that their weight follows; REGRET is in Brier loss. MISSED is the
+# part of their ROUNDS that passed before they spoke. DEBT is half the sum of each weight that was
+# played times the score that it earned, and their clock is ROUNDS + TICKS; see `count_round`.
+EXPERT_SIZE = 7
+SCORE, ROUNDS, REGRET, LOSS, MISSED, DEBT, TICKS = range(EXPERT_SIZE)
 
 # The totals of all rounds. LEARNED counts those whose outcome stands, and UPDATES each time that
-# one was learned or taken back. IRREGULAR counts those that the bounds' proofs do not cover. ROOTS
-# is for `sleeping_bound`.
+# one was learned or taken back. IRREGULAR counts those that overlapped, were revised or were joined
+# late. One column is spare.
 TOTALS_SIZE = 10
-EXPERTS, LEARNED, UPDATES, IRREGULAR, SCORED_REPORTS, ROOTS, TOTAL_LOSS, _POOL_LOSSES = range(8)
+EXPERTS, LEARNED, UPDATES, IRREGULAR, SCORED_REPORTS, _, TOTAL_LOSS, _POOL_LOSSES = range(8)
 
-# The running sums of one round. Weights are held relative to the largest.
-SUMS_SIZE = 7
-REPORTS, FORECAST, _LARGEST, _WEIGHT, _MEAN, _LOG_ODDS, _PLAIN_LOG_ODDS = range(SUMS_SIZE)
+# The running sums of one round, with weights relative to the largest; then the three pools' shares.
+SUMS_SIZE = 10
+REPORTS, FORECAST, _LARGEST, _WEIGHT, _MEAN, _LOG_ODDS, _PLAIN_LOG_ODDS, SHARES = range(8)
+
+Errors = tuple[float, float, float, float]
+"""Integrals over a part of a round: of 1, the forecast's loss, and the mean's error and loss."""
 
 _EDGE = 0.01  # Certainty has finite log-odds, so that no expert has a veto.
 _POOL_RATE = 0.5  # The Brier loss is exp-concave at this rate, so mixing costs only a constant.
-_COST_OF_MIXING = math.log(3) / _POOL_RATE
+COST_OF_MIXING = math.log(3) / _POOL_RATE
 
 
 class Method(NamedTuple):
@@ -47,8 +52,11 @@ def weigh(method: Method, totals: Floats, experts: Floats, row: int) -> float:
     """The logarithm of an expert's weight in the next round. There must be two rows at least."""
     score, count = experts[row, SCORE], max(2, int(totals[EXPERTS]))
     lead = 2 * score - experts[0, SCORE] - experts[1, SCORE]
-    clock, now = experts[row, ROUNDS] + 1, totals[LEARNED] + 1
-    return log_weight(method.algorithm, score, clock, lead, now, count, method.horizon)
+    rounds, missed = experts[row, ROUNDS] + 1, experts[row, MISSED]
+    clock, now = rounds + experts[row, TICKS], totals[LEARNED] + 1
+    logarithm = log_weight(method.algorithm, score, clock, lead, now, count, method.horizon)
+    # Times their coverage, or one who speaks only when the answer is plain would never lose weight.
+    return logarithm + math.log(1 - missed / rounds) if missed else logarithm
 
 
 @kernel
@@ -91,48 +99,57 @@ def _pools(sums: Floats) -> tuple[float, float, float]:
 
 @helper
 def combine(method: Method, totals: Floats, sums: Floats) -> None:
-    """Set the forecast of a round that has a report."""
+    """Set the forecast of a round that has a report. Its first one fixes the pools' shares."""
     forecast = sums[_MEAN] / sums[_WEIGHT]
     if method.blend:
+        if not sums[SHARES] + sums[SHARES + 1] + sums[SHARES + 2]:
+            least = min(totals[_POOL_LOSSES], totals[_POOL_LOSSES + 1], totals[_POOL_LOSSES + 2])
+            for k in range(3):
+                sums[SHARES + k] = math.exp(_POOL_RATE * (least - totals[_POOL_LOSSES + k]))
         pools, forecast, total = _pools(sums), 0.0, 0.0
-        least = min(totals[_POOL_LOSSES], totals[_POOL_LOSSES + 1], totals[_POOL_LOSSES + 2])
         for k in range(3):
-            weight = math.exp(_POOL_RATE * (least - totals[_POOL_LOSSES + k]))
-            forecast += weight * pools[k]
-            total += weight
+            forecast += sums[SHARES + k] * pools[k]
+            total += sums[SHARES + k]
         forecast /= total
     sums[FORECAST] = min(max(forecast, 0.0), 1.0)
 
 
 @helper
-def charge_round(totals: Floats, sums: Floats, label: float, sign: float) -> None:
-    """Count a round's outcome, or with a sign of -1 take it back."""
-    pools = _pools(sums)
+def charge_round(totals: Floats, sums: Floats, label: float, share: float) -> Errors:
+    """Count the losses of a share of a round, or with a negative share take them back."""
+    pools, loss = _pools(sums), share * (sums[FORECAST] - label) ** 2
     for k in range(3):
-        totals[_POOL_LOSSES + k] += sign * (pools[k] - label) ** 2
-    totals[TOTAL_LOSS] += sign * (sums[FORECAST] - label) ** 2
-    totals[LEARNED] += sign
-    totals[UPDATES] += 1
+        totals[_POOL_LOSSES + k] += share * (pools[k] - label) ** 2
+    totals[TOTAL_LOSS] += loss
+    return share, loss, share * (pools[0] - label), share * (pools[0] - label) ** 2
 
 
 @helper
 def charge_expert(
-    method: Method,
-    totals: Floats,
-    expert: Floats,
-    sums: Floats,
-    probability: float,
-    label: float,
-    sign: float,
+    method: Method, expert: Floats, logarithm: float, error: float, errors: Errors, sign: float
 ) -> None:
-    loss, mean = (probability - label) ** 2, sums[_MEAN] / sums[_WEIGHT]
-    regret = (sums[FORECAST] - label) ** 2 - loss
-    expert[SCORE] += sign * ((mean - label) * (mean - probability) if method.blend else regret)
-    expert[REGRET] += sign * regret
+    """Count a part of a round in which an expert had this log weight and this error."""
+    share, our_loss, mean_error, mean_loss = errors
+    loss = share * error**2
+    score = sign * (mean_loss - error * mean_error if method.blend else our_loss - loss)
+    expert[SCORE] += score
+    expert[REGRET] += sign * (our_loss - loss)
     expert[LOSS] += sign * loss
-    totals[ROOTS] += math.sqrt(expert[ROUNDS] + sign) - math.sqrt(expert[ROUNDS])
+    if method.algorithm == HEAT:
+        expert[DEBT] += math.exp(logarithm) * score / 2
+
+
+@helper
+def count_round(method: Method, totals: Floats, expert: Floats, sign: float) -> None:
+    """Move the clock of an expert who has been charged, so that potential + debt is 0 or more.
+
+    One tick is enough unless the weight that was played was out of date. More ticks make the weight
+    less eager, which is what delay calls for, and `brier_bound` rests on that sum.
+    """
     expert[ROUNDS] += sign
     totals[SCORED_REPORTS] += sign
+    if method.algorithm == HEAT and totals[IRREGULAR]:
+        expert[TICKS] = ticks_needed(expert[ROUNDS], expert[SCORE], -expert[DEBT])
 
 
 @kernel
@@ -166,33 +183,10 @@ def forecast_rows(
             combine(method, totals, sums)
             labels[i], stale = sums[FORECAST], not math.isnan(label)
         if stale:
-            charge_round(totals, sums, label, 1.0)
+            errors = charge_round(totals, sums, label, 1.0)
+            totals[LEARNED] += 1
             for j in range(table.shape[1]):
                 if not math.isnan(table[i, j]):
-                    charge_expert(method, totals, experts[rows[j]], sums, table[i, j], label, 1.0)
-
-
-def why_no_bound(method: Method, totals: Floats) -> str | None:
-    """The reason that no bound on regret applies, or None if one does."""
-    algorithm, rounds, experts = ALGORITHMS[method.algorithm], totals[LEARNED], totals[EXPERTS]
-    if totals[IRREGULAR]:
-        return "rounds overlapped or were revised, and the bounds are for one round at a time"
-    if method.algorithm == HEAT:
-        return None
-    if totals[SCORED_REPORTS] != rounds * experts:
-        return f"some experts missed rounds, which the bound for {algorithm} does not allow"
-    if regret_bound(algorithm, int(rounds), max(2, int(experts)), method.horizon) is None:
-        return f"{algorithm} has no proven bound for {experts:.0f} experts and {rounds:.0f} rounds"
-    return None
-
-
-def brier_bound(method: Method, totals: Floats, rounds: float) -> float | None:
-    """The most regret to an expert who took part in so many rounds, if a bound applies."""
-    # The cost of mixing the pools is bounded over all rounds, but not over any chosen few.
-    if why_no_bound(method, totals) or (method.blend and rounds < totals[LEARNED]):
-        return None
-    bound: float | None = sleeping_bound(rounds, totals[ROOTS])
-    if method.algorithm != HEAT:
-        experts = max(2, int(totals[EXPERTS]))
-        bound = regret_bound(ALGORITHMS[method.algorithm], int(rounds), experts, method.horizon)
-    return 2 * bound + _COST_OF_MIXING if method.blend and bound is not None else bound
+                    expert = experts[rows[j]]
+                    charge_expert(method, expert, logarithms[j], table[i, j] - label, errors, 1.0)
+                    count_round(method, totals, expert, 1.0)

@@ -46,6 +46,27 @@ def log_heat_weight(regret: float, clock: float) -> float:
 
 
 @kernel
+def potential(clock: float, regret: float) -> float:
+    """phi(t, x), which rises with the clock and falls with the regret."""
+    if clock <= 0:
+        return 0.0
+    return math.sqrt(clock) * (1 - one_minus_m0(max(regret, 0.0) ** 2 / (2 * clock), 0.0))
+
+
+@kernel
+def ticks_needed(rounds: float, regret: float, floor: float) -> float:
+    """The whole ticks that a clock needs beyond `rounds`, for the potential to reach a floor."""
+    half_square = max(regret, 0.0) ** 2 / 2
+    ticks = max(0.0, np.ceil(half_square / _SERIES_BELOW - rounds))
+    short = floor - potential(rounds + ticks, regret)
+    while short > 1e-9 * (1 + abs(floor)):  # Newton's method, from below.
+        clock = max(rounds + ticks, 1.0)
+        ticks += np.ceil(short * 2 * math.sqrt(clock) * math.exp(-half_square / clock))
+        short = floor - potential(rounds + ticks, regret)
+    return float(ticks)
+
+
+@kernel
 def m0(x: float) -> float:
     return 1 - one_minus_m0(x, 0.0)
 

@@ -2,7 +2,8 @@
 
 A round is one task: its reports, and then its outcome. A step is one report or outcome. A report
 keeps the weight that its expert had when they first reported on the task, so each costs the same
-however many came before.
+however many came before. A round with a timeline is scored over the time that it was open, and any
+other by its last reports.
 """
 
 import math
@@ -13,8 +14,11 @@ from trueward.models.experts.forecasts import (
     EXPERTS,
     FORECAST,
     IRREGULAR,
+    LEARNED,
+    MISSED,
     REPORTS,
     ROUNDS,
+    SHARES,
     SUMS_SIZE,
     UPDATES,
     Method,
@@ -22,6 +26,7 @@ from trueward.models.experts.forecasts import (
     charge_expert,
     charge_round,
     combine,
+    count_round,
     weigh,
 )
 from trueward.models.experts.weighting import Floats, Positions
@@ -53,12 +58,19 @@ class Steps(NamedTuple):
 
 
 class RoundBatch(NamedTuple):
-    """The rounds that some steps touch. Round `k` has the entries `starts[k]:starts[k + 1]`."""
+    """The rounds that some steps touch. Round `k` has the entries `starts[k]:starts[k + 1]`.
+
+    Its timeline is `changes[first_changes[k]:first_changes[k + 1]]`, in order. A change is an
+    entry's position, its new probability, and the share of the round that had passed.
+    """
 
     rounds: Floats
     starts: Positions
     entries: Floats
     expert_rows: Positions
+    first_changes: Positions
+    changes: Floats
+    work: Floats  # room for a round's sums, and a number for each entry
 
 
 class Results(NamedTuple):
@@ -110,7 +122,7 @@ def _report(
 def _recount(method: Method, totals: Floats, batch: RoundBatch, k: int) -> None:
     """Sum a round afresh, since subtracting a heavy expert would leave only rounding errors."""
     round_ = batch.rounds[k]
-    for column in range(SUMS_SIZE):
+    for column in range(SHARES):
         round_[column] = 0
     for at in range(batch.starts[k], batch.starts[k + 1]):
         if not math.isnan(batch.entries[at, PROBABILITY]):
@@ -119,23 +131,69 @@ def _recount(method: Method, totals: Floats, batch: RoundBatch, k: int) -> None:
         combine(method, totals, round_)
 
 
-@helper
+@kernel
+def _charge_over_time(
+    method: Method, totals: Floats, experts: Floats, batch: RoundBatch, k: int, sign: float
+) -> None:
+    """Play a round's timeline again, and charge each forecast for the time that it stood.
+
+    That is the integral up to its end less that up to its start, so a change costs the same however
+    many experts there are.
+    """
+    sums, standing = batch.work[:SUMS_SIZE], batch.work[SUMS_SIZE:]
+    label, end = batch.rounds[k, LABEL], batch.first_changes[k + 1]
+    for column in range(SUMS_SIZE):
+        sums[column] = batch.rounds[k, column] if column >= SHARES else 0.0
+    for at in range(batch.starts[k], batch.starts[k + 1]):
+        standing[at] = math.nan
+    so_far = 0.0, 0.0, 0.0, 0.0
+    for i in range(batch.first_changes[k], end):
+        at, probability, start = int(batch.changes[i, 0]), batch.changes[i, 1], batch.changes[i, 2]
+        expert, logarithm = experts[batch.expert_rows[at]], batch.entries[at, _LOG_WEIGHT]
+        if not math.isnan(batch.entries[at, PROBABILITY]):
+            add(sums, logarithm, probability, 1.0)
+            charge_expert(method, expert, logarithm, probability - label, so_far, -1.0)
+            if not math.isnan(standing[at]):
+                add(sums, logarithm, standing[at], -1.0)
+                charge_expert(method, expert, logarithm, standing[at] - label, so_far, 1.0)
+            elif start:
+                expert[MISSED] += sign * start
+                totals[IRREGULAR] += 1
+            standing[at] = probability
+        until = batch.changes[i + 1, 2] if i + 1 < end else 1.0
+        if sums[REPORTS] > 0 and until > start:
+            combine(method, totals, sums)
+            a, b, c, d = charge_round(totals, sums, label, sign * (until - start))
+            so_far = so_far[0] + a, so_far[1] + b, so_far[2] + c, so_far[3] + d
+    for at in range(batch.starts[k], batch.starts[k + 1]):
+        expert, logarithm = experts[batch.expert_rows[at]], batch.entries[at, _LOG_WEIGHT]
+        if not math.isnan(standing[at]):
+            charge_expert(method, expert, logarithm, standing[at] - label, so_far, 1.0)
+
+
+@kernel
 def _learn(
     method: Method, totals: Floats, experts: Floats, batch: RoundBatch, k: int, sign: float
 ) -> None:
     round_, present = batch.rounds[k], 0
-    label = round_[LABEL]
+    label, is_timed = round_[LABEL], batch.first_changes[k] < batch.first_changes[k + 1]
     if math.isnan(label) or round_[REPORTS] == 0 or round_[_LEAKED]:
         return
-    for at in range(batch.starts[k], batch.starts[k + 1]):
-        probability = batch.entries[at, PROBABILITY]
-        if not math.isnan(probability):
-            expert = experts[batch.expert_rows[at]]
-            charge_expert(method, totals, expert, round_, probability, label, sign)
-            present += 1
-    if present != round_[REPORTS] or round_[_UPDATES_AT_START] != totals[UPDATES]:
+    if round_[_UPDATES_AT_START] != totals[UPDATES]:
         totals[IRREGULAR] += 1
-    charge_round(totals, round_, label, sign)
+    if is_timed:
+        _charge_over_time(method, totals, experts, batch, k, sign)
+    errors = charge_round(totals, round_, label, 0.0 if is_timed else sign)
+    for at in range(batch.starts[k], batch.starts[k + 1]):
+        entry, expert = batch.entries[at], experts[batch.expert_rows[at]]
+        error = entry[PROBABILITY] - label
+        if not math.isnan(error):
+            charge_expert(method, expert, entry[_LOG_WEIGHT], error, errors, 1.0)
+            count_round(method, totals, expert, sign)
+            present += 1
+    totals[IRREGULAR] += present != round_[REPORTS]
+    totals[LEARNED] += sign
+    totals[UPDATES] += 1
 
 
 @kernel

@@ -41,7 +41,7 @@ class Outcomes(NamedTuple):
 def layout(required: tuple[str, ...], date_format: str | None, **renames: str | None) -> Layout:
     return Layout(
         required=required,
-        optional=("time", "project", "void"),
+        optional=("time", "project", "void", "option"),
         text=frozenset({"task", "worker", "project"}),
         renames={field: column for field, column in renames.items() if column},
         date_format=date_format,
@@ -81,7 +81,7 @@ class ProjectReader:
 
     def _forecast_columns(self, chunk: Chunk) -> Forecasts | None:
         """The quick way through a chunk with nothing unusual in it."""
-        if (columns := chunk.columns) and self._is_all_ours(columns):
+        if (columns := chunk.columns) and "option" not in columns and self._is_all_ours(columns):
             p = columns["probability"]
             if isinstance(p, np.ndarray) and ((p >= 0) & (p <= 1)).all():
                 with suppress(Refusal):

@@ -1,7 +1,8 @@
 """Drives the experts pipeline from files, in memory.
 
 A first pass finds each task's last report, and spools the reports to disk for the second. Beyond
-the pipeline's bounded state, that takes some tens of bytes for each task.
+the pipeline's bounded state, that takes some tens of bytes for each task, and the dated reports on
+those that are open.
 """
 
 import math
@@ -18,6 +19,7 @@ from trueward.agents.experts.project import EventColumns
 from trueward.agents.experts.settings import ExpertsSettings
 from trueward.models.experts.weighting import Floats, Positions
 from trueward.replay.experts.files import Digests, Forecasts, Outcomes, digests
+from trueward.replay.experts.timelines import OpenTasks
 from trueward.streams.runtime.state import MemoryStore, State
 
 PROJECT = "replay"
@@ -31,9 +33,9 @@ class ForecastReplay:
     def __init__(self, settings: ExpertsSettings, outcomes: Outcomes) -> None:
         self.store = MemoryStore()
         self._late_reports = self.tasks = 0
-        self._times_overlap = True
+        self._times_overlap = self._has_times = True
         self._processor = ExpertsProcessor(settings, self.store, self.store.shards)
-        self._outcomes = outcomes
+        self._outcomes, self._open = outcomes, OpenTasks()
 
     def run(self, chunks: Iterable[Forecasts]) -> Iterator[tuple[str, float]]:
         """Each task and its forecast, in the order of their last reports."""
@@ -79,7 +81,7 @@ class ForecastReplay:
 
         tasks, _, times = self._outcomes
         if clock == -math.inf:  # With no times on the reports, those of outcomes place nothing.
-            times[:] = np.nan
+            times[:], self._has_times = np.nan, False
         timed = ~np.isnan(times) & (_look_up(self._tasks, self._last_ranks, tasks, 0) >= _TIMELY)
         order = np.flatnonzero(timed)[np.argsort(times[timed], kind="stable")]
         self._waiting = self._outcomes.select(order)
@@ -115,11 +117,15 @@ class ForecastReplay:
         experts = np.full(len(order), None)
         experts[: len(kept)] = np.array(chunk.experts, object)[kept]
         forecasts, state = np.empty(len(order)), State(self.store, self.store.shards, 0.0)
+        awaited = _look_up(outcomes.tasks, outcomes.labels, tasks, np.nan) >= 0
+        self._open.add(tasks, chunk, awaited & (ranks >= _TIMELY) & self._has_times)
+        closes = np.r_[np.full(len(ending), np.inf), due.times]
         events = EventColumns(
             np.r_[tasks[kept], tasks[ending], due.tasks][order].view("V8").tolist(),
             experts[order].tolist(),
             np.r_[chunk.probabilities[kept], labels, due.labels][order],
             np.r_[chunk.times[kept], np.full(len(ending) + count, np.nan)][order],
+            timeline=self._open.close(np.r_[tasks[ending], due.tasks], closes),
         )
         forecasts[order] = self._processor.apply(PROJECT, events, state)
         self.store.commit(state.writes)

@@ -112,15 +112,16 @@ def test_an_early_outcome_waits_briefly_for_reports_dated_before_it(reported, de
     assert (service.leaderboard()["rounds"], service.task("t")["status"]) == (rounds, "closed")
 
 
-def test_no_bound_is_shown_once_rounds_overlap():
-    service = Service()
+@pytest.mark.parametrize("algorithm", ["backward-heat", "multiplicative"])
+def test_only_the_default_algorithm_keeps_a_bound_once_rounds_overlap(algorithm):
+    service = Service(algorithm=algorithm)
     for task in "ab":
         service.report(task, ann=0.9, bob=0.3)
     service.resolve("a", 1)
     assert service.leaderboard()["bound"]
     service.resolve("b", 1)
-    assert service.leaderboard()["bound"] is None
-    assert "overlapped" in service.leaderboard()["why_no_bound"]
+    assert (service.leaderboard()["bound"] is None) == (algorithm == "multiplicative")
+    assert ("overlapped" in str(service.leaderboard()["why_no_bound"])) != (algorithm[0] == "b")
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
