@@ -97,7 +97,7 @@ class GetProject(ProjectRequest[ProjectSummary | None], kw_only=True):
         return {
             "project": stored.name,
             "kind": project.kind.name,
-            "classes": sorted(project.classes.names),
+            "classes": sorted(project.kind.class_names(project)),
             "reports": project.reports,
             "workers": len(project.workers),
             "tasks": dict(zip(STATES, states.tolist(), strict=True)),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trueward.agents.crowd import answers
+from trueward.agents.crowd import answers, timeline
 from trueward.agents.crowd.kinds import KINDS, Kind, kind_named
 from trueward.agents.crowd.kinds.undecided import UNDECIDED
 from trueward.agents.crowd.names import Names, feature_row
@@ -56,7 +56,9 @@ class Project:
     def size(self) -> int:
         """In reports, or in as many as would take the same memory."""
         cells = self.rows * self._width + len(self.tasks) * len(self.columns) // 2
-        return max(self.reports, len(self.tasks), cells // _CELLS_PER_REPORT)
+        return max(
+            self.reports, len(self.tasks), len(self.classes) // 2, cells // _CELLS_PER_REPORT
+        )
 
     @property
     def known_kind(self) -> Kind | None:
@@ -113,6 +115,7 @@ class Project:
         self._restore([(reports[i].task, reports[i].worker) for i in revised.tolist()])
         if now:  # A replay forgets nothing.
             self.revisions.keep_within(self.settings.max_reports)
+        timeline.set_lags(self, tasks)
         self._describe([r for r in reports if r.topic or r.group or r.features])
         if self.leases:
             for report in reports:
@@ -137,6 +140,9 @@ class Project:
             task["unseen"] += 1 + task["reports"]
         revised = self.revisions.by_task
         self._restore([(o.task, worker) for o in outcomes for worker in revised.get(o.task, ())])
+        if now and not received:
+            timeline.close_at_last_forecast(self, tasks)
+        timeline.set_lags(self, tasks)
         return tasks
 
     def add_tasks(self, tasks: Sequence[Task], now: float) -> Indices:
@@ -183,6 +189,7 @@ class Project:
         links[links > 0] = np.searchsorted(topics, links[links > 0]) + 1
         self.topics = Names(self.topics.of(topics - 1))
         self._describe_classes()
+        timeline.set_lags(self, np.arange(len(tasks)))
         self.consensus.fit()
 
     @property

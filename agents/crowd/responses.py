@@ -35,6 +35,7 @@ class Task(TypedDict):
     reports: int
     confidence: NotRequired[float]
     label: NotRequired[str | None]
+    labels: NotRequired[list[str] | None]
     probability: NotRequired[float]
     probabilities: NotRequired[dict[str, float]]
 

@@ -5,6 +5,7 @@ from zlib import crc32
 import numpy as np
 
 from trueward.agents.crowd.project import Project
+from trueward.agents.crowd.timeline import scores_over_time
 from trueward.models.crowd.arrays import Floats, Indices
 from trueward.models.crowd.overlaps import means
 from trueward.models.crowd.rings import members_by_ring
@@ -25,6 +26,8 @@ def score_reports(project: Project) -> Scores:
     if trust_majority is None:
         trust_majority = not prior_contradicts_majority(project)
     found = consensus.score(project.rule, folds_of(project), trust_majority=trust_majority)
+    timed, scores = scores_over_time(project, np.arange(len(project.tasks)), project.rule)
+    found.of_reports[timed] = scores
     is_copy, is_unwitnessed = consensus.uncounted()
     found.of_reports[is_copy | is_unwitnessed] = np.nan
     if consensus.view.workers["ring"].any():

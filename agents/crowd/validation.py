@@ -27,7 +27,7 @@ class Validation:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._kind = project.known_kind or project.kind
-        self.classes = set(project.classes.names)
+        self.classes = set(self._kind.class_names(project))
         self._labels_seen: set[str] = set()
         self._groups = set(project.groups.names)
 
@@ -54,6 +54,10 @@ class Validation:
             except Refusal as refusal:
                 found[i] = refusal
         return found
+
+    def is_stated(self, report: Report) -> bool:
+        """Whether the report or its project states the kind, so that its looks do not matter."""
+        return bool(report.other_kind or self._project.settings.kind)
 
     def admit_class(self, label: str) -> None:
         """Count a label among the project's classes, unless there are too many."""
@@ -102,6 +106,7 @@ class Validation:
         if isinstance(event, Outcome):
             if event.label is not None:
                 self._kind.check_outcome(event.label, self)
+                self._kind.check_resolution(event, self._project)
         elif event.group:
             self._check_group(event.group)
             self._groups.add(event.group)

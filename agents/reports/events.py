@@ -88,10 +88,9 @@ def read_task(fields: Mapping[str, Any]) -> Task:
 
 
 def read_outcome(fields: Mapping[str, Any]) -> Outcome:
-    task, label = (
-        read_name("task", fields.get("task")),
-        read_optional_name("label", fields.get("label")),
-    )
+    # A set of labels is longer than a name may be. Its kind has checked each.
+    read_label = read_optional_name if fields.get("labels") is None else read_text
+    task, label = read_name("task", fields.get("task")), read_label("label", fields.get("label"))
     void = read_optional_name("void", fields.get("void"))
     if (is_void := read_yes_or_no(void or 0)) is None:
         raise Refusal("void", "must be true or false")

@@ -73,10 +73,11 @@ def export(admin: "Admin", out: options.ResultsFolder, project: ProjectName = "d
     from trueward.agents.crowd.kinds import KINDS
     from trueward.replay.crowd.results import result_files
 
-    kind = _ask(admin, GetProject, project=project)["kind"]
-    with result_files(out, [KINDS[kind]] if kind else []) as files:
+    about = _ask(admin, GetProject, project=project)
+    kind = KINDS[about["kind"] or "labels"]
+    with result_files(out, [(kind, about["classes"])]) as files:
         for part in range(EXPORT_PARTS):
-            files.write(*_ask(admin, Export, project=project, part=part))
+            files.write(kind, *_ask(admin, Export, project=project, part=part))
 
 
 @commands.command()

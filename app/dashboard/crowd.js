@@ -24,7 +24,7 @@ function interval({ reputation, reputation_low: low, reputation_high: high, flag
     h("span", { class: "point", style: `left: ${at(reputation)}%` }));
 }
 
-const reachOf = (project) => (project.kind === "forecasts" ? 0.15 : 1);
+const reachOf = (project) => (["forecasts", "choice"].includes(project.kind) ? 0.15 : 1);
 
 export function crowdPage({ project: asked }, refresh) {
   const menu = projectMenu("crowd", asked, async (name) => (await get(`projects/${encodeURIComponent(name)}`))?.kind === "labels");
@@ -59,7 +59,7 @@ export function crowdPage({ project: asked }, refresh) {
   const needy = card("Tasks that need reports", { size: "third", note: "The least sure first.", empty: "None." }, table(
     (row) => row.task,
     ["Task", (row) => row.task],
-    ["Leading", (row) => row.label ?? "–"],
+    ["Leading", (row) => row.label ?? row.labels?.join(", ") ?? "–"],
     ["Sure", (row) => percent(row.reports ? row.confidence : null), "number"],
     ["Reports", (row) => whole(row.reports), "number"],
   ));

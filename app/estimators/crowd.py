@@ -1,15 +1,15 @@
 """The service's crowd model, as a scikit-learn estimator."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, cast
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from trueward.agents.crowd import leases, payments
+from trueward.agents.crowd import leases, payments, tables
 from trueward.agents.crowd.offline import OfflineCrowd, check_prior
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.reading import read_columns
@@ -17,6 +17,7 @@ from trueward.agents.crowd.results import Leaderboard
 from trueward.agents.crowd.settings import CrowdSettings, ProjectSettings
 from trueward.agents.reports.events import DEFAULT_PROJECT, OUTCOMES, REPORTS, TASKS, read_name
 from trueward.estimators.base import Estimator
+from trueward.models.crowd.multi_label import MultiLabel
 from trueward.models.crowd.votes import as_shares
 from trueward.streams.events import read_text
 
@@ -109,9 +110,8 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
     def classes_(self) -> NDArray[Any]:
         """The labels, in the order of their text."""
         model = self._current()
-        return _as_array(
-            [model._as_given("label", n) for n in sorted(model._project.classes.names)]
-        )
+        names = sorted(model._project.kind.class_names(model._project))
+        return _as_array([model._as_given("label", name) for name in names])
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters and keep the reports. A new prior takes full effect at `refine`."""
@@ -164,12 +164,17 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """A column for each of `classes_`, for `X` as in `predict`. An unknown task's are even."""
-        known, (model, numbers) = self._current()._project.classes.names, self._look_up(X)
-        consensus, classes = model._project.consensus, model._project.classes
-        chances = np.full((len(numbers), consensus.width), 1 / max(len(classes), 2))
-        chances[numbers >= 0] = consensus.estimates(numbers[numbers >= 0])
-        columns = [classes.numbers[name] for name in sorted(known or classes.names)]
-        return as_shares(chances[:, columns])
+        project, (model, numbers) = self._current()._project, self._look_up(X)
+        consensus, known = model._project.consensus, sorted(project.kind.class_names(project))
+        places = {name: k for k, name in enumerate(model._project.kind.class_names(model._project))}
+        found, is_set = (
+            consensus.estimates(numbers[numbers >= 0]),
+            isinstance(consensus, MultiLabel),
+        )
+        chances = np.full((len(numbers), found.shape[1]), 0.5)
+        chances[numbers >= 0] = found
+        chances = chances[:, [places[name] for name in known or sorted(places)]]
+        return chances if is_set else as_shares(chances)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The consensus for each of some task ids. None for a task with no reports.
@@ -230,19 +235,22 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _add(self, kind: str, events: Any, *, is_history: bool = False) -> Self:
         if not len(events):
             return self
-        columns, now = _columns(events), time.time()
-        batch = read_columns(kind, columns, len(events), lambda _: self._project.known_kind)
+        columns, now, known = _columns(events), time.time(), self._project.known_kind
+        options, rows = columns.get("option", ()), cast(Sequence[int], range(len(events)))
+        if kind == REPORTS:
+            columns, rows = tables.as_reports(columns, known and known.option)
+        batch = read_columns(kind, tables.with_empty_sets(columns), len(rows), lambda _: known)
         if not batch.refusals and len(set(batch.projects)) > 1:
             raise ValueError("a CrowdModel holds one project, and these rows have several")
         for report in (
             batch.events if kind == REPORTS and not (is_history or batch.refusals) else ()
         ):
             report.time = report.time or now
-        batch = batch._replace(projects=[DEFAULT_PROJECT] * len(events))
+        batch = batch._replace(projects=[DEFAULT_PROJECT] * len(rows))
         for row, refusal in self._crowd.add(kind, batch, now, is_history=is_history).items():
-            raise ValueError(f"row {row}: {refusal}")
+            raise ValueError(f"row {rows[row]}: {refusal}")
         for field, given in self._given.items():
-            for value in set(columns.get(field, ())):
+            for value in {*columns.get(field, ()), *(options if field == "label" else ())}:
                 if type(value) is not str:
                     given.setdefault(read_text(field, value), value)
         return self
@@ -289,6 +297,11 @@ def _outcomes(reports: Any, truth: Any) -> list[dict[str, Any]]:
         return []
     if isinstance(truth, Mapping) or len(truth) != len(reports):
         raise ValueError("y must be a table of outcomes, or have a true label for each report")
+    if any(isinstance(y, list | set | tuple) for y in truth):
+        sets = zip(_columns(reports)["task"], truth, strict=True)
+        return [
+            {"task": task, "labels": y} for task, y in sets if isinstance(y, list | set | tuple)
+        ]
     pairs = dict.fromkeys(zip(_columns(reports)["task"], map(_plain, truth), strict=True))
     return [{"task": task, "label": y} for task, y in pairs if read_text("y", y) is not None]
 
@@ -307,7 +320,7 @@ def _columns(events: Any) -> dict[str, Any]:
     else:
         rows: list[Mapping[str, Any]] = list(events)
         columns = {name: [_plain(row.get(name)) for row in rows] for name in set().union(*rows)}
-    for name in columns.keys() & {"features", "time"}:
+    for name in columns.keys() & {"features", "time", "labels"}:
         columns[name] = list(map(_plain, columns[name]))
     return columns
 

@@ -1,6 +1,7 @@
 """Consensus on probabilities, by a weighted mean of log-odds."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,17 +21,18 @@ from trueward.models.crowd.arrays import (
 )
 from trueward.models.crowd.categorical import CategoricalConsensus
 from trueward.models.crowd.deadlines import is_late_forecast
+from trueward.models.crowd.forecasting import PRIOR_FORECASTS, WEIGHT_PER_MERIT, Forecasting
 from trueward.models.crowd.label_switching import Naming
-from trueward.models.crowd.reputation import Z_95, Reputations, cohens_kappa
+from trueward.models.crowd.reputation import Reputations, cohens_kappa
+from trueward.models.crowd.rules import Rule, scores_by_truth
+from trueward.models.crowd.votes import as_shares
 
-_PRIOR_FORECASTS = 20.0  # Of no merit, which every worker starts with.
 _LEAST_CHANCE = 0.01
 _SHARPENING = 2.0
-_WEIGHT_PER_MERIT = 30.0
 _RIDGE = 4.0  # Of slope 1 and intercept 0, against what the outcomes and the prior say.
 
 
-class LogOddsPool(CategoricalConsensus):
+class LogOddsPool(Forecasting, CategoricalConsensus):
     """A logarithmic opinion pool of yes-or-no forecasts, weighted by skill and recalibrated.
 
     With p[w] the forecast of worker w, the consensus on a task is
@@ -38,7 +40,9 @@ class LogOddsPool(CategoricalConsensus):
         sigmoid(slope * sum(weight[w] * logit(p[w])) / sum(weight[w]) + intercept)
 
     A forecast's *merit* is how far its Brier score beats the mean of its task's. It is scored
-    against the outcome or, until there is one, against the sharpened pool of the other forecasts.
+    against the outcome or, until there is one, against the pool of the other forecasts, sharpened
+    away from the project's mean. Sharpened away from a half, it would reward leaning as the crowd
+    leans, which would make the crowd lean further.
     `weight[w]` is exp(30 * the worker's mean merit). The slope and intercept are a logistic
     regression on the outcomes, which starts from 1 and 0; see `recalibrate`.
 
@@ -64,31 +68,26 @@ class LogOddsPool(CategoricalConsensus):
         Journal of Forecasting 30(2), 2014.
     """
 
-    closes_at_outcome = True
-
     def fit(self) -> None:
         super().fit()
         self.refresh(np.arange(len(self.view.tasks)))  # With the last slope and intercept.
 
     def reputations(self) -> Reputations:
         """The mean merit. Accuracy and flags go by the side of a half that each forecast took."""
-        view = self.view
-        sides = cohens_kappa(view, self.are_late(view.reports))
-        merits, count = view.reports["merit"].astype(float), view.workers["count"]
-        squares = np.bincount(view.reports["worker"], merits**2, len(view.workers))
-        usual_square = (squares.sum() + 0.01) / (count.sum() + 1)
-        weight = count + _PRIOR_FORECASTS
-        merit = view.workers["credit"] / weight
-        margin = Z_95 * np.sqrt(squares + _PRIOR_FORECASTS * usual_square) / weight
-        return sides._replace(reputation=merit, low=merit - margin, high=merit + margin)
+        return self._by_merit(cohens_kappa(self.view, self.are_late(self.view.reports)))
 
-    def credit_for(self, reports: Indices) -> tuple[Floats, Floats]:
-        chosen = self.arrays.reports[reports]
-        return 0.5 + chosen["merit"] / 2, chosen["row"] * 1.0
+    def outcome_scores(self, rule: Rule, tasks: Indices, answers: Sequence[float]) -> Floats:
+        chances, outcomes = np.array(answers, float), self.view.tasks["outcome"]
+        rows, truth = np.c_[1 - chances, chances], (np.arange(len(tasks)), outcomes[tasks] - 1)
+        if rule == "output-agreement" or rule == "correlated-agreement":
+            return np.asarray(rows[truth] - 0.5 + self.blind_score(rule))
+        shares = self.prior
+        if shares is None and rule == "one-over-prior":
+            shares = as_shares(np.bincount(outcomes[outcomes > UNKNOWN] - 1, minlength=2) + 5.0)
+        return np.asarray(scores_by_truth(rule, rows, np.asarray(shares))[truth])
 
-    def worker_credit(self) -> tuple[Floats, Floats]:
-        merit, count = super().worker_credit()
-        return (count + merit) / 2, count
+    def silent_scores(self, rule: Rule, tasks: Indices) -> Floats:
+        return np.full(len(tasks), self.blind_score(rule))
 
     def naming(self) -> Naming:
         return Naming(np.arange(2), bool(self.arrays.totals[0]["slope"] < 0), disputed=False)
@@ -112,6 +111,7 @@ class LogOddsPool(CategoricalConsensus):
         slope, intercept = recalibrate(tasks["pooled"][sample], tasks["outcome"][sample], prior)
         totals["moved"] += abs(intercept - totals["intercept"]) * totals["tasks"]
         totals["moved"] += abs(slope - totals["slope"]) * totals["tasks"]
+        totals["centre"] = tasks["pooled"][sample].sum() / max(len(sample), 1)
         totals["slope"], totals["intercept"], totals["overturned"] = slope, intercept, slope < 0
 
 
@@ -134,8 +134,8 @@ def _insert(
 @helper
 def _weight(a: Arrays, report: Any) -> float:
     worker = a.workers[report["worker"]]
-    merit = worker["credit"] / (worker["count"] + _PRIOR_FORECASTS)
-    return float(worker["weight"] * math.exp(_WEIGHT_PER_MERIT * merit))
+    merit = worker["credit"] / (worker["count"] + PRIOR_FORECASTS)
+    return float(worker["weight"] * math.exp(WEIGHT_PER_MERIT * merit))
 
 
 @helper
@@ -168,8 +168,10 @@ def _update_merits(a: Arrays, t: int, total: float, weights: float) -> None:
             truth = task["outcome"] - 1.0
             if task["outcome"] == UNKNOWN:
                 others = (total - own * report["logit"]) / max(weights - own, 1e-12 * weights)
-                truth = _sigmoid(_SHARPENING * (totals["slope"] * others + totals["intercept"]))
+                others += (_SHARPENING - 1) * (others - totals["centre"])
+                truth = _sigmoid(totals["slope"] * others + totals["intercept"])
             loss = truth * (1 - report["value"]) ** 2 + (1 - truth) * report["value"] ** 2
+            loss += report["lag"]
             report["merit"], losses, count = -loss, losses + loss, count + 1
     link = task["first"]
     while link:

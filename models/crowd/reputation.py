@@ -58,7 +58,14 @@ def cohens_kappa(view: Arrays, is_late: NDArray[np.bool_]) -> Reputations:
     seen = coo_array((np.ones(len(votes)), (votes.worker, votes.task)), shape) @ truth
     count, right = seen.sum(axis=1), np.bincount(votes.worker, agreement, votes.workers)
     lucky = (votes.by_worker() * seen).sum(axis=1) / np.maximum(count, 1)
+    found = beyond_chance(count, right, lucky, reports)
+    if found.flag.any() and not (outcomes > UNKNOWN).any() and not _is_signal(votes):
+        found.flag[:] = 0
+    return found
 
+
+def beyond_chance(count: Floats, right: Floats, lucky: Floats, reports: Indices) -> Reputations:
+    """Cohen's kappa, with its interval and flags, from each worker's sums."""
     crowd = (right.sum() + 1) / (count.sum() + 2)
     accuracy = (right + _PRIOR_REPORTS * crowd) / (count + _PRIOR_REPORTS)
     room = count - lucky + _PRIOR_REPORTS
@@ -69,8 +76,6 @@ def cohens_kappa(view: Arrays, is_late: NDArray[np.bool_]) -> Reputations:
     most = skill + margin * _Z_OF_A_FLAG / Z_95
     flag = np.where(most < 0, 2, (skill < usual / 4) & (most < usual * 3 / 4))
     flag *= count - lucky >= _FEWEST_CHANCES_TO_SHOW_SKILL
-    if flag.any() and not (outcomes > UNKNOWN).any() and not _is_signal(votes):
-        flag[:] = 0
     return Reputations(skill, skill - margin, high, accuracy, reports, flag)
 
 

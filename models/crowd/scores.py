@@ -1,5 +1,7 @@
 """Scores every report against outcomes or, failing those, against other workers only."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ from trueward.models.crowd.channel import Status
 from trueward.models.crowd.peers import Peers
 from trueward.models.crowd.pool import SideInformation, naming_status
 from trueward.models.crowd.reference import Reference
-from trueward.models.crowd.rules import Rule, scores_by_truth
+from trueward.models.crowd.rules import ProperRule, Rule, scores_by_truth
 from trueward.models.crowd.votes import Votes, as_shares, row_sums, with_outcomes
 
 FOLDS = 16
@@ -63,25 +65,39 @@ def score(votes: Votes, folds: Indices, rule: Rule, side: SideInformation) -> Sc
         V. Shnayder, A. Agarwal, R. Frongillo and D. C. Parkes. Informed truthfulness in multi-task
         peer prediction. EC 2016.
     """
-    scores = np.full(len(votes), np.nan)
-    statuses: list[Status] = ["scored"] * FOLDS
-    everyone = Peers.of(votes)
-    is_proper = rule not in ("output-agreement", "correlated-agreement")
-    status = naming_status(everyone, side) if is_proper else "scored"
-    fold_of_report = folds.astype(np.uint8)[votes.worker]
+    if rule == "output-agreement" or rule == "correlated-agreement":
+        found = Scores(np.full(len(votes), np.nan), ["scored"] * FOLDS)
+        for _, inside, own, peers in _by_fold(Peers.of(votes), folds):
+            found.of_reports[inside] = _agreement(own, peers, side, rule == "correlated-agreement")
+        found.of_reports[side.outcomes[votes.task] == VOID] = np.nan
+        return found
+    return against_references(votes, folds, side, partial(_proper, rule))
+
+
+def against_references(
+    votes: Votes, folds: Indices, side: SideInformation, earned: Callable[..., Floats]
+) -> Scores:
+    """Each fold gets `earned(its votes, their outcomes or surrogate labels, classes' shares)`."""
+    found, everyone = Scores(np.full(len(votes), np.nan), ["scored"] * FOLDS), Peers.of(votes)
+    status = naming_status(everyone, side)
+    for fold, inside, own, peers in _by_fold(everyone, folds):
+        reference = Reference(peers, side, status)
+        found.of_reports[inside] = earned(own, *reference.truth(own.task))
+        found.statuses[fold] = reference.status
+    found.of_reports[side.outcomes[votes.task] == VOID] = np.nan
+    return found
+
+
+def _by_fold(everyone: Peers, folds: Indices) -> Iterator[tuple[int, Indices, Votes, Peers]]:
+    """Each fold, the positions of its votes, those votes, and its peers."""
+    fold_of_report = folds.astype(np.uint8)[everyone.everyone.worker]
     for fold in np.unique(folds).tolist():
-        inside = np.flatnonzero(fold_of_report == fold)
-        own = votes[inside]
-        peers = everyone.without(folds == fold, own)
-        if rule == "output-agreement" or rule == "correlated-agreement":
-            scores[inside] = _agreement(own, peers, side, rule == "correlated-agreement")
-        else:
-            reference = Reference(peers, side, status)
-            truth, shares = reference.truth(own.task)
-            scores[inside] = row_sums(truth * scores_by_truth(rule, own.chances(), shares))
-            statuses[fold] = reference.status
-    scores[side.outcomes[votes.task] == VOID] = np.nan
-    return Scores(scores, statuses)
+        own = everyone.everyone[inside := np.flatnonzero(fold_of_report == fold)]
+        yield fold, inside, own, everyone.without(folds == fold, own)
+
+
+def _proper(rule: ProperRule, own: Votes, truth: Floats, shares: Floats) -> Floats:
+    return row_sums(truth * scores_by_truth(rule, own.chances(), shares))
 
 
 def _agreement(own: Votes, peers: Peers, side: SideInformation, correlated: bool) -> Floats:

@@ -1,7 +1,9 @@
 """What a kind of task decides, and the registry of kinds."""
 
 from abc import ABC, abstractmethod
+from ast import literal_eval
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -9,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import msgspec
 import numpy as np
 
-from trueward.agents.reports.events import Report, read_name, read_names
+from trueward.agents.reports.events import Outcome, Report, read_name, read_names
 from trueward.models.crowd.arrays import STATES, Floats, Indices, Records
 from trueward.models.crowd.consensus import Consensus
 from trueward.streams.columnar import Column
@@ -104,6 +106,9 @@ class Kind(ABC):
     def check_outcome(self, label: str, validation: "Validation") -> None:  # noqa: B027
         """The same, for an outcome."""
 
+    def check_resolution(self, outcome: Outcome, project: "Project") -> None:  # noqa: B027
+        """The same, for an outcome that has a label, given what its task has."""
+
     def check_earlier_outcomes(self, validation: "Validation") -> None:
         """The same, for a project's first report, given the outcomes that came before it."""
         for label in list(validation.classes):
@@ -116,6 +121,18 @@ class Kind(ABC):
     def classes(self, used: Iterable[str]) -> list[str]:
         """A project's classes at a refit, given those that are still in use."""
         return sorted(set(used))
+
+    def class_names(self, project: "Project") -> Iterable[str]:
+        """The classes that users see. If an answer names several, these are not as stored."""
+        return project.classes.names
+
+    def table_columns(self, classes: Iterable[str]) -> Sequence[str]:
+        """The `columns` of consensus.csv, for a project with these `class_names`."""
+        return self.columns
+
+    def table_rows(self, rows: Sequence[Any]) -> Iterable[Any]:
+        """Tasks' results, which are structs or dicts, as the rows of consensus.csv."""
+        return rows
 
     @cached_property
     def row(self) -> type[msgspec.Struct]:
@@ -171,6 +188,14 @@ def answer_fields(*, text_only: bool = False) -> list[str]:
     """The fields that hold an answer of any kind, sorted."""
     kinds = (kind for kind in KINDS.values() if kind.model.has_text_answers or not text_only)
     return sorted({field for kind in kinds for field in kind.fields})
+
+
+def read_literal(text: str) -> object:
+    """A list or an object that a table's cell holds, as JSON or Python writes it. Else the text."""
+    if text.startswith(("[", "{")):
+        with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            return literal_eval(text)
+    return text
 
 
 def states_of(tasks: Records) -> list[str]:

@@ -11,7 +11,8 @@ from trueward.agents.crowd.answers import counting
 from trueward.agents.crowd.kinds.base import register, rounded
 from trueward.agents.crowd.kinds.categorical import CategoricalKind, TaskRow
 from trueward.agents.crowd.revisions import latest
-from trueward.agents.domain_events import ForecastsAccepted, ForecastsResolved
+from trueward.agents.crowd.timeline import standing
+from trueward.agents.domain_events import ForecastsAccepted, ForecastsResolved, Timeline
 from trueward.agents.reports.events import Outcome, Report
 from trueward.models.crowd.arrays import Floats, Indices, Records
 from trueward.models.crowd.forecasts import LogOddsPool
@@ -38,22 +39,18 @@ class Forecasts(CategoricalKind):
     credit_of_a_guess = 0.75
 
     def read(self, fields: Mapping[str, Any]) -> float | None:
-        if (value := fields.get("probability")) is None:
-            return None
-        try:
-            if isinstance(value, bool):
-                raise TypeError
-            if value == "" or math.isnan(probability := float(value)):
-                return None
-        except (TypeError, ValueError, OverflowError):
-            raise Refusal("probability", "must be a number from 0 to 1") from None
-        if not 0 <= probability <= 1:
-            raise Refusal("probability", f"must be from 0 to 1; this is {probability:g}")
+        probability = read_probability("probability", fields.get("probability"))
+        if probability is not None and fields.get("option") not in (None, ""):
+            raise Refusal("option", "makes this a choice: send all its options as `probabilities`")
         return probability
 
     def read_columns(self, columns: Mapping[str, Column]) -> Sequence[Any] | None:
         chances = np.asarray(columns["probability"], float)
-        are_sound = chances.ndim == 1 and ((chances >= 0) & (chances <= 1)).all()
+        are_sound = (
+            "option" not in columns
+            and chances.ndim == 1
+            and ((chances >= 0) & (chances <= 1)).all()
+        )
         return chances.tolist() if are_sound else None
 
     def report(self, task: str, worker: str, time: float, answer: float) -> Report:
@@ -86,15 +83,32 @@ class Forecasts(CategoricalKind):
         return rows
 
     def credits(self, project: "Project", reports: Records) -> Floats:
-        """1 less the Brier score."""
+        """1 less the Brier score, over the time that the task was open."""
         outcomes = project.consensus.arrays.tasks["outcome"][reports["task"]]
-        return np.asarray(1 - (reports["value"] - (outcomes - 1)) ** 2)
+        return np.asarray(1 - (reports["value"] - (outcomes - 1)) ** 2 - reports["lag"])
 
     def domain_events(self, name: str, project: "Project", added: "Add") -> Iterator[object]:
         if added.reports:
-            yield ForecastsAccepted(name, added.reports, added.received)
+            tasks = (report.task for report in added.reports)
+            timeline = _timeline(project, tasks) if project.has_had_outcomes else Timeline()
+            yield ForecastsAccepted(name, added.reports, added.received, timeline)
         elif added.outcomes:
             yield resolution(name, project, added.outcomes)
+
+
+def read_probability(field: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        if value == "" or math.isnan(probability := float(value)):
+            return None
+    except (TypeError, ValueError, OverflowError):
+        raise Refusal(field, "must be a number from 0 to 1") from None
+    if not 0 <= probability <= 1:
+        raise Refusal(field, f"must be from 0 to 1; this is {probability:g}")
+    return probability
 
 
 def resolution(name: str, project: "Project", outcomes: Iterable[Outcome]) -> ForecastsResolved:
@@ -111,4 +125,13 @@ def resolution(name: str, project: "Project", outcomes: Iterable[Outcome]) -> Fo
                 restored.append(Report(task, worker, math.inf, probability=float(answer.value)))
     late = project.consensus.late_on(np.array([project.tasks.numbers[t] for t in tasks], np.intp))
     names = project.tasks.of(late["task"]), project.workers.of(late["worker"])
-    return ForecastsResolved(name, outcomes, [*restored, *map(Report, *names, repeat(math.inf))])
+    corrections = [*restored, *map(Report, *names, repeat(math.inf))]
+    return ForecastsResolved(name, outcomes, corrections, _timeline(project, tasks))
+
+
+def _timeline(project: "Project", tasks: Iterable[str]) -> Timeline:
+    found = standing(project, np.fromiter(map(project.tasks.numbers.__getitem__, tasks), np.intp))
+    reports = project.consensus.arrays.reports[found.reports]
+    names = [task.encode() for task in project.tasks.of(reports["task"])]
+    workers = project.workers.of(reports["worker"])
+    return Timeline(names, workers, found.answers, found.starts.tolist())

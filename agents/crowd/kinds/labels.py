@@ -1,5 +1,6 @@
 """Tasks whose answer is one label, of any text."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -12,11 +13,14 @@ from trueward.agents.reports.events import Report, read_each, read_optional_name
 from trueward.models.crowd.arrays import Floats, Records
 from trueward.models.crowd.dawid_skene import DawidSkene
 from trueward.streams.columnar import Column
+from trueward.streams.errors import Refusal
 from trueward.streams.events import read_yes_or_no
 
 if TYPE_CHECKING:
     from trueward.agents.crowd.project import Project
     from trueward.agents.crowd.validation import Validation
+
+_SEPARATORS = re.compile(r"\s*[|#,;]\s*")
 
 
 @register
@@ -48,7 +52,12 @@ class Labels(CategoricalKind):
         return [report.label for report in reports]
 
     def check_report(self, report: Report, validation: "Validation") -> None:
-        validation.admit_class(report.label or "")
+        label = report.label or ""
+        if label not in validation.classes and not validation.is_stated(report):
+            for other in sorted(filter(partial(_look_like_sets, label), validation.classes)):
+                cause = f"{label!r} beside {other!r} looks like a set of labels"
+                raise Refusal("label", f"{cause}; state the kind, as multi-label or label")
+        validation.admit_class(label)
 
     def check_outcome(self, label: str, validation: "Validation") -> None:
         validation.admit_class(label)
@@ -66,3 +75,11 @@ class Labels(CategoricalKind):
         meanings = map(read_yes_or_no, project.classes.names)
         same = np.array([*(n + 2 if m is None else m for n, m in enumerate(meanings)), -1])
         return np.asarray(same[reports["value"].astype(np.intp)] == same[(outcomes - 1).clip(-1)])
+
+
+def _look_like_sets(one: str, other: str) -> bool:
+    """Whether they have the same parts in another order, or one has the other between bars."""
+    if one in other.split("|") or other in one.split("|"):
+        return True
+    parts, others = _SEPARATORS.split(one), _SEPARATORS.split(other)
+    return parts != others and sorted(parts) == sorted(others)

@@ -79,7 +79,7 @@ class Decider:
         if not self.overrides:
             return decisions, Applied(np.zeros(rows.size, np.uint32), {})
         known = scores if trusted else scores * np.nan
-        values = FieldValues(self._vocabulary, batch.raw, batch.entities, rows, known, batch.former)
+        values = FieldValues(self._vocabulary, batch.raw, batch.entities, rows, known)
         return decisions, self.overrides.apply(values, decisions)
 
     def _challenge(self, decisions: Decisions, scores: Floats) -> None:

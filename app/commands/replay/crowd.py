@@ -52,6 +52,7 @@ def crowd(
     from trueward.replay.crowd.left_out import LeftOut
     from trueward.replay.crowd.replay import CrowdReplay
     from trueward.replay.crowd.results import result_files
+    from trueward.replay.crowd.tables import gathered
 
     given = {
         "kind": task_kind,
@@ -74,16 +75,17 @@ def crowd(
             layout = with_options(layout, time_columns if kind == "reports" else None, time_zone)
             left_out = LeftOut(source)
             with closing(chunks_with_progress(source, layout)) as rows:
-                chunks = left_out.noted(kind, rows)
+                chunks = left_out.noted(kind, gathered(kind, source, rows, chosen.crowd.kind))
                 sound = chunks if exact_labels else spellings.checked(kind, source, chunks)
                 replaying.read(kind, source, sound)
             for line in left_out.lines():
                 print(plain(line))
     states, statuses = Counter[str](), Counter[str]()
     in_rings: list[str] = []
-    with result_files(out, (project.kind for project in replaying.projects.values())) as files:
-        for tasks, workers in replaying.finish():
-            files.write(tasks, workers)
+    projects = [project for _, project in sorted(replaying.projects.items())]
+    with result_files(out, ((p.kind, p.kind.class_names(p)) for p in projects)) as files:
+        for project, (tasks, workers) in zip(projects, replaying.finish(), strict=True):
+            files.write(project.kind, tasks, workers)
             states.update(row.state for row in tasks)
             statuses.update(row.score_status for row in workers)
             in_rings += [row.worker for row in workers if row.flag == "ring"]

@@ -18,9 +18,9 @@ class ResultFiles:
     def __init__(self, files: Mapping[str, tuple[CsvWriter, Sequence[str]]]) -> None:
         self._files, self.names = files, list(files)
 
-    def write(self, tasks: Sequence[Any], workers: Sequence[WorkerRow]) -> None:
+    def write(self, kind: Kind, tasks: Sequence[Any], workers: Sequence[WorkerRow]) -> None:
         """The tasks are structs or dicts, of one kind. Other kinds' columns are left blank."""
-        self._write("consensus.csv", tasks)
+        self._write("consensus.csv", list(kind.table_rows(tasks)))
         self._write("workers.csv", workers)
 
     def write_own(self, kind: Kind, rows: Sequence[Any]) -> None:
@@ -43,13 +43,17 @@ def _column(rows: Sequence[Any], name: str) -> list[Any]:
 
 
 @contextmanager
-def result_files(folder: Path, kinds: Iterable[Kind]) -> Iterator[ResultFiles]:
-    """With the columns that projects of these kinds have."""
-    kinds = [*kinds] or [UNDECIDED]
-    results = dict.fromkeys(name for kind in kinds for name in kind.columns)
+def result_files(
+    folder: Path, projects: Iterable[tuple[Kind, Iterable[str]]]
+) -> Iterator[ResultFiles]:
+    """With the columns that projects of these kinds and classes have."""
+    projects = [*projects] or [(UNDECIDED, ())]
+    results = dict.fromkeys(
+        name for kind, classes in projects for name in kind.table_columns(classes)
+    )
     tasks = ["task", *results, "state", "reports", "project"]
     files = {"consensus.csv": tasks, "workers.csv": list(WorkerRow.__struct_fields__)}
-    files |= {kind.own_file[0]: list(kind.own_file[1]) for kind in kinds if kind.own_file}
+    files |= {kind.own_file[0]: list(kind.own_file[1]) for kind, _ in projects if kind.own_file}
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -1,0 +1,115 @@
+"""Questions with several options, whose answer is a probability for each."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+import msgspec
+import numpy as np
+
+from trueward.agents.crowd.kinds.base import Kind, read_literal, register, rounded, states_of
+from trueward.agents.crowd.kinds.forecasts import read_probability
+from trueward.agents.reports.events import Outcome, read_optional_name
+from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices, Records
+from trueward.models.crowd.choices import ChoicePool
+from trueward.streams.errors import Refusal
+
+if TYPE_CHECKING:
+    from trueward.agents.crowd.project import Project
+    from trueward.agents.crowd.validation import Validation
+
+_MOST_OPTIONS = 256
+_ROUNDING = 0.05
+
+
+class ChoiceRow(msgspec.Struct):
+    task: str
+    label: str | None
+    confidence: float
+    probabilities: dict[str, float]
+    state: str
+    reports: int
+    project: str
+
+
+@register
+class Choices(Kind):
+    name = "choice"
+    fields = ("probabilities",)
+    model = ChoicePool
+    rule = "brier"
+    columns = ("label", "confidence")
+    example: ClassVar = {"probabilities": {"rain": 0.5, "sun": 0.5}}
+    credit_of_a_guess = 0.75
+    row = ChoiceRow
+
+    def read(self, fields: Mapping[str, Any]) -> str | None:
+        if (given := fields.get("probabilities")) in (None, "") or given != given:
+            return None
+        given = read_literal(given) if isinstance(given, str) else given
+        if not isinstance(given, dict) or len(given) > _MOST_OPTIONS:
+            cause = f'must be an object such as {{"a": 0.2, "b": 0.8}}, of {_MOST_OPTIONS} at most'
+            raise Refusal("probabilities", cause)
+        chances = {
+            read_optional_name("probabilities", option): read_probability("probabilities", chance)
+            for option, chance in given.items()
+        }
+        if None in chances or len(chances) < len(given):
+            raise Refusal("probabilities", "each option needs a name of its own")
+        if abs((total := math.fsum(filter(None, chances.values()))) - 1) > _ROUNDING:
+            raise Refusal("probabilities", f"must add up to 1; these add up to {total:g}")
+        shares = {option: round((chance or 0) / total, 9) for option, chance in chances.items()}
+        return msgspec.json.encode(shares, order="sorted").decode()
+
+    def check_outcome(self, label: str, validation: "Validation") -> None:
+        if label.startswith("{"):
+            raise Refusal("label", "must be the option that came true")
+
+    def check_resolution(self, outcome: Outcome, project: "Project") -> None:
+        task = project.tasks.numbers.get(outcome.task)
+        if task is not None and project.consensus.arrays.tasks["reports"][task]:
+            [row] = self.rows("", project, np.array([task]))
+            if outcome.label not in row.probabilities:
+                options = ", ".join(list(row.probabilities)[:10])
+                raise Refusal("label", f"is none of the task's options ({options}); if so, void it")
+
+    def class_names(self, project: "Project") -> Iterable[str]:
+        model = project.consensus
+        return model.options if isinstance(model, ChoicePool) else project.classes.names
+
+    def rows(self, name: str, project: "Project", tasks: Indices) -> list[ChoiceRow]:
+        model = cast(ChoicePool, project.consensus)
+        (owners, options, chances), records = model.chances(tasks), model.arrays.tasks[tasks]
+        tables: list[dict[str, float]] = [{} for _ in tasks]
+        names = map(model.names.__getitem__, options.tolist())
+        for option, k, chance in sorted(
+            zip(names, owners.tolist(), rounded(chances).tolist(), strict=True)
+        ):
+            tables[k][option] = chance
+        columns = (
+            project.tasks.of(tasks),
+            [max(table, key=table.__getitem__, default=None) for table in tables],
+            [max(table.values(), default=0.0) for table in tables],
+            tables,
+            states_of(records),
+            records["reports"].tolist(),
+        )
+        return list(map(ChoiceRow, *columns, repeat(name)))
+
+    def table_columns(self, classes: Iterable[str]) -> list[str]:
+        return ["option", "probability", *self.columns]
+
+    def table_rows(self, rows: Sequence[Any]) -> Iterator[dict[str, Any]]:
+        """A row for each option, since each task has its own."""
+        for row in msgspec.to_builtins(rows):
+            for option, chance in row["probabilities"].items() or [(None, None)]:
+                yield row | {"option": option, "probability": chance}
+
+    def credits(self, project: "Project", reports: Records) -> Floats:
+        """The Brier score of the last forecast. That over time rests on others' options."""
+        model, credits = cast(ChoicePool, project.consensus), np.full(len(reports), np.nan)
+        known = reports[is_known := model.arrays.tasks["outcome"][reports["task"]] > UNKNOWN]
+        answers = list(map(project.answer_of, known["value"]))
+        credits[is_known] = model.outcome_scores(self.rule, known["task"], answers)
+        return credits

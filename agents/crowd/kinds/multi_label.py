@@ -1,0 +1,129 @@
+"""Tasks whose answer is a set of labels, which may be empty."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress, repeat
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+import msgspec
+import numpy as np
+
+from trueward.agents.crowd.kinds.base import Kind, read_literal, register, rounded, states_of
+from trueward.agents.reports.events import Report, read_each, read_optional_name
+from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices, Records
+from trueward.models.crowd.multi_label import SEPARATOR, MultiLabel
+from trueward.streams.columnar import Column
+from trueward.streams.errors import Refusal
+
+if TYPE_CHECKING:
+    from trueward.agents.crowd.project import Project
+    from trueward.agents.crowd.validation import Validation
+
+_HASH = re.compile(r"(?<=\S)#(?=\S)")  # So that C# is one label.
+_OTHER_SEPARATORS = re.compile(r"\s*[,;]\s*")
+
+
+class SetRow(msgspec.Struct):
+    task: str
+    labels: list[str] | None
+    confidence: float
+    probabilities: dict[str, float]
+    state: str
+    reports: int
+    project: str
+
+
+@register
+class MultiLabels(Kind):
+    name = "multi-label"
+    fields = ("labels",)
+    model = MultiLabel
+    rule = "one-over-prior"
+    columns = ("labels", "confidence")
+    example: ClassVar = {"labels": ["cat"]}
+    takes_label = has_drift_alarms = True
+    credit_of_a_guess = 0.5
+    row = SetRow
+
+    def read(self, fields: Mapping[str, Any]) -> str | None:
+        return _read_set(fields.get("labels"))
+
+    def read_columns(self, columns: Mapping[str, Column]) -> Sequence[Any] | None:
+        answers = read_each(_read_set, columns["labels"])
+        return answers if all(answers) else None
+
+    def as_outcome(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+        answer = None if fields.get("label") else self.read(fields)
+        return {**fields, "label": answer} if answer else fields
+
+    def check_report(self, report: Report, validation: "Validation") -> None:
+        self.check_outcome(str(report.value), validation)
+
+    def check_outcome(self, label: str, validation: "Validation") -> None:
+        new = MultiLabel.parse(self.spelling(label, ())).keys() - validation.classes
+        for name in new:
+            if validation.classes.issuperset(_OTHER_SEPARATORS.split(name)):
+                raise Refusal("labels", f"{name!r} looks like several; join them by {SEPARATOR}")
+        before = set(validation.classes)
+        try:
+            for name in new:
+                validation.admit_class(name)
+        except Refusal:
+            validation.classes &= before
+            raise
+
+    def spelling(self, label: str, reported: Sequence[str]) -> str:
+        return str(_read_set(label))
+
+    def class_names(self, project: "Project") -> Iterable[str]:
+        if isinstance(project.consensus, MultiLabel):
+            return project.consensus.options
+        return {label for text in project.classes.names for label in MultiLabel.parse(text)}
+
+    def rows(self, name: str, project: "Project", tasks: Indices) -> list[SetRow]:
+        model = cast(MultiLabel, project.consensus)
+        records, labels = model.arrays.tasks[tasks], sorted(model.options)
+        chances = model.estimates(tasks)[:, [model.options[label] for label in labels]]
+        has_result = ((records["reports"] > 0) | (records["outcome"] > UNKNOWN)).tolist()
+        both = list(zip(rounded(chances).tolist(), has_result, strict=True))
+        columns = (
+            project.tasks.of(tasks),
+            [list(compress(labels, (p > 0.5 for p in row))) if has else None for row, has in both],
+            rounded(records["confidence"] * has_result).tolist(),
+            [dict(zip(labels, row, strict=True)) if has else {} for row, has in both],
+            states_of(records),
+            records["reports"].tolist(),
+        )
+        return list(map(SetRow, *columns, repeat(name)))
+
+    def table_columns(self, classes: Iterable[str]) -> list[str]:
+        return [*self.columns, *(f"probabilities.{label}" for label in sorted(classes))]
+
+    def table_rows(self, rows: Sequence[Any]) -> Iterator[dict[str, Any]]:
+        for row in msgspec.to_builtins(rows):
+            chances = {f"probabilities.{k}": p for k, p in row["probabilities"].items()}
+            yield row | chances | {"labels": SEPARATOR.join(row["labels"] or ())}
+
+    def credits(self, project: "Project", reports: Records) -> Floats:
+        """The share of the labels in either set that are in both, which needs no other report."""
+        model = cast(MultiLabel, project.consensus)
+        outcomes = model.arrays.tasks["outcome"][reports["task"]]
+        said, true = model.vectors(reports["value"]), model.vectors((outcomes - 1).clip(0))
+        both, either = said.multiply(true).sum(axis=1), said.maximum(true).sum(axis=1)
+        return np.where(either, both / either.clip(1), 1.0)
+
+
+def _read_set(value: object) -> str | None:
+    """As the model stores it, from a list, or from text with a bar or a hash between labels."""
+    if value is None or value != value:
+        return None
+    if isinstance(value, str) and not isinstance(value := read_literal(value), list | tuple | set):
+        text = str(value)
+        value = text.split(SEPARATOR) if SEPARATOR in text else _HASH.split(text)
+    if isinstance(value, dict):
+        raise Refusal("labels", "must be a list")
+    parts = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    labels = sorted({label for part in parts if (label := read_optional_name("labels", part))})
+    if any(SEPARATOR in label for label in labels):
+        raise Refusal("labels", f"a label in a list cannot contain {SEPARATOR}")
+    return SEPARATOR + SEPARATOR.join(labels)
