@@ -21,6 +21,7 @@ from trueward.models.ensemble.forest import (
 from trueward.models.ensemble.pooling import log_odds_of
 from trueward.models.ensemble.registry import Member
 from trueward.models.ensemble.sample import Snapshot, Weighted
+from trueward.models.ensemble.screening import lasting_columns, periods_of
 from trueward.models.strategic.losses import LARGEST_LOG_ODDS
 from trueward.models.strategic.scaling import SMALLEST_UNIT
 
@@ -44,6 +45,10 @@ PARAMETERS = {
     "feature_pre_filter": False,
     "verbose": -1,
 }
+LEAST_GAIN = 2.5
+"""What a split must gain while frauds are few, or the trees would learn each one by heart."""
+MANY_FRAUDS = 750
+"""By this many, any gain will do."""
 MOST_CATEGORIES = 1024
 """For each field."""
 FEWEST_SIGHTINGS = 10
@@ -63,6 +68,8 @@ def fit_forest(
     """Also fits linear copies of the scores and members. The sample must hold both labels."""
     sample = snapshot.weighted()
     keys, matrix = _as_matrix(sample)
+    lasting = lasting_columns(matrix, keys & 1 == 1, sample)
+    keys, matrix = keys[lasting], matrix[:, lasting]
     rate = float(np.average(sample.labels, weights=sample.weights))
     categories, rates = _rate_categories(keys, matrix, sample, rate)
     metadata = np.array([(logit(rate), rate, *np.bincount(sample.labels))], METADATA)
@@ -71,7 +78,8 @@ def fit_forest(
     data = lightgbm.Dataset(
         matrix, sample.labels, weight=sample.weights, init_score=_period_offsets(sample, rate)
     )
-    booster = lightgbm.train(PARAMETERS, data, MOST_TREES)
+    pruning = {"min_gain_to_split": LEAST_GAIN * max(1 - sample.labels.sum() / MANY_FRAUDS, 0)}
+    booster = lightgbm.train(PARAMETERS | pruning, data, MOST_TREES)
     roots = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
     nodes = np.zeros((len(roots), NODES), NODE)
     for tree, root in zip(nodes, roots, strict=True):
@@ -120,13 +128,14 @@ def _rate_categories(
         )
         common = _commonest(sightings, MOST_CATEGORIES)
         frauds, totals = np.zeros((2, len(codes), FOLDS))
-        cells = which, rows % FOLDS
+        cells = which, periods_of(len(matrix), FOLDS)[rows]
         np.add.at(frauds, cells, sample.weights[rows] * sample.labels[rows])
         np.add.at(totals, cells, sample.weights[rows])
         all_frauds, all_totals = frauds.sum(axis=1), totals.sum(axis=1)
         overall = _shrunk(all_frauds, all_totals, usual)
         seen = overall[which]
-        if len(common) > FEW_CATEGORIES:  # A row's own label would show in its category's rate.
+        if len(common) > FEW_CATEGORIES:
+            # A row's own label would show in its category's rate, as would the rest of its burst.
             seen = _shrunk(
                 all_frauds[which] - frauds[cells], all_totals[which] - totals[cells], usual
             )
@@ -149,7 +158,7 @@ def _period_offsets(sample: Weighted, usual: float) -> Floats:
     predicting the last wave.
     """
     count = int(np.clip(sample.labels.sum() // FRAUDS_PER_PERIOD, 1, MOST_PERIODS))
-    period = np.arange(len(sample.labels)) * count // len(sample.labels)
+    period = periods_of(len(sample.labels), count)
     frauds, totals = (np.bincount(period, sample.weights * part) for part in (sample.labels, 1))
     offsets: Floats = logit(_shrunk(frauds, totals, usual))[period]
     return offsets

@@ -38,12 +38,14 @@ CALIBRATION = np.dtype(
 )
 """Departures from leaving the pool as it is, and the evidence for them."""
 
-REGRET_RANGE = 16.0
+REGRET_RANGE = 32.0
 """In log-odds: the disagreement, on a wrong answer, that counts as a whole unit of regret."""
 MEMORY_FRAUDS = 5_000.0
-YOUNGEST_MEMORY = 20.0
-GAIN_PRECISION = 25.0
-OFFSET_PRECISION = 10.0
+YOUNGEST_MEMORY = 100.0
+GAIN_PRECISION = 500.0
+OFFSET_PRECISION = 200.0
+"""These two keep the calibration's steps short. Labels come late and in bursts, so one that follows
+each burst is wrong for the next, and scores from different days cannot be compared."""
 SUREST_SCORE = 1e-6
 
 
