@@ -57,11 +57,25 @@ def _tune_process() -> None:
     sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
 
 
+class _RedactingFormatter(logging.Formatter):
+    """An unforeseen error may quote the value that caused it."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        if not record.exc_info:
+            return super().format(record)
+        from trueward.streams.personal import redacted
+
+        return redacted(super().format(record))
+
+
 def main() -> None:
     _tune_process()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may be ASCII.
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    (handler := logging.StreamHandler()).setFormatter(
+        _RedactingFormatter("%(asctime)s %(levelname)s %(message)s")
+    )
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("trueward").setLevel(logging.INFO)
     try:
         program(prog_name="trueward")

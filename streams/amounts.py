@@ -3,6 +3,7 @@
 import math
 import re
 
+from trueward.streams.columnar import Column
 from trueward.streams.errors import Refusal
 
 NULLS = ("", "<NA>", "NULL", "NaN", r"\N", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!")
@@ -42,6 +43,12 @@ def read_amount(field: str, value: object) -> int | float | None:
         if not math.isnan(number := _unmarked(bare)):
             return number
     raise Refusal(field, "is not a sum of money; send a number, such as -12.50")
+
+
+def read_amounts(columns: dict[str, Column], field: str) -> None:
+    """Make numbers of a table's amounts, in place."""
+    if isinstance(sent := columns.get(field), list) and not set(map(type, sent)) <= {float, int}:
+        columns[field] = [read_amount(field, amount) for amount in sent]
 
 
 def evident_sum(text: str) -> float:

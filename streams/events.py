@@ -59,12 +59,17 @@ def _parse_leniently(text: bytes) -> Any:
         raise Refusal(None, "nested too deeply" if too_deep else f"not JSON: {error}") from None
 
 
-def read_fields(body: bytes) -> Fields:
-    if not 0 < len(body) <= MAX_EVENT_BYTES:
-        raise Refusal(None, f"an event has 1 to {MAX_EVENT_BYTES} bytes; this has {len(body)}")
+def read_object(body: bytes, max_bytes: int = MAX_EVENT_BYTES) -> Fields:
+    if not 0 < len(body) <= max_bytes:
+        raise Refusal(None, f"an event has 1 to {max_bytes} bytes; this has {len(body)}")
     fields = parse_json(body)
     if type(fields) is not dict:
         raise Refusal(None, f"an event is a JSON object; this is {describe(fields)}")
+    return fields
+
+
+def read_fields(body: bytes) -> Fields:
+    fields = read_object(body)
     if len(fields) > MAX_FIELDS:
         raise Refusal(None, f"an event has at most {MAX_FIELDS} fields; this has {len(fields)}")
     return fields
@@ -116,7 +121,7 @@ def read_yes_or_no(value: object) -> int | None:
     return None if isinstance(spelling, dict | list) else _YES_OR_NO.get(spelling)
 
 
-def read_time(value: object) -> float:
+def read_time(value: object, field: str = "time") -> float:
     """Seconds since 1970, from ISO 8601 or an epoch number. NaN if it is missing."""
     if value is None or value == "":
         return math.nan
@@ -132,4 +137,4 @@ def read_time(value: object) -> float:
             return float(value)
     except ValueError:
         pass
-    raise Refusal("time", "must be ISO 8601, such as 2026-03-01T12:00:00Z, or an epoch number")
+    raise Refusal(field, "must be ISO 8601, such as 2026-03-01T12:00:00Z, or an epoch number")

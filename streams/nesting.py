@@ -6,7 +6,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
@@ -37,6 +37,11 @@ def parents_of(path: str) -> list[str]:
     return [".".join(steps[:end]) for end in range(1, len(steps))]
 
 
+def is_inside(path: str, keys: Set[str]) -> bool:
+    """Whether it is one of the paths with these keys, or lies under one."""
+    return bool(keys) and not keys.isdisjoint([path_key(path), *parents_of(path)])
+
+
 def may_be_nested(body: bytes) -> bool:
     return body.rfind(b"{") > 0 or b"[" in body
 
@@ -45,13 +50,19 @@ class Nesting:
     """Flattens events. Nulls are left out, as gaps.
 
     It does not look inside the paths in `skip`. Those in `single` must hold one value, and no list
-    on the way to `id_` may have a second item, which would be another event.
+    on the way to `id_` may have a second item, which would be another event. The `amount` may be
+    an object, but no list.
     """
 
-    def __init__(self, id_: str = "", single: Iterable[str] = (), skip: Iterable[str] = ()) -> None:
-        self._single = set(map(path_key, (id_, *single)))
+    def __init__(
+        self, id_: str = "", single: Iterable[str] = (), skip: Iterable[str] = (), amount: str = ""
+    ) -> None:
+        self._amount = path_key(amount)
+        self._single = set(map(path_key, (id_, *single))) - {""}
         self._above_id = set(parents_of(id_))
-        self._skip = set(map(path_key, skip)).difference(*map(parents_of, self._single))
+        self._skip = set(map(path_key, skip)).difference(
+            self._single, *map(parents_of, (amount, *self._single))
+        )
 
     def flatten(self, event: Mapping[str, Any]) -> Fields:
         flat: Fields = {}
@@ -85,7 +96,7 @@ class Nesting:
             return False
         if depth >= MAX_DEPTH:
             raise Refusal(None, f"nested too deeply: an event has at most {MAX_DEPTH} levels")
-        if key in self._single:
+        if key in self._single or (key == self._amount and type(value) is list):
             raise Refusal(path, f"is {describe(value)}; name one value in it, by a dotted path")
         if key in self._above_id and type(value) is list and len(value) > 1:
             raise Refusal(path, f"holds {len(value)} ids; send each item as an event of its own")

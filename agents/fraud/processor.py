@@ -5,7 +5,9 @@ from functools import partial
 
 from trueward.agents.admin import answer_request
 from trueward.agents.fraud.admin.changes import REQUEST, Context
+from trueward.agents.fraud.features import former_histories
 from trueward.agents.fraud.features.entities import EntityHistory
+from trueward.agents.fraud.features.former_histories import MOVE
 from trueward.agents.fraud.labelling import Labelling
 from trueward.agents.fraud.learning import seeding
 from trueward.agents.fraud.learning.learner import EXAMPLE, Learner
@@ -55,7 +57,7 @@ class FraudProcessor:
         self._sweep_at = self._expired_day = 0.0
         seeds = seeding.SEED_MODEL, seeding.SEED_SAMPLE
         inputs = TRANSACTIONS, PAST_TRANSACTIONS, LABELS
-        self.kinds = *inputs, *seeds, EXAMPLE, *self.entities.by_kind, REQUEST, CATCH_UP
+        self.kinds = *inputs, *seeds, EXAMPLE, *self.entities.by_kind, MOVE, REQUEST, CATCH_UP
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         # Transactions first, so that the labels beside them need not wait.
@@ -98,6 +100,8 @@ class FraudProcessor:
             return [seeding.load_sample(event, self.learner, state) for event in events]
         if kind == EXAMPLE:
             self.learner.receive(events, state)
+        elif kind == MOVE:
+            former_histories.receive(self.entities.tables, events, state)
         elif kind == (table := self.entities.by_kind[kind]).seed_kind:
             return [seeding.load_entities(event, table, state) for event in events]
         else:

@@ -27,6 +27,8 @@ class Decided(NamedTuple):
 
 class ReplayProcessor(FraudProcessor):
     def __init__(self, settings: FraudSettings, entity_key: bytes, store: MemoryStore) -> None:
+        # A file's reader gives these two their plain names.
+        settings = settings.model_copy(update={"id": "id", "time": "time"})
         self._records = InMemoryStore(len(settings.entities))
         place = store, store.shards
         super().__init__(

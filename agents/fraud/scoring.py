@@ -8,9 +8,14 @@ from msgspec.structs import replace
 
 from trueward.agents.domain_events import TransactionsScored
 from trueward.agents.fraud import metrics
+from trueward.agents.fraud.features import former_histories
 from trueward.agents.fraud.features.entities import Described, EntityHistory, were_declined
 from trueward.agents.fraud.features.field_names import FieldNames
-from trueward.agents.fraud.features.transactions import TransactionReader, Transactions
+from trueward.agents.fraud.features.transactions import (
+    CLOCK_SKEW_SECONDS,
+    TransactionReader,
+    Transactions,
+)
 from trueward.agents.fraud.labelling import Labelling
 from trueward.agents.fraud.labels import Label
 from trueward.agents.fraud.learning.learner import Learner
@@ -42,8 +47,6 @@ DECISIONS_TOPIC = "decisions"
 PAST_TRANSACTIONS = "past-transactions"
 """History that is loaded. It is scored and stored, but there is nothing left to decide."""
 CONFLICT = Refusal("id", "was already used by a transaction with another body", conflict=True)
-CLOCK_SKEW_SECONDS = 120
-"""How far ahead of its arrival a transaction's time is believed."""
 
 _Decided = tuple[Records, member_log_odds.PerCell, dict[int, int]]
 
@@ -68,6 +71,7 @@ class Scoring:
         earlier: Sequence[FraudSettings],
     ) -> None:
         self._earlier = EarlierRoles(earlier, entity_key, labelling.transaction_store)
+        self._may_have_former_hashes = bool(earlier)
         self.reader = TransactionReader(settings, entity_key)
         self.names = FieldNames(store, shards)
         self.policy_store = PolicyStore(
@@ -97,7 +101,9 @@ class Scoring:
         known_elsewhere = self._earlier.known({i: batch.ids[i] for i in foreign}, state)
         answered = self._answer_retries(events, sorted({*refusals, *known_elsewhere}), state)
         for i in sorted(refusals.keys() - answered.keys()):
-            answered[i] = state.refuse_unreadable(events[i], refusals[i])
+            answered[i] = state.refuse_unreadable(
+                self.reader.masked(events[i]), refusals[i], masked=True
+            )
             state.count(metrics.TRANSACTIONS["refused"])
         forwarded = [i for i in foreign if i not in answered]
         for i, found in zip(forwarded, self._deciders.attachments(batch, forwarded), strict=True):
@@ -224,7 +230,12 @@ class Scoring:
 
         Each round settles at least one more transaction, and two rounds usually settle all.
         """
-        describe, declined = self._entities.observe(batch, state), np.zeros(len(batch.ids), bool)
+        declined, history = np.zeros(len(batch.ids), bool), self._entities
+        if self._may_have_former_hashes and batch.former.any():
+            with former_histories.joining(history.tables, batch, state) as joined:
+                describe = history.observe(joined, state)
+        else:
+            describe = history.observe(batch, state)
         while True:
             decided = self._score_and_decide(batch, describe(declined), state, is_past)
             if not self._entities.counts_declines:

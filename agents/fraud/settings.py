@@ -174,8 +174,12 @@ class FraudSettings(ModelSettings):
         return Selector(selections, self.unwrap) if selections or self.unwrap else None
 
     @property
-    def never_features(self) -> tuple[str, str, str]:
-        return self.id, self.time, "label"
+    def never_features(self) -> tuple[str, ...]:
+        return self.id, self.time, *NEVER_FEATURES
+
+    @property
+    def field_names(self) -> dict[str, list[str] | str]:
+        return {"id": self.id, "time": self.time, "amount": self.amount}
 
     @property
     def field_roles(self) -> dict[str, list[str] | str]:

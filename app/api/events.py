@@ -24,7 +24,7 @@ Cell = str | float | bool | None
 
 
 class Transaction(TypedDict):
-    """Every other field is a feature: a number, text, a boolean or null."""
+    """Every other field is a feature: a number, text, a boolean, null, an object or a list."""
 
     id: Id
     time: NotRequired[str | float | None]
@@ -128,4 +128,5 @@ routes = Routes(_route(kind, *_TYPES[kind]) for kind in KINDS)
 @routes.add("GET", "/v1/fields", "submitter")
 async def fields(service: Service, _: web.Request) -> dict[str, list[str] | str]:
     """The fields of a transaction that have a role. Send entities and categories as text."""
-    return service.settings.fraud.field_roles
+    fraud = service.settings.fraud
+    return fraud.field_roles | fraud.field_names

@@ -20,6 +20,12 @@ def run(
     ] = None,
     port: options.Port = None,
     config: options.Config = None,
+    id_field: Annotated[
+        str | None, Option("--id", metavar="COL", help="The field of a transaction's id.")
+    ] = None,
+    time: Annotated[
+        str | None, Option(metavar="COL", help="The field of a transaction's time.")
+    ] = None,
     entities: options.Entities = None,
     categorical: options.Categorical = None,
     ignore: options.Ignore = None,
@@ -37,7 +43,10 @@ def run(
 
     places = {"kafka": kafka, "redis": redis, "data_dir": data_dir, "host": host, "port": port}
     roles = {"entities": entities, "categorical": categorical, "ignore": ignore, "amount": amount}
-    chosen = settings.load(config, accept_deletion=accept_deletion or None, **places, **roles)
+    names = {"id": id_field, "time": time}
+    chosen = settings.load(
+        config, accept_deletion=accept_deletion or None, **places, **roles, **names
+    )
     uvloop.run(serve.serve(chosen))
 
 

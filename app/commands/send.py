@@ -72,12 +72,13 @@ def send(
         )
     renames = {"id": id_column, "task": task_column, "worker": worker_column}
     renames |= {"label": label_column, "probability": probability_column, "value": value_column}
+    names = None
     if kind is Kind.labels:
         layout = fraud_layout(chosen.fraud, ("id", "label"), [], date_format, **renames)
     elif kind is Kind.transactions:
-        fraud = asyncio.run(sending.with_roles_of(url, chosen)) if url else chosen.fraud
+        names = asyncio.run(sending.with_roles_of(url, chosen)) if url else chosen.fraud
         named = [*(entities or ()), *(categorical or ())]
-        layout = fraud_layout(fraud, ("id",), named, date_format, **renames)
+        layout = fraud_layout(names, ("id",), named, date_format, **renames)
     else:
         layout = crowd_layout(kind.value, date_format, **renames)
     if label_words and kind is not Kind.labels:
@@ -91,7 +92,8 @@ def send(
         chunks = Spellings().checked(kind.value, file, chunks)
     if task_kind:
         chunks = stating(task_kind, chunks)
-    tally = asyncio.run(sending.send_chunks(sending.route(chosen, url), kind.value, chunks, out))
+    route = sending.route(chosen, url)
+    tally = asyncio.run(sending.send_chunks(route, kind.value, chunks, out, names))
     for line in (*left_out.lines(), tally.summary()):
         print(plain(line))
     if tally.refused:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import secrets
 import time
@@ -23,6 +24,9 @@ _KEY_FILE = "entity.key"
 _ENTITY_KEY = "entity:"
 _PIPELINES_KEY = "pipelines"
 _ROLES_KEY = "roles:"
+_PERSONAL_KEY = "personal-values"
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -58,20 +62,24 @@ def attach(settings: Settings, *, create: bool = False) -> Iterator[RedisStore]:
 
 
 def entity_key(settings: Settings, store: RedisStore) -> bytes:
-    """The key for hashing entities. Redis holds only a check value, so a copy of it is no use."""
-    # With no entities left, the key still serves to recognise retries from when there were some.
-    at_hand = settings.entity_key or not settings.redis
-    if not settings.fraud.entities and not (at_hand and ENTITY_KEY_CHECK in store.metadata()):
+    """The key for hashing. Redis holds only a check value, so a copy of it is no use.
+
+    It is empty if there is none and no setting needs one. Personal values then get no hash.
+    """
+    path = settings.data_dir / _KEY_FILE
+    is_lost = ENTITY_KEY_CHECK in store.metadata() and not path.exists()
+    is_needed = settings.fraud.entities or settings.fraud.personal
+    if not is_needed and not settings.entity_key and (settings.redis or is_lost):
         return b""
     if settings.entity_key:
         secret = settings.entity_key.get_secret_value()
     elif settings.redis:
         raise OperatorError(
-            "Entities are stored as keyed hashes, and every worker needs the same key. Set "
-            "TRUEWARD_ENTITY_KEY to a lasting secret, such as one from `openssl rand -hex 32`."
+            "Entities and personal fields are stored as keyed hashes, and every worker needs the "
+            "same key. Set TRUEWARD_ENTITY_KEY to a lasting secret, such as one from "
+            "`openssl rand -hex 32`."
         )
     else:
-        path = settings.data_dir / _KEY_FILE
         path.touch(mode=0o600)
         secret = path.read_text().strip()
         if not secret:
@@ -106,11 +114,16 @@ def processor_factory(settings: Settings, store: RedisStore) -> MakeProcessor:
             f"This deployment's weights are for the {loss} loss, which is for life."
         )
     last = as_last_run(settings, store)
+    if not key and ENTITY_KEY_CHECK in store.metadata():
+        log.warning(
+            "This deployment has had an entity key, which is not at hand. Until "
+            "TRUEWARD_ENTITY_KEY is set to it, lists and rules cannot match what it hashed."
+        )
     if not settings.accept_deletion:
         _refuse_deletion(last, settings, store)
     for field in settings.fraud.entities:
         store.settle(_ENTITY_KEY + field, "")
-    earlier_roles = _earlier_roles(last.fraud, settings.fraud, store)
+    earlier_roles = _earlier_roles(last.fraud, settings.fraud, key, store)
     store.record(_PIPELINES_KEY, settings.model_dump_json(include=set(Pipelines.model_fields)))
     return partial(make_router, settings, key, earlier_roles=earlier_roles)
 
@@ -126,20 +139,24 @@ def _refuse_deletion(last: Settings, settings: Settings, store: RedisStore) -> N
 
 
 def _earlier_roles(
-    last: FraudSettings, fraud: FraudSettings, store: RedisStore
+    last: FraudSettings, fraud: FraudSettings, key: bytes, store: RedisStore
 ) -> list[FraudSettings]:
-    """The other roles that fields have had within `retention`. Each is noted with when it ended."""
+    """The settings of earlier runs, within `retention`, that read events otherwise than this one.
+
+    Each is noted with when it ended. Format 1 noted nothing of how it kept personal values.
+    """
     before, current = (
-        _ROLES_KEY + json.dumps(settings.field_roles | {"amount": ""}) for settings in (last, fraud)
+        _ROLES_KEY + json.dumps(settings.field_roles | settings.field_names)
+        for settings in (last, fraud)
     )
-    if before != current:
+    kept_as, metadata = "hashed" if key else "masked", store.metadata()
+    if _PIPELINES_KEY in metadata and (before, metadata.get(_PERSONAL_KEY)) != (current, kept_as):
         store.record(before, repr(time.time()))
+    store.record(_PERSONAL_KEY, kept_as)
     return [
-        FraudSettings.model_validate_json(key.removeprefix(_ROLES_KEY))
-        for key, ended in store.metadata().items()
-        if key.startswith(_ROLES_KEY)
-        and key != current
-        and float(ended) > time.time() - fraud.retention
+        FraudSettings.model_validate_json(roles.removeprefix(_ROLES_KEY))
+        for roles, ended in store.metadata().items()
+        if roles.startswith(_ROLES_KEY) and float(ended) > time.time() - fraud.retention
     ]
 
 

@@ -7,6 +7,8 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic_core import to_json
+
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store.records import Decision
 from trueward.agents.reports.events import OUTCOMES, REPORTS, TASKS, read_project
@@ -14,7 +16,7 @@ from trueward.service.client import Send, fetch, over_http, over_kafka
 from trueward.service.deployment import ADDRESS_FILE
 from trueward.settings import Settings
 from trueward.streams.errors import OperatorError, Refusal
-from trueward.streams.events import read_fields, read_id
+from trueward.streams.events import read_id, read_object
 from trueward.streams.files import Chunk, CsvWriter
 from trueward.streams.kafka.cluster import Cluster
 
@@ -63,8 +65,10 @@ def _token(settings: Settings) -> str | None:
 async def with_roles_of(url: str, settings: Settings) -> FraudSettings:
     """The columns that the service takes for codes must be sent as written, and not as numbers."""
     fraud, roles = settings.fraud, await fetch(url, "/v1/fields", _token(settings))
-    text = fraud.categorical | {*roles["entities"], *roles["categorical"]}
-    return fraud.model_copy(update={"categorical": text})
+    text = fraud.categorical | {*fraud.entities, *roles["categorical"]}
+    update: dict[str, object] = {name: roles[name] for name in ("id", "time", "amount")}
+    update["entities"], update["dates"] = roles["entities"], frozenset(roles.get("dates", ()))
+    return fraud.model_copy(update=update | {"categorical": text.union(roles.get("personal", ()))})
 
 
 async def send_chunks(
@@ -72,13 +76,15 @@ async def send_chunks(
     kind: str,
     chunks: Generator[Chunk, None, None],
     out: Path | None,
+    names: FraudSettings | None = None,
 ) -> Tally:
+    """A file's `id` and `time` go under the `names` that the service has for them."""
     tally = Tally(Counter({kind: 0}))
     async with route as send, AsyncExitStack() as stack:
         writer = stack.enter_context(CsvWriter(out, Decision.__struct_fields__)) if out else None
         for chunk in stack.enter_context(closing(chunks)):
             own_kind = chunk.kind or kind
-            rows, keys, bodies, refusals = _keyed(own_kind, chunk)
+            rows, keys, bodies, refusals = _keyed(own_kind, chunk, names)
             answers = await send(own_kind, keys, bodies)
             for row, answer in zip(rows, answers, strict=False):
                 if "error" in answer:
@@ -95,12 +101,13 @@ async def send_chunks(
 
 
 def _keyed(
-    kind: str, chunk: Chunk
+    kind: str, chunk: Chunk, names: FraudSettings | None
 ) -> tuple[list[int], list[bytes], list[bytes], dict[int, Refusal]]:
     rows, keys, bodies, refusals = [], [], [], {}
+    renames = {"id": names.id, "time": names.time} if names else {}
     for row, body in enumerate(chunk.events()):
         try:
-            fields = read_fields(body)
+            fields = read_object(body)
             by_project = kind in (REPORTS, OUTCOMES, TASKS)
             keys.append(
                 read_project(fields).encode() if by_project else read_id("id", fields.get("id"))
@@ -108,6 +115,8 @@ def _keyed(
         except Refusal as refusal:
             refusals[row] = refusal
         else:
+            if any(plain != name for plain, name in renames.items()):
+                body = to_json({renames.get(name, name): value for name, value in fields.items()})
             rows.append(row)
             bodies.append(body)
     return rows, keys, bodies, refusals

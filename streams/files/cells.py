@@ -7,19 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from trueward.streams.amounts import AMBIGUOUS, GAPS, MISSING, NULLS, PLAIN, SPELLINGS
 from trueward.streams.columnar import Column
 from trueward.streams.files.chunks import as_objects, finite
 from trueward.streams.files.layout import FileError, Layout
 from trueward.streams.files.money import LIKE_MONEY, currencies, has_thousandths, undecorated
 from trueward.streams.files.times import TimeReader, with_time_joined
 
-_NULLS = ("", "<NA>", "NULL", "NaN", r"\N", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!")
-_MISSING = (*_NULLS, "NA", "N/A", "n/a", "Null", "null", "None", "nan", "NaT")  # or a category
-_PLAIN = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:inf|infinity|nan))$"
 _NUMBER_LIKE = r"^[^\pL:]*\d[^\pL:]*([eE][+-]?\d+)?$"
 _FULL_WIDTH_NUMBER = r"^\PL*[\x{ff10}-\x{ff19}]\PL*$"
-_CODE = r"^[+-]?(0\d+|\d{16,})$"  # as a number, it would lose its zeros or its last digits
-_AMBIGUOUS = r"^[+-]?[1-9]\d{{0,2}}[{}]\d{{3}}$"
+# As a number, it would lose its zeros, its last digits, or the plus of a phone number.
+_CODE = r"^([+-]?(0\d+|\d{16,})|\+\d{8,})$"
 _ROUNDED_BY_SPREADSHEET = r"^\d([.,]\d+)?[eE]\+\d\d$"
 _ROUNDED_TIME = r"^\d([.,]\d{1,8})?[eE]\+?(0?9|1\d)$"  # too few digits to tell seconds apart
 _WITH_UNIT = r"^-?[\d.,]*\d[.,]\d+ ?(%|[A-Za-z]{1,3})$"
@@ -28,13 +26,6 @@ _RESAVE = (
     "may have a decimal mark or a thousands separator; save the file with commas between columns, "
     "decimal points and no thousands separators"
 )
-_GAPS = r" '’\x{a0}\x{202f}"  # noqa: RUF001
-# By decimal mark. Four groups between points are more often an IP address than a number.
-_SPELLINGS = {
-    ".": rf"^[+-]?([1-9]\d{{0,2}}((,\d\d)*(,\d{{3}})+|([{_GAPS}]\d{{3}})+)|\d+)(\.\d+)?$",
-    ",": rf"^[+-]?((([1-9]\d{{0,2}}([.{_GAPS}]\d{{3}})+|\d*),\d+|\d+,)([eE][+-]?\d+)?"
-    r"|[1-9]\d{0,2}(\.\d{3}){1,2})$",
-}
 
 
 class CellReader:
@@ -43,7 +34,7 @@ class CellReader:
     def __init__(self, layout: Layout, delimiter: str) -> None:
         self._layout = layout
         self._delimiter = delimiter
-        self._times = TimeReader(layout)
+        self._times = {field: TimeReader(layout, field) for field in ("time", *layout.dates)}
         self._marks: set[str] | None = None
         self._currency: str | None = None
         self._plain_fields: list[str] = []  # Those that had only plain numbers in the last chunk.
@@ -74,9 +65,9 @@ class CellReader:
             bare = pc.replace_with_mask(cells, pa.array(sums), undecorated(cells.filter(sums)))
             if (units := _matches(bare, _WITH_UNIT)).mean() > 0.5:
                 _refuse(units, field, cells, lines, "has a unit; remove it or make it a category")
-            clear = ~_matches(bare, _AMBIGUOUS.format(".,"))
+            clear = ~_matches(bare, AMBIGUOUS.format(".,"))
             own = set()
-            for mark, spelling in _SPELLINGS.items():
+            for mark, spelling in SPELLINGS.items():
                 once = _matches(bare, rf"^[^{mark}]*[{mark}]\d+$")
                 if (clear & once & _matches(bare, spelling)).any():
                     own.add(mark)
@@ -84,19 +75,19 @@ class CellReader:
                 if (money & _matches(bare, _GROUPED_BY_POINTS)).any():
                     own.add(",")
                 if "." not in own and not has_thousandths(cells):
-                    doubtful[field] = money & _matches(bare, _AMBIGUOUS.format("."))
+                    doubtful[field] = money & _matches(bare, AMBIGUOUS.format("."))
             self._marks |= own
         # `Rp 15.000` is fifteen thousand, even in a file whose other numbers have decimal points.
         for field, rows in doubtful.items() if self._point_is_decimal() else ():
             _refuse(rows, field, table[field], lines, _RESAVE)
 
     def _column(self, field: str, cells: pa.Array, lines: Sequence[int]) -> Column:
-        if field == "time":
+        if times := self._times.get(field):
             advice = "was rounded by a spreadsheet; export the column again with all its digits"
             _refuse(_matches(cells, _ROUNDED_TIME), field, cells, lines, advice)
-            plain = cells if self._times.has_format else self._plain(field, cells, lines)
+            plain = cells if times.has_format else self._plain(field, cells, lines)
             texts = pc.if_else(_is_missing(cells), None, plain)
-            return self._times.read(texts, lambda row: f"line {lines[row]}")
+            return times.read(texts, lambda row: f"line {lines[row]}")
         if field in self._layout.text:
             return _texts(field, cells, lines)
         if (numbers := self._cast(cells)) is not None:
@@ -125,7 +116,7 @@ class CellReader:
             wide = _matches(cells, _FULL_WIDTH_NUMBER)
             cells = pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)
         plain = self._plain(field, cells, lines)
-        is_number = _matches(plain, _PLAIN)
+        is_number = _matches(plain, PLAIN)
         if field == self._layout.amount:
             advice = "is not a sum of money; write it as a number, such as -12.50"
             _refuse(~is_number & _matches(cells, r"\d"), field, cells, lines, advice)
@@ -155,19 +146,19 @@ class CellReader:
 
     def _plain(self, field: str, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
         """The cells with each number respelled to have a decimal point and no separators."""
-        odd = ~_matches(cells, _PLAIN if self._point_is_decimal() else r"^-?\d+$")
+        odd = ~_matches(cells, PLAIN if self._point_is_decimal() else r"^-?\d+$")
         if not odd.any() or not (odd := odd & self._like_numbers(field, cells)).any():
             return cells
         bare = undecorated(cells.filter(odd))
-        point, comma = (_matches(bare, _SPELLINGS[mark]) for mark in ".,")
+        point, comma = (_matches(bare, SPELLINGS[mark]) for mark in ".,")
         if self._marks == {","}:
             point &= ~comma
         elif self._marks != {"."}:
-            doubtful = _matches(bare, _AMBIGUOUS.format("," if self._point_is_decimal() else ".,"))
+            doubtful = _matches(bare, AMBIGUOUS.format("," if self._point_is_decimal() else ".,"))
             _refuse(doubtful, field, bare, np.asarray(lines)[odd].tolist(), _RESAVE)
-        as_point = pc.replace_substring_regex(bare, f"[,{_GAPS}]", "")
+        as_point = pc.replace_substring_regex(bare, f"[,{GAPS}]", "")
         as_comma = pc.replace_substring(
-            pc.replace_substring_regex(bare, f"[.{_GAPS}]", ""), ",", "."
+            pc.replace_substring_regex(bare, f"[.{GAPS}]", ""), ",", "."
         )
         respelled = pc.if_else(point, as_point, pc.if_else(comma, as_comma, bare))
         return pc.replace_with_mask(cells, pa.array(odd), respelled)
@@ -186,7 +177,7 @@ def _texts(field: str, cells: pa.Array, lines: Sequence[int]) -> list[object]:
     _refuse(_matches(distinct, _ROUNDED_BY_SPREADSHEET)[places], field, cells, lines, advice)
     if field in ("id", "task", "worker"):  # A data frame writes 800.0 if its column has a gap.
         distinct = pc.replace_substring_regex(distinct, r"^(-?(0|[1-9]\d*))\.0$", r"\1")
-    kept = pc.if_else(pc.is_in(distinct, pa.array(_NULLS)), None, distinct)
+    kept = pc.if_else(pc.is_in(distinct, pa.array(NULLS)), None, distinct)
     texts: list[object] = kept.to_numpy(zero_copy_only=False)[places].tolist()
     return texts
 
@@ -196,7 +187,7 @@ def _matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
 
 
 def _is_missing(cells: pa.Array) -> pa.Array:
-    return pc.is_in(cells, pa.array(_MISSING))
+    return pc.is_in(cells, pa.array(MISSING))
 
 
 def _floats(cells: pa.Array) -> NDArray[np.float64]:

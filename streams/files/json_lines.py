@@ -6,7 +6,8 @@ from contextlib import suppress
 import msgspec
 
 from trueward.streams.files.chunks import MAX_ROWS, TARGET_BYTES, Chunk
-from trueward.streams.files.layout import FileError, Layout
+from trueward.streams.files.flattener import Flattener
+from trueward.streams.files.layout import FileError, Layout, fold
 from trueward.streams.files.lines import Lines
 
 decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -36,7 +37,9 @@ def as_chunk(
     *,
     is_first: bool,
 ) -> Chunk:
-    if layout.sources or layout.skip:
+    if layout.nested:
+        events = list(map(Flattener(layout).flat, events))
+    elif layout.sources or layout.skip:
         events = [_rewrite(e, f"{unit} {n}", layout) for n, e in zip(numbers, events, strict=True)]
     if is_first:
         _check_names(events, layout)
@@ -45,16 +48,22 @@ def as_chunk(
 
 def _check_names(events: Sequence[bytes], layout: Layout) -> None:
     """Any one line may lack a field, but a name that thousands lack is misspelled."""
-    absent, seen = set(layout.named), set[str]()
+    sources = {field: field for field in layout.named} | (layout.sources if layout.nested else {})
+    absent, seen = {fold(field): name for field, name in sources.items()}, set[str]()
     for event in events:
         with suppress(msgspec.DecodeError, RecursionError):
-            seen.update(decode_keys(event))
-        if absent <= seen:
+            new = decode_keys(event).keys() - seen
+            seen |= new
+            for name in new:
+                absent.pop(fold(name), None)
+        if not absent:
             return
     if seen:
+        missing = min(absent.values())
+        shown = sorted(seen, key=lambda name: (name.split(".")[-1] != missing.split(".")[-1], name))
         raise FileError(
-            f"none of the first {len(events):,} events has {min(absent - seen)!r}; "
-            f"their fields are {', '.join(map(repr, sorted(seen)[:50]))}"
+            f"none of the first {len(events):,} events has {missing!r}; "
+            f"their fields are {', '.join(map(repr, shown[:50]))}"
         )
 
 

@@ -38,6 +38,9 @@ class JsonText:
             )
         if (amount := self._layout.amount) and str in map(type, amounts := values(chunk, amount)):
             chunk = _respelled(chunk, {amount: amounts}, self._amounts)
+        for field in sorted(self._layout.dates):
+            if not all(map(_is_ready, dates := values(chunk, field))):
+                chunk = _respelled(chunk, {field: dates}, self._amounts)
         return chunk
 
 

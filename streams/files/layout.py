@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from trueward.streams.errors import OperatorError
+from trueward.streams.nesting import path_key
 
 HEADER_SEARCH_LINES = 50
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # how pandas saves its index
@@ -17,7 +18,7 @@ class FileError(OperatorError):
 
 
 def fold(name: str) -> str:
-    return " ".join(name.split()).casefold()  # so a no-break space is a space
+    return path_key(" ".join(name.split()))  # so a no-break space is a space
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Layout:
     label_words: Mapping[str, int | None] = field(default_factory=dict)
     # A required field is not needed in a table that has all the columns of one of these.
     alternatives: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)
+    dates: frozenset[str] = frozenset()  # spelled as a time may be
+    nested: bool = False  # whether objects and lists become fields with dotted paths
     uses_others: bool = False  # whether columns that are not named here matter
 
     @cached_property
@@ -70,10 +73,14 @@ class Layout:
                 f"there is no column {', '.join(map(repr, missing))}; "
                 f"the columns are {', '.join(map(repr, header))}"
             )
-        known = {fold(f): f for f in (*self.text, *self.named, *self.optional, *self.required)}
+        expected = *self.text, *self.named, *self.dates, *self.optional, *self.required
+        known = {fold(f): f for f in expected}
         known |= {fold(column): f for f, column in self.sources.items()}
         required = {fold(self.sources.get(f, f)) for f in self.required}
         skipped = set(map(fold, self.skip)) - required
+        if self.nested:  # A column `id` is no feature, so it gives way to the one that --id names.
+            skipped |= self.sources.keys()
+            skipped -= set(map(fold, self.sources.values()))
         fields = {
             position: known.get(fold(name), name.strip())
             for position, name in enumerate(header)

@@ -19,6 +19,7 @@ from trueward.streams.files.chunks import (
     finite,
 )
 from trueward.streams.files.layout import FileError, Layout
+from trueward.streams.files.records import read_records
 from trueward.streams.files.times import TimeReader, with_time_joined
 
 
@@ -26,23 +27,44 @@ def read_parquet(path: Path, layout: Layout) -> Iterator[Chunk]:
     # Without these two settings, a whole row group is held in memory, however large.
     with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
         schema, total = file.schema_arrow, file.metadata.num_rows
+        size = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
+        batch_rows = min(max(TARGET_BYTES * total // max(size, 1), 1), MAX_ROWS)
+        kept = [column for column in schema if column.name not in layout.skip]
+        if layout.nested and any(pa.types.is_nested(column.type) for column in kept):
+            batches = file.iter_batches(batch_rows, use_threads=False)
+            yield from read_records(map(_records, batches), total, layout)
+            return
         fields = {schema.names[i]: field for i, field in layout.fields(schema.names).items()}
         for name in fields:
             if pa.types.is_nested(schema.field(name).type):
                 raise FileError(f"column {name!r} is nested; flatten it or leave it out")
-        size = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
-        batch_rows = min(max(TARGET_BYTES * total // max(size, 1), 1), MAX_ROWS)
         times, done = TimeReader(layout), 0
-        money = CellReader(replace(layout, time_columns=()), ",")  # for amounts saved as text
+        money = CellReader(replace(layout, time_columns=()), ",")  # for sums and dates as text
         for batch in file.iter_batches(batch_rows, columns=list(fields), use_threads=False):
             rows = range(done + 1, done + batch.num_rows + 1)
             table = with_time_joined({f: batch[name] for name, f in fields.items()}, layout)
             columns = {f: _column(f, cells, layout, times, rows) for f, cells in table.items()}
-            if layout.amount and isinstance(written := columns.get(layout.amount), list):
-                texts = pa.array(["" if cell is None else str(cell).strip() for cell in written])
-                columns |= money.read({layout.amount: texts}, rows)
+            for field in (layout.amount, *sorted(layout.dates)):
+                if field and isinstance(written := columns.get(field), list):
+                    texts = pa.array(["" if c is None else str(c).strip() for c in written])
+                    columns |= money.read({field: texts}, rows)
             done += batch.num_rows
             yield Chunk(rows, done / total, columns, unit="row")
+
+
+def _records(batch: pa.RecordBatch) -> list[object]:
+    rows = batch.to_struct_array()
+    records: list[object] = rows.cast(_without_times(rows.type)).to_pylist(maps_as_pydicts="lossy")
+    return records
+
+
+def _without_times(kind: pa.DataType) -> pa.DataType:
+    """With text for timestamps, since Python's have no room for nanoseconds."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_times(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_without_times(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) else kind
 
 
 def _column(field: str, cells: pa.Array, layout: Layout, times: TimeReader, rows: range) -> Column:

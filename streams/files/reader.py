@@ -18,12 +18,14 @@ from trueward.streams.files.label_words import with_meanings
 from trueward.streams.files.layout import FileError, Layout
 from trueward.streams.files.lines import Lines
 from trueward.streams.files.parquet import read_parquet
+from trueward.streams.files.records import AVRO_START, read_avro
+from trueward.streams.personal import redacted
 
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:(?P<array>\[)\s*[{\]]|\{\s*["}])')
 
 
 def read_chunks(path: Path, layout: Layout) -> Iterator[Chunk]:
-    """Stream the rows of CSV, TSV or JSON, plain or gzipped, or of Parquet or a workbook."""
+    """Stream the rows of CSV, TSV or JSON, plain or gzipped, or of Parquet, Avro or Excel."""
     try:
         with path.open("rb") as file:
             json_text = JsonText(layout)
@@ -31,7 +33,7 @@ def read_chunks(path: Path, layout: Layout) -> Iterator[Chunk]:
                 chunk = json_text.read(chunk) if chunk.lines else chunk
                 yield with_meanings(chunk, layout.label_words) if layout.label_words else chunk
     except FileError as error:
-        raise FileError(f"{path}: {error}") from None
+        raise FileError(f"{path}: {redacted(str(error))}") from None
     except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
         raise FileError(f"{path}: cut short or damaged ({error}); copy it again") from error
     except OSError as error:
@@ -41,6 +43,8 @@ def read_chunks(path: Path, layout: Layout) -> Iterator[Chunk]:
 def _read(path: Path, file: BufferedReader, layout: Layout) -> Iterator[Chunk]:
     if file.peek().startswith(b"PAR1"):
         return read_parquet(path, layout)
+    if file.peek().startswith(AVRO_START):
+        return read_avro(file, path.stat().st_size, layout)
     content = gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
     start = content.peek(4096)
     if start.startswith(workbook.STARTS):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import date, datetime, time
 from functools import lru_cache
 
@@ -40,7 +41,9 @@ _JOIN_IT = "name each column of the time, as in --time Date --time Time"
 class TimeReader:
     """Reads the times of one table. A date such as 31/01/2024 shows how 01/02/2024 is meant."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, field: str = "time") -> None:
+        """Any other field is a date, which --date-format may not fit."""
+        self._field = field
         self._format = layout.date_format
         self.has_format = self._format not in (None, "%s")
         self._proven: set[str] = set()
@@ -52,7 +55,10 @@ class TimeReader:
 
     def read(self, cells: pa.Array, where: Callable[[int], str]) -> Column:
         first_chunk, self._first_chunk = self._first_chunk, False
-        if self._format is None and first_chunk and _all(cells, _DATE_AS_NUMBER, default=False):
+        is_time = self._field == "time"
+        if first_chunk and self.has_format and not is_time:
+            self.has_format = any(map(self._fits_format, cells.drop_null()[:16].to_pylist()))
+        if self._format is None and first_chunk and is_time and _all(cells, _DATE_AS_NUMBER, False):
             row = pc.index(cells.is_valid(), True).as_py()
             raise FileError(
                 f"{where(row)}: time {cells[row].as_py()!r} may be a date and not seconds; save it "
@@ -75,10 +81,15 @@ class TimeReader:
             row = len(times)
             advice = f"{error}; {_SPELL_IT}" if parts[row][0] else f"it has no date; {_JOIN_IT}"
             raise FileError(
-                f"{where(row)}: time {texts[row][:60]!r} cannot be read: "
+                f"{where(row)}: {self._field} {texts[row][:60]!r} cannot be read: "
                 f"{error if isinstance(error, ZoneError) else advice}"
             ) from None
         return times
+
+    def _fits_format(self, text: str) -> bool:
+        with suppress(ValueError, re.error):
+            return bool(self._by_format(text, _split(text)[1]))
+        return False
 
     def _learn_order(self, days: set[str], first_chunk: bool) -> None:
         numeric = [match for day in days if (match := _YEAR_LAST.fullmatch(day))]

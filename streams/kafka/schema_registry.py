@@ -21,7 +21,7 @@ from yarl import URL
 
 from trueward.streams.errors import OperatorError, Refusal, Unavailable
 from trueward.streams.events import MAX_EVENT_BYTES, Event
-from trueward.streams.runtime.outbox import DEAD_LETTERS, Outbox, dead_letter
+from trueward.streams.runtime.outbox import DEAD_LETTERS, Outbox, blanked_letter
 
 _FRAME_BYTES = 5
 _LAST_ID = 2**31 - 1
@@ -78,7 +78,7 @@ class SchemaRegistry:
                     event.body = read(body[_FRAME_BYTES:])
                 readable.append(event)
             except Refusal as refusal:
-                letters.add(DEAD_LETTERS, *dead_letter(event, refusal))
+                letters.add(DEAD_LETTERS, *blanked_letter(event, refusal))
         return readable, letters
 
     async def _fetch_reader(self, id_: bytes, unknown: dict[bytes, ToJson]) -> ToJson:

@@ -1,6 +1,6 @@
 """Recognises personal values and secrets, by how they look and by their field's name."""
 
 from trueward.streams.personal.names import Kind, hint_of
-from trueward.streams.personal.values import Found, blanked, kind_of, recognise, redacted
+from trueward.streams.personal.values import HIDDEN, Found, blanked, kind_of, recognise, redacted
 
-__all__ = ["Found", "Kind", "blanked", "hint_of", "kind_of", "recognise", "redacted"]
+__all__ = ["HIDDEN", "Found", "Kind", "blanked", "hint_of", "kind_of", "recognise", "redacted"]

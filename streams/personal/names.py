@@ -66,11 +66,11 @@ _ENDINGS: tuple[tuple[Kind | None, str], ...] = (
     ),
     (Kind.ACCOUNT, "iban|bank account|(account|acct) (number|num|no)"),
     (Kind.BIRTH_DATE, "dob|birth (date|day)|date of birth"),
-    (Kind.TOKEN, "token|cookie|user name|login|e mail( address)?|(mac|wallet) address"),
+    (Kind.TOKEN, "token|cookie|e mail( address)?|(mac|wallet) address"),
     (None, f"({_THINGS})s? name"),
     (
         Kind.NAME,
-        "(first|last|middle|full|given|family|sur|fore|nick|holder|customer)? name"
+        "(first|last|middle|full|given|family|sur|fore|nick|user|holder|customer)? name"
         "|name (first|last|middle|full|given|family|on card)|(card|account) holder|^(first|last)",
     ),
     (Kind.ADDRESS, "street( address)?|address( line)?|addr|^line|(billing|shipping) line"),

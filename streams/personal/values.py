@@ -16,7 +16,8 @@ HIDDEN = "***"
 
 
 class Found(NamedTuple):
-    kind: Kind
+    kind: Kind | None
+    """None if only the settings say that it is personal."""
     normal: str
     """The one spelling that stands for all: `evil@x.com` for `Evil@X.com`."""
     masked: str
@@ -32,30 +33,30 @@ _NETWORKS = re.compile(
     r"|6[2-7]\d{17}"
 )
 _DOUBLED = str.maketrans("0123456789", "0246813579")
-_IBAN_LENGTHS = {
-    country: length
-    for length, countries in {
-        15: "NO",
-        16: "BE",
-        18: "DK FI FO GL NL SD",
-        19: "MK SI",
-        20: "AT BA EE KZ LT LU XK",
-        21: "CH HR LI LV",
-        22: "BG BH CR DE GB GE IE ME RS VA",
-        23: "AE GI IL IQ TL",
-        24: "AD CZ ES MD PK RO SA SE SK TN VG",
-        25: "LY PT ST",
-        26: "IS TR",
-        27: "FR GR IT MC MR SM",
-        28: "AL AZ BY CY DO GT HU LB PL SV",
-        29: "BR EG PS QA UA",
-        30: "JO KW MU",
-        31: "MT SC",
-        32: "LC",
-        33: "RU",
-    }.items()
-    for country in countries.split()
+_COUNTRIES_BY_IBAN_LENGTH = {
+    15: "NO",
+    16: "BE",
+    18: "DK|FI|FO|GL|NL|SD",
+    19: "MK|SI",
+    20: "AT|BA|EE|KZ|LT|LU|XK",
+    21: "CH|HR|LI|LV",
+    22: "BG|BH|CR|DE|GB|GE|IE|ME|RS|VA",
+    23: "AE|GI|IL|IQ|TL",
+    24: "AD|CZ|ES|MD|PK|RO|SA|SE|SK|TN|VG",
+    25: "LY|PT|ST",
+    26: "IS|TR",
+    27: "FR|GR|IT|MC|MR|SM",
+    28: "AL|AZ|BY|CY|DO|GT|HU|LB|PL|SV",
+    29: "BR|EG|PS|QA|UA",
+    30: "JO|KW|MU",
+    31: "MT|SC",
+    32: "LC",
+    33: "RU",
 }
+_IBANS = "|".join(
+    rf"(?i:{countries})\d\d(?:[ -]?[A-Za-z0-9]){{{length - 4}}}"
+    for length, countries in _COUNTRIES_BY_IBAN_LENGTH.items()
+)
 _SEPARATORS = str.maketrans("", "", " -.()/")
 _OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
 _PATTERNS = {
@@ -63,7 +64,7 @@ _PATTERNS = {
     r"|(?:[a-z]{2,6}_\w{1,64}_secret|[sr]k_(?:live|test)|whsec)_\w+|eyJ[\w-]{8,}\.[\w.-]+"
     r"|Bearer [\w.~+/=-]{8,}|-----BEGIN [A-Z ]{0,20}PRIVATE KEY[\s\S]*",
     "email": r"[\w.%+'-]{1,64}(?:@|%40)(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}",
-    "iban": r"[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z\d]){11,30}",
+    "iban": rf"(?=[A-Za-z]{{2}}[0-9]{{2}})(?:{_IBANS})",
     "card": r"\d{13,19}|\d{4}(?:[ .-]\d{4}){3}(?:[ -]\d{3}(?![\d/]))?|\d{4}[ -]\d{6}[ -]\d{4,5}",
     "ip": rf"(?:{_OCTET}\.){{3}}{_OCTET}",
     "ip6": r"(?:[\dA-Fa-f]{0,4}:){2,7}(?:[\d.]{7,15}|[\dA-Fa-f]{0,4})",
@@ -75,8 +76,8 @@ _PATTERNS = {
     r"|\(?0[1-9]\d{0,3}\)?[ -]\d{3,4}[ -]?\d{3,4}|0[1-9](?:[ .]\d\d){4}",
 }
 _ANY = "|".join(f"(?P<{name}>{pattern})" for name, pattern in _PATTERNS.items())
-_TIME_OR_UUID = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:[\d:.+Z-]+)?|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
-_WHOLE = re.compile(f"{_ANY}|(?P<plain>{_TIME_OR_UUID})").fullmatch
+TIME_OR_UUID = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:[\d:.+Z-]+)?|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
+_WHOLE = re.compile(f"{_ANY}|(?P<plain>{TIME_OR_UUID})").fullmatch
 _INSIDE = re.compile(rf"(?<![^\W_])(?<!\d\.)(?:{_ANY})(?![^\W_]|\.\d)")
 _LABELLED_SECRET = re.compile(
     r"""(?i)(?<![a-z])((?:cv[cvn]2?|csc|pin|otp|security.code)(?: is|[\s:=#"']){0,5}(?=\d{3})"""
@@ -136,13 +137,14 @@ def blanked(body: bytes) -> bytes:
 
 
 def _replaced(text: str, *, secrets_only: bool) -> str:
-    def shown(match: re.Match[str]) -> str:
+    text, shown, done, start = _LABELLED_SECRET.sub(rf"\1{HIDDEN}", text), "", 0, 0
+    while match := _INSIDE.search(text, start):
         found = _found(match, None, alone=False)
-        if not found or (secrets_only and found is not _SECRET):
-            return match[0]
-        return found.masked
-
-    return _INSIDE.sub(shown, _LABELLED_SECRET.sub(rf"\1{HIDDEN}", text))
+        # A card number may begin in the middle of digits that were none.
+        start = match.end() if found else match.start() + 1
+        if found and (found is _SECRET or not secrets_only):
+            shown, done = shown + text[done : match.start()] + found.masked, match.end()
+    return shown + text[done:]
 
 
 def _found(match: re.Match[str], hint: Kind | None, *, alone: bool) -> Found | None:
@@ -155,8 +157,6 @@ def _found(match: re.Match[str], hint: Kind | None, *, alone: bool) -> Found | N
         numbers = (digits,) if alone or digits == text else (digits[:16], digits)
         is_spaced = alone and " " in text
         return next((_card(n) for n in numbers if is_spaced or _is_card(n)), None)
-    if pattern == "iban":
-        return _iban(text, alone)
     if pattern == "ip":
         before = match.string[max(match.start() - 2, 0) : match.start()]
         is_version = hint is Kind.VERSION or (before[-1:] == "/" and before[0].isalpha())
@@ -179,7 +179,8 @@ def _by_hint(text: str, hint: Kind) -> Found | None:
     if hint is Kind.BIRTH_DATE or hint is Kind.IP:
         return Found(hint, text, HIDDEN) if digits >= 6 else None
     if hint is Kind.TOKEN:
-        return Found(hint, text, HIDDEN)
+        is_word = text.isalpha() and (text.islower() or len(text) < 8)  # Such as "verified".
+        return None if is_word else Found(hint, text, HIDDEN)
     if digits == len(bare):
         return None
     # An address of one word may be a wallet's, whose case matters.
@@ -200,19 +201,12 @@ def _card(digits: str) -> Found:
     return Found(Kind.CARD, digits, first + digits[-4:].rjust(len(digits) - len(first), "*"))
 
 
-def _iban(text: str, alone: bool) -> Found | None:
-    """In text, the pattern may have run on into the words that follow, which are hidden with it."""
+def _iban(text: str) -> Found | None:
+    """With a wrong checksum, it is one only in capitals: an id in hex may start like one."""
     bare = text.translate(_SEPARATORS).upper()
-    length = _IBAN_LENGTHS.get(bare[:2], 0)
-    if length and bare.isascii() and (len(bare) == length or (len(bare) > length and not alone)):
-        bare = bare[:length]
-        number = "".join(str(int(character, 36)) for character in bare[4:] + bare[:4])
-        if int(number) % 97 == 1 or text[:2].isupper():
-            return Found(Kind.IBAN, bare, bare[:2] + HIDDEN + bare[-4:])
-    # No IBAN, such as a flight's number and the words after it, which may hold something else.
-    if not alone and (rest := redacted(text[4:])) != text[4:] and not text.isalnum():
-        return Found(Kind.TEXT, text, text[:4] + rest)
-    return None
+    number = "".join(str(int(character, 36)) for character in bare[4:] + bare[:4])
+    is_iban = int(number) % 97 == 1 or text.isupper()
+    return Found(Kind.IBAN, bare, bare[:2] + HIDDEN + bare[-4:]) if is_iban else None
 
 
 def _email(text: str) -> Found:
@@ -252,6 +246,7 @@ def _ip6(text: str) -> Found | None:
 _READERS: dict[str, Callable[[str], Found | None]] = {
     "secret": lambda _: _SECRET,
     "email": _email,
+    "iban": _iban,
     "ip6": _ip6,
     "national_id": lambda text: Found(Kind.NATIONAL_ID, text.translate(_SEPARATORS), HIDDEN),
     "phone": _phone,

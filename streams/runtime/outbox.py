@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from trueward.streams.errors import Refusal
 from trueward.streams.events import MAX_EVENT_BYTES, Event
+from trueward.streams.personal import blanked
 
 DEAD_LETTERS = "dead-letters"
 INTERNAL = "internal"
@@ -97,6 +98,11 @@ def dead_letter(event: Event, refusal: Refusal) -> tuple[bytes, bytes]:
             "event": event.body[:MAX_EVENT_BYTES].decode(errors="backslashreplace"),
         }
     )
+
+
+def blanked_letter(event: Event, refusal: Refusal) -> tuple[bytes, bytes]:
+    """For an event that could not be read, and so could not be masked. Its source has it whole."""
+    return dead_letter(replace(event, body=blanked(event.body[:MAX_EVENT_BYTES])), refusal)
 
 
 def cut_to_size(topic: str, key: bytes, value: bytes, size: int) -> list[tuple[bytes, bytes]]:

@@ -14,7 +14,7 @@ from prometheus_client import Counter
 
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
-from trueward.streams.runtime.outbox import DEAD_LETTERS, Outbox, dead_letter
+from trueward.streams.runtime.outbox import DEAD_LETTERS, Outbox, blanked_letter, dead_letter
 from trueward.streams.runtime.shards import Shards
 
 
@@ -144,14 +144,15 @@ class State:
             self.send(shard, event)
         return Elsewhere(shard)
 
-    def refuse_unreadable(self, event: Event, refusal: Refusal) -> Refusal:
-        """Refuse an event for its bytes alone.
+    def refuse_unreadable(self, event: Event, refusal: Refusal, *, masked: bool = False) -> Refusal:
+        """Refuse an event for its bytes alone. Unless it is `masked`, the letter hides its values.
 
-        They may hold secrets that could not be masked, so the letter goes out before the commit
-        and is never stored. Reading the event again gives the same letter.
+        The letter goes out before the commit and is never stored. Reading the event again gives
+        the same letter.
         """
         if event.topic:
-            self.unreadable.add(DEAD_LETTERS, *dead_letter(event, refusal))
+            letter = dead_letter if masked else blanked_letter
+            self.unreadable.add(DEAD_LETTERS, *letter(event, refusal))
         return refusal
 
     def dead_letter(self, event: Event, refusal: Refusal) -> None:

@@ -263,27 +263,27 @@ class EraseEntity(Request[dict[str, int]], kw_only=True):
 
     def run(self, admin: Admin) -> dict[str, int]:
         """Nothing indexes transactions by entity, so this reads them all. It is safe to repeat."""
-        hashed, counts = admin.call(EraseFromLearner(entity=self.entity))
+        hashes, counts = admin.call(EraseFromLearner(entity=self.entity))
         erased = Counter(counts | {"transactions": 0})
         for shard in range(admin.store.shard_count):
             for found in transaction_store.scan_scored(admin.store, shard):
                 if ids := [
                     id_.decode()
                     for id_, record in found.items()
-                    if hashed in record and hashed in packing.entity_bytes(record)
+                    if any(map(packing.entity_bytes(record).__contains__, hashes))
                 ]:
                     erased["transactions"] += admin.call(EraseTransactions(ids=ids))
         # Until its transactions had gone, a label could put it back in the sample and the history.
         erased.update(admin.call(EraseFromLearner(entity=self.entity))[1])
-        return {**erased, "histories": admin.call(EraseHistory(entity=hashed))}
+        return {**erased, "histories": sum(admin.call(EraseHistory(entity=h)) for h in hashes)}
 
 
-class EraseFromLearner(Change[tuple[bytes, dict[str, int]]], kw_only=True):
-    """Erase an entity's list entries and sampled rows. The answer is its hash, and the counts."""
+class EraseFromLearner(Change[tuple[list[bytes], dict[str, int]]], kw_only=True):
+    """Erase an entity's list entries and sampled rows. It answers with its hashes and counts."""
 
     entity: Entity
 
-    def answer(self, context: Context, state: State) -> tuple[bytes, dict[str, int]]:
+    def answer(self, context: Context, state: State) -> tuple[list[bytes], dict[str, int]]:
         policy_store, value = context.policy_store, self.entity.value
         if (
             field := policy_store.vocabulary.field(self.entity.field)
@@ -291,12 +291,13 @@ class EraseFromLearner(Change[tuple[bytes, dict[str, int]]], kw_only=True):
             raise Refusal(
                 "field", f"must be one of the entities, {list(policy_store.vocabulary.entities)}"
             )
-        hashed = context.scoring.reader.hash(field, policy_store.vocabulary.stored(field, value))
-        return hashed, {
+        reader, stored = context.scoring.reader, policy_store.vocabulary.stored(field, value)
+        hashes = [reader.hash(field, stored), *reader.former_hashes(field, value)]
+        return hashes, {
             "list_entries": sum(
                 policy_store.remove_from_list(name, field, [value], state) for name in LISTS
             ),
-            "sampled_rows": context.learner.forget_entity(hashed, state),
+            "sampled_rows": sum(context.learner.forget_entity(each, state) for each in hashes),
         }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.admin import Admin, Request
-from trueward.agents.fraud.features.transactions import MASK_PREFIX
+from trueward.agents.fraud.features.values import MASK_PREFIX
 from trueward.agents.fraud.policy import policy_store
 from trueward.agents.fraud.policy.schema import LIVE_FIELD, SCORE_FIELD, SHADOW_FIELD
 from trueward.agents.fraud.store import packing, records, transaction_store

@@ -9,7 +9,7 @@ import numpy as np
 
 from trueward.agents.fraud.features.field_names import names_by_key
 from trueward.agents.fraud.features.names import REGISTERED, Definition, find, name_of
-from trueward.agents.fraud.features.transactions import MASK_PREFIX
+from trueward.agents.fraud.features.values import MASK_PREFIX, fit_to_show
 from trueward.agents.fraud.learning import versions
 from trueward.agents.fraud.learning.stored_model import LIVE, LoadedModel, tables_of
 from trueward.agents.fraud.maturity import window
@@ -158,8 +158,8 @@ def _as_shown(
             field, value = field if is_old else feature.name, feature.in_own_units(np.array(value))
             value = float(f"{value:.5g}" if is_old else f"{value:.9g}")
             past.add(field)
-        elif isinstance(value, float):
-            value = float(f"{value:.7g}")
+        else:
+            value = fit_to_show(field, float(f"{value:.7g}") if isinstance(value, float) else value)
         shown.append((field, value))
     return shown, past
 

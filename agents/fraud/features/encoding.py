@@ -1,43 +1,28 @@
-"""Fields of any name and type, turned into feature rows.
+"""Fields of any name and type, turned into feature rows."""
 
-Text that spells a number or a boolean is one, unless its field is named as categorical. A value
-means the same whatever came before it, so workers agree without sharing a schema.
-"""
-
-import math
-import re
 import struct
 from array import array
 from collections import Counter
-from collections.abc import Callable, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
+from trueward.agents.fraud.features.values import SMALLEST_CARD, Field
 from trueward.models.features.cells import compact
-from trueward.models.features.rows import (
-    LARGEST_NUMBER,
-    Rows,
-    category_key,
-    folded,
-    number_key,
-    starts_of,
-)
+from trueward.models.features.rows import Rows, folded, number_key, starts_of
 from trueward.streams.columnar import Column, as_list
 from trueward.streams.errors import Refusal
-from trueward.streams.events import MAX_NAME_CHARACTERS, Fields, read_text
-
-_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-_WORDS = {"true": 1.0, "false": 0.0, "nan": math.nan, "inf": math.inf, "-inf": -math.inf}
-_CACHED_TEXT_CHARACTERS = 64
+from trueward.streams.events import MAX_NAME_CHARACTERS, Fields
+from trueward.streams.nesting import parents_of, path_key
 
 TWO_SPELLINGS = "names two fields, which differ only in case or spaces"
-KEPT_CHARACTERS = 64
-TEXT_END = b"\xff"
-"""UTF-8 never has this byte."""
+
+_MOST_FIELDS, _MOST_SHAPES, _MOST_VALUES = 2048, 256, 2**17
+_ROWS_BETWEEN_TRIMS = 256
+_NUMBERS = {float, int, bool, type(None)}
 
 
 class Encoded(NamedTuple):
@@ -48,36 +33,97 @@ class Encoded(NamedTuple):
     """For operators to read: the start of each category of each row. Empty if no row has any."""
 
 
+class _Shape(NamedTuple):
+    """The fields that an event has, in its order."""
+
+    fields: list[Field]
+    keys: bytes
+    pack: Callable[..., bytes]
+    plain_below: float
+
+
+class FieldReaders(dict[str, Field]):
+    """A `Field` for each name, made when it is first needed."""
+
+    def __init__(self, key: bytes, categorical: Iterable[str], personal: Iterable[str]) -> None:
+        self._key = key
+        self._categorical = set(map(path_key, categorical))
+        self._personal = set(map(path_key, personal))
+        self._shapes: dict[tuple[str, ...], _Shape] = {}
+        self._untrimmed = 0
+
+    def __missing__(self, name: str) -> Field:
+        key = path_key(name)
+        is_inside = not self._personal.isdisjoint(parents_of(name))
+        is_count = key.endswith((".length", ".distinct"))
+        personal = key in self._personal or (is_inside and not is_count)
+        self[name] = Field(name, self._key, categorical=key in self._categorical, personal=personal)
+        return self[name]
+
+    def shape(self, names: tuple[str, ...]) -> _Shape:
+        if names not in self._shapes:
+            if max(map(len, names), default=0) > MAX_NAME_CHARACTERS:
+                cause = f"a field's name is longer than {MAX_NAME_CHARACTERS} characters"
+                raise Refusal(None, cause)
+            for name, count in Counter(map(folded, names)).most_common(1):
+                if count > 1:
+                    raise Refusal(name, TWO_SPELLINGS)
+            if len(self._shapes) >= _MOST_SHAPES:
+                self._shapes.clear()
+            self.trim(0)
+            fields = [self[name] for name in names]
+            self._shapes[names] = _Shape(
+                fields,
+                array("I", map(number_key, names)).tobytes(),
+                struct.Struct(f"{len(names)}d").pack,
+                min((field.plain_below for field in fields), default=np.inf),
+            )
+        return self._shapes[names]
+
+    def trim(self, rows: int) -> None:
+        """Bound what is remembered, given how many rows have been read since the last call."""
+        self._untrimmed += rows
+        if len(self) > _MOST_FIELDS:
+            self.clear()
+            self._shapes.clear()
+        if self._untrimmed < _ROWS_BETWEEN_TRIMS:
+            return
+        self._untrimmed = 0
+        memos = [memo for field in self.values() for memo in (field.cells, field.hashes) if memo]
+        if sum(map(len, memos)) > _MOST_VALUES:
+            for memo in memos:
+                if len(memo) > _MOST_VALUES / len(memos) / 2:
+                    memo.clear()
+
+
 class RowEncoder:
     """Encodes one batch of events as they are parsed, while each is still in the CPU's cache."""
 
-    def __init__(self, categorical: frozenset[str]) -> None:
-        self._categorical = categorical
-        self._shapes: dict[tuple[str, ...], _Shape] = {}
+    def __init__(self, readers: FieldReaders) -> None:
+        self._readers = readers
+        self._names: set[tuple[str, ...]] = set()
         self._keys: list[bytes] = []
         self._numbers: list[bytes] = []
         self._texts: dict[int, bytes] = {}
 
     def add(self, fields: Fields) -> None:
         """Add a row, or raise a refusal and add none."""
-        names = tuple(fields)
-        shape = self._shapes.get(names)
-        if shape is None:
-            shape = self._shapes[names] = _shape(names)
-        keys, pack = shape
-        if not self._categorical or self._categorical.isdisjoint(names):
-            try:
-                self._numbers.append(pack(*fields.values()))
-            except struct.error:
-                pass  # They are not all numbers.
-            else:
+        readers, keys, pack, plain_below = self._readers.shape(names := tuple(fields))
+        values = list(fields.values())
+        self._names.add(names)
+        try:
+            if max(values) < min(plain_below, SMALLEST_CARD) and (
+                plain_below >= SMALLEST_CARD or min(values) > -plain_below
+            ):
+                self._numbers.append(pack(*values))
                 self._keys.append(keys)
                 return
-        values, marked, texts = list(fields.values()), array("I", keys), b""
-        for i, value in enumerate(values):
-            categorical = names[i] in self._categorical
-            if categorical or type(value) is not float:
-                text, values[i] = _read(names[i], value, categorical)
+        except (TypeError, ValueError, struct.error):
+            pass  # They are not all numbers.
+        marked, texts = array("I", keys), b""
+        for i, (value, reader) in enumerate(zip(values, readers, strict=True)):
+            if type(value) is not float or not abs(value) < reader.plain_below:
+                text, values[i] = reader.cells[value]
                 if text:
                     marked[i] |= 1
                     texts += text
@@ -87,28 +133,34 @@ class RowEncoder:
         self._keys.append(marked.tobytes())
 
     def finish(self) -> Encoded:
+        self._readers.trim(len(self._keys))
         keys = np.frombuffer(bytearray().join(self._keys), np.uint32)
         numbers = np.frombuffer(bytearray().join(self._numbers), np.float64)
         starts = starts_of(list(map(len, self._keys))) // keys.itemsize
         texts = [self._texts.get(row, b"") for row in range(len(self._keys))] if self._texts else []
-        return Encoded(*compact(starts, keys, numbers), set().union(*self._shapes), texts)
+        return Encoded(*compact(starts, keys, numbers), set().union(*self._names), texts)
 
 
 def encode_columns(
-    columns: Mapping[str, Column], size: int, categorical: frozenset[str]
+    columns: Mapping[str, Column], size: int, readers: FieldReaders | frozenset[str]
 ) -> Encoded:
     """The same rows as a `RowEncoder` gives, without a Python object for each number."""
+    if isinstance(readers, frozenset):
+        readers = FieldReaders(b"", readers, ())
+    readers.trim(size)
+    shape = readers.shape(tuple(columns))
     keys = np.empty((size, len(columns)), np.uint32)
+    keys[:] = np.frombuffer(shape.keys, np.uint32)
     numbers, texts = np.empty((len(columns), size)), []
-    keys[:] = np.frombuffer(_shape(tuple(columns)).keys, np.uint32)
-    for j, (field, column) in enumerate(columns.items()):
-        if isinstance(column, np.ndarray) and field not in categorical:
-            numbers[j] = column
-        elif size:
-            cells = [_read(field, value, field in categorical) for value in as_list(column)]
-            kept, numbers[j] = zip(*cells, strict=True)
+    for j, column in enumerate(columns.values()):
+        numbers[j] = _as_numbers(column)
+    sizes = np.fmax.reduce(np.abs(numbers), axis=1, initial=0).tolist()
+    for j, (field, column) in enumerate(zip(shape.fields, columns.values(), strict=True)):
+        if size and sizes[j] >= field.plain_below and not _are_no_cards(numbers[j], field):
+            cells = field.cells_of(as_list(column))
+            kept, numbers[j] = [text for text, _ in cells], [number for _, number in cells]
             if any(kept):
-                keys[np.fromiter(map(bool, kept), np.bool_, size), j] = category_key(field)
+                keys[:, j] |= 1 if all(kept) else np.fromiter(map(bool, kept), np.bool_, size)
                 texts.append(kept)
     starts = np.arange(size + 1) * len(columns)
     return Encoded(
@@ -118,51 +170,19 @@ def encode_columns(
     )
 
 
-class _Shape(NamedTuple):
-    keys: bytes
-    pack: Callable[..., bytes]
+def _as_numbers(column: Column) -> NDArray[np.float64] | float:
+    """Infinity if there is text among them, so that each value is looked at."""
+    if isinstance(column, np.ndarray):
+        return column
+    if column and type(column[0]) is not str and set(map(type, column)) <= _NUMBERS:
+        with suppress(OverflowError):
+            return np.array(column, np.float64)
+    return np.inf
 
 
-@lru_cache(maxsize=256)
-def _shape(names: tuple[str, ...]) -> _Shape:
-    if max(map(len, names), default=0) > MAX_NAME_CHARACTERS:
-        raise Refusal(None, f"a field's name is longer than {MAX_NAME_CHARACTERS} characters")
-    for name, count in Counter(map(folded, names)).most_common(1):
-        if count > 1:
-            raise Refusal(name, TWO_SPELLINGS)
-    keys = array("I", map(number_key, names))
-    return _Shape(keys.tobytes(), struct.Struct(f"{len(names)}d").pack)
-
-
-def read_number(field: str, value: object) -> float:
-    """NaN for a category or a gap."""
-    text, number = _read(field, value, False)
-    return math.nan if text else number
-
-
-def _read(field: str, value: object, categorical: bool) -> tuple[bytes, float]:
-    """A category's text and hash, or no text and a number."""
-    if type(value) is str and len(value) <= _CACHED_TEXT_CHARACTERS:
-        return _read_short_text(field, value, categorical)
-    # A whole number too large for a float goes by way of its text.
-    if isinstance(value, int | float) and not categorical and abs(value) < LARGEST_NUMBER:
-        return b"", value
-    return _read_as_text(field, value, categorical)
-
-
-def _read_as_text(field: str, value: object, categorical: bool) -> tuple[bytes, float]:
-    text = read_text(field, value)
-    if text is None:
-        return b"", math.nan
-    word = text.lower()
-    if not categorical:
-        if word in _WORDS:
-            return b"", _WORDS[word]
-        if _NUMBER.fullmatch(text):
-            return b"", float(text)
-    # Spreadsheets write TRUE where JSON has true. 53 bits are what a float holds exactly.
-    text = word if word in _WORDS else text
-    return text[:KEPT_CHARACTERS].encode() + TEXT_END, xxh3_64_intdigest(text.encode()) >> 11
-
-
-_read_short_text = lru_cache(maxsize=2**14)(_read_as_text)
+def _are_no_cards(numbers: NDArray[np.float64], field: Field) -> bool:
+    """Epoch times in small units are as long as card numbers, but start with a 1."""
+    if field.plain_below != SMALLEST_CARD or np.isinf(numbers).any():
+        return False
+    large = numbers[numbers >= SMALLEST_CARD]
+    return bool((large < 2 * 10 ** np.floor(np.log10(large))).all())

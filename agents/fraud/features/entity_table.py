@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Collection, Iterator, Sequence
+from itertools import compress
 
 from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
@@ -38,6 +39,14 @@ class EntityTable:
     def seed(self, message: Event, state: State) -> None:
         """Take over history from a replay. To do so twice is harmless."""
         raise NotImplementedError
+
+    def copy(self, source: bytes, target: bytes, state: State) -> None:
+        """Add one entity's history to another's."""
+        raise NotImplementedError
+
+    def held(self, entities: list[bytes], state: State) -> list[bytes]:
+        """Those that have any history."""
+        return list(compress(entities, state.get(self._table, entities)))
 
     def erase(self, entity: bytes, state: State) -> int:
         found = not state.shards.foreign([entity]) and any(state.get(self._table, [entity]))

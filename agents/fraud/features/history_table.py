@@ -57,6 +57,10 @@ class HistoryTable(EntityTable):
         sent = np.frombuffer(b"".join(message.body for message in messages), self._in_transit)
         self.merge(sent["entity"], sent["history"], state)
 
+    def copy(self, source: bytes, target: bytes, state: State) -> None:
+        history = self.load(np.frombuffer(bytearray(source), np.uint64), state)
+        self.merge(np.frombuffer(bytearray(target), np.uint64), history, state)
+
     def as_seeds(self, replayed: MemoryStore, shard_count: int) -> Iterator[Event]:
         stored = replayed.get_all(self._table)
         for _, keys, _ in spread(stored, shard_count):

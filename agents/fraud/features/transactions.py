@@ -1,11 +1,9 @@
 """Transactions, checked and reduced to what may be stored."""
 
-import re
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from hashlib import blake2b
 from typing import Any
 
 import msgspec
@@ -13,24 +11,37 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
-from trueward.agents.fraud.features.encoding import (
-    TWO_SPELLINGS,
-    Encoded,
-    RowEncoder,
-    encode_columns,
-)
-from trueward.agents.fraud.settings import NEVER_FEATURES, FraudSettings
+from trueward.agents.fraud.features.dates import EPOCH_PREFIX, encode_ages, read_date
+from trueward.agents.fraud.features.encoding import Encoded, RowEncoder, encode_columns
+from trueward.agents.fraud.features.field_roles import find
+from trueward.agents.fraud.features.hashing import ODD, Hasher, as_mask
+from trueward.agents.fraud.features.values import MASK_PREFIX
+from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.features import cells
-from trueward.models.features.rows import Rows, folded
+from trueward.models.features.rows import Rows
+from trueward.streams.amounts import read_amount, read_amounts
 from trueward.streams.columnar import Column, as_list, read_ids, read_table, read_times
 from trueward.streams.errors import Refusal
-from trueward.streams.events import Event, read_fields, read_id, read_text, read_time
+from trueward.streams.events import (
+    MAX_EVENT_BYTES,
+    Event,
+    Fields,
+    read_id,
+    read_object,
+    read_time,
+)
+from trueward.streams.nesting import MAX_FLAT_FIELDS, as_columns, may_be_nested
+from trueward.streams.personal import blanked, redacted
 
-MASK_PREFIX = "keyed-hash:"
+CLOCK_SKEW_SECONDS = 120
+"""How far ahead of its arrival a transaction's time is believed."""
 
 _FEWEST_FOR_A_TABLE = 32
-_MASK = re.compile(MASK_PREFIX + "([0-9a-f]{16})")
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+_EXACT_INTEGERS = 2**53
+# Flat and masked, an event may be larger than it was allowed to come. This start says so.
+_GROWN, _MAX_GROWN_BYTES = b'{"%b":null,' % MASK_PREFIX.encode(), 16 * MAX_EVENT_BYTES
+
+Columns = dict[str, Column]
 
 
 @dataclass(frozen=True)
@@ -41,12 +52,14 @@ class Transactions:
     rows: Rows
     entities: NDArray[np.uint64]
     """A keyed hash for each entity field, or 0 where it is missing."""
+    former: NDArray[np.uint64]
+    """The hash of each entity as it was spelled, or 0 where that is its normal form."""
     fingerprints: NDArray[np.uint64]
-    """Equal for equal bodies, whatever their spacing, order of fields and ignored fields."""
+    """Equal for equal bodies, whatever their nesting, order, secrets and ignored fields."""
     names: set[str]
     texts: list[bytes]
     raw: dict[str, list[Any]]
-    """The fields that rules and lists look at, exactly as they were sent."""
+    """The fields that rules and lists look at, as they were sent. The amount is a number."""
 
     def take(self, positions: Sequence[int]) -> "Transactions":
         """The transactions at these positions, which must be in rising order."""
@@ -58,6 +71,7 @@ class Transactions:
             self.times[chosen],
             cells.take(self.rows, chosen),
             self.entities[chosen],
+            self.former[chosen],
             self.fingerprints[chosen],
             self.names,
             self.texts and [self.texts[i] for i in positions],
@@ -65,149 +79,155 @@ class Transactions:
         )
 
 
-class TransactionReader:
-    """Parses events into `Transactions`, hashing entities and dropping ignored fields."""
+class TransactionReader(Hasher):
+    """Parses events into `Transactions`, hashing what is personal and dropping what is secret."""
 
     def __init__(self, settings: FraudSettings, entity_key: bytes) -> None:
-        self._categorical = settings.categorical
-        self._dropped = ("label", *settings.ignore)
-        self._hashers = {
-            field: blake2b(f"{field}\0".encode(), key=entity_key, digest_size=8)
-            for field in settings.entities
-        }
-        self._of_settings = (*settings.entities, *sorted(settings.categorical | settings.ignore))
-        self.keep_raw(frozenset())
+        super().__init__(settings, entity_key)
+        self._raw: tuple[str, ...] = ()
+        self._long_numbers: set[str] = set()
 
     def keep_raw(self, fields: frozenset[str]) -> None:
         """Keep these as they were sent, for rules and lists."""
-        self._named = (*self._of_settings, *sorted(fields))
-        self._raw = {name: name for name in fields} | _variants(tuple(fields), self._named)
+        self._raw = tuple(sorted(fields))
+
+    def spelled(self, name: str) -> str:
+        return self.roles.spelled(name)
 
     def read(self, events: Sequence[Event]) -> tuple[Transactions, dict[int, Refusal]]:
         """A transaction for every event, and by position, those that are only placeholders."""
+        roles, arrivals = self.roles, [event.received for event in events] * bool(self.roles.dates)
         if len(events) >= _FEWEST_FOR_A_TABLE:
             with suppress(Refusal):
-                if batch := self._read_alike(events):
-                    return batch, {}
-        ids, times, entities = [], [], []
-        raw: dict[str, Any] = {name: [] for name in self._raw}
-        encoder, refusals = RowEncoder(self._categorical), {}
+                columns = self._as_table([event.body for event in events])
+                return self._read_table(columns, len(events), arrivals), {}
+        ids, times, refusals = [], [], {}
+        encoder = RowEncoder(self.fields)
+        sent: dict[str, list[Any]] = {name: [] for name in (*roles.hashed, *roles.dates)}
+        raw: dict[str, list[Any]] = {name: [] for name in self._raw}
         for i, event in enumerate(events):
             try:
-                fields = self._respelled(read_fields(event.body))
-                id_ = read_id("id", fields.pop("id", None))
-                time = read_time(fields.pop("time", None))
-                hashes = b""
-                for name in self._hashers:
-                    hashes += self.hash(name, fields.pop(name, None))
-                for name in self._dropped:
-                    fields.pop(name, None)
+                rest = roles.split(fields := self._flat(event.body))
+                id_ = read_id(roles.id, rest.get(roles.id))
+                time = read_time(rest.get(roles.time), roles.time)
+                if type(amount := fields.get(roles.amount, 0.0)) is not float:
+                    fields[roles.amount] = read_amount(roles.amount, amount)
+                for name in roles.dates:
+                    read_date(name, rest.get(name))
                 encoder.add(fields)
             except Refusal as refusal:
-                refusals[i] = refusal
-                id_, time, hashes = b"", 0.0, bytes(8 * len(self._hashers))
+                refusals[i] = Refusal(refusal.field and redacted(refusal.field), refusal.cause)
+                id_, time, rest = b"", 0.0, {}
                 encoder.add(fields := {})
-            for name, values in raw.items():
-                values.append(fields.get(self._raw[name]))
+            for name, values in sent.items():
+                values.append(rest.get(name, fields.get(name)))
+            for name, value in find(raw, fields | rest).items() if raw else ():
+                raw[name].append(value)
             ids.append(id_)
             times.append(time)
-            entities.append(hashes)
-        table = np.frombuffer(b"".join(entities), np.uint64).reshape(len(ids), len(self._hashers))
-        return _assemble(ids, np.array(times), encoder.finish(), table, raw), refusals
+        return self._assemble(ids, np.array(times), arrivals, encoder.finish(), sent, raw), refusals
 
     def read_columns(self, columns: Mapping[str, Column]) -> Transactions:
         """Transactions from a table. A refusal does not say which row is at fault."""
-        columns = self._respelled(dict(columns))
-        ids = read_ids("id", columns["id"])
-        times = read_times(columns.get("time", np.full(len(ids), np.nan)))
-        hashes = np.zeros((len(ids), len(self._hashers)), np.uint64)
-        for j, name in enumerate(self._hashers):
-            digests = self._hash_all(name, as_list(columns.get(name, [])))
-            hashes[: len(digests), j] = np.frombuffer(b"".join(digests), np.uint64)
-        left_out = {*NEVER_FEATURES, *self._dropped, *self._hashers}
-        features = {name: column for name, column in columns.items() if name not in left_out}
-        gaps: Column = [None] * len(ids)
-        raw = {name: as_list(features.get(key, gaps)) for name, key in self._raw.items()}
-        encoded = encode_columns(features, len(ids), self._categorical)
-        return _assemble(ids, times, encoded, hashes, raw)
+        size = len(next(iter(columns.values())))
+        return self._read_table(self.roles.nesting.flatten_columns(columns), size, [math.nan])
 
     def masked(self, event: Event) -> Event:
-        """The same transaction, fit to store: entities hashed, and ignored fields gone."""
-        if not self._hashers and len(self._dropped) == 1:
+        """The same transaction, fit to store or pass on. It may be one that was refused."""
+        roles = self.roles
+        try:
+            rest = roles.split(fields := self._flat(event.body))
+        except Refusal:
+            return msgspec.structs.replace(event, body=blanked(event.body))
+        kept = {name: rest[name] for name in (roles.id, roles.time) if name in rest}
+        kept |= {name: self.fields[name].protected(value) for name, value in fields.items()}
+        sent = {name: [rest.get(name, fields.get(name))] for name in roles.hashed}
+        # What cannot be read stays unreadable, so that to send it again is to be refused again.
+        for name in rest.keys() & {roles.time, *roles.dates}:
+            try:
+                date = read_date(name, rest[name])
+                if name != roles.time and not math.isnan(date):
+                    kept[name] = f"{EPOCH_PREFIX}{date}"
+            except Refusal:
+                kept[name], sent[name] = blanked(str(rest[name]).encode()).decode() + "?", [None]
+        for entity in self._entities:
+            if (hashes := self.columns(entity, sent, 1)[0])[0]:
+                kept[entity] = as_mask(hashes)
+        if kept == rest | fields and event.body.count(b'":') == len(kept):
             return event
-        fields = self._respelled(read_fields(event.body))
-        for name in self._dropped:
-            fields.pop(name, None)
-        for name in self._hashers.keys() & fields:
-            fields[name] = self.mask(name, fields[name])
-        return msgspec.structs.replace(event, body=to_json(fields))
+        body = to_json(kept)
+        body = body if len(body) <= MAX_EVENT_BYTES else _GROWN + body[1:]
+        return msgspec.structs.replace(event, body=body)
 
-    def mask(self, field: str, value: object) -> str:
-        return MASK_PREFIX + self.hash(field, value).hex()
-
-    def spelled(self, name: str) -> str:
-        """As the settings spell it, if they name it."""
-        return _variants((name,), self._of_settings).get(name, name)
-
-    def _read_alike(self, events: Sequence[Event]) -> Transactions | None:
-        """The usual case: sound events with no field that the first lacks."""
-        names = tuple(read_fields(events[0].body))
-        exact = self._categorical.union(
-            ("id", "time"), self._hashers, self._raw, _variants(names, self._named)
-        )
-        columns = read_table([event.body for event in events], names, exact)
-        return self.read_columns(columns) if columns and "id" in columns else None
-
-    def _respelled(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """Give `Card` the name `card` if that has a role, or it would escape its hash or rule."""
-        if self._named:
-            for variant, name in _variants(tuple(fields), self._named).items():
-                if name in fields and name not in self._dropped:
-                    raise Refusal(name, TWO_SPELLINGS)
-                fields[name] = fields.pop(variant)
+    def _flat(self, body: bytes) -> Fields:
+        is_grown = body.startswith(_GROWN)
+        fields = read_object(body, _MAX_GROWN_BYTES if is_grown else MAX_EVENT_BYTES)
+        if is_grown or may_be_nested(body) or len(fields) > MAX_FLAT_FIELDS:
+            return self.roles.nesting.flatten(fields)
         return fields
 
-    def _hash_all(self, field: str, values: list[Any]) -> list[bytes]:
-        if set(map(type, values)) != {str}:
-            return [self.hash(field, value) for value in values]
-        # Letters and digits are a name as they stand.
-        digest, read = partial(_digest, self._hashers[field]), partial(self.hash, field)
-        found = {t: digest(t) if t.isascii() and t.isalnum() else read(t) for t in set(values)}
-        return list(map(found.__getitem__, values))
+    def _as_table(self, bodies: list[bytes]) -> Columns:
+        """Fastest if no event has a field that the first lacks."""
+        roles, names = self.roles, tuple(read_object(bodies[0]))
+        as_sent = {roles.id, roles.time, roles.amount, *roles.hashed, *self._long_numbers}
+        exact = frozenset(
+            name
+            for name in names
+            if roles.spelled(name) in as_sent or not self.fields[name].plain_below
+        )
+        exact = exact.union(find(self._raw, dict(zip(names, names, strict=True))).values())
+        columns = read_table(bodies, names, exact) if len(names) <= MAX_FLAT_FIELDS else None
+        if not columns:
+            return roles.nesting.flatten_columns(as_columns(list(map(read_object, bodies))))
+        numeric = {name: c for name, c in columns.items() if isinstance(c, np.ndarray)}
+        peaks = np.fmax.reduce(list(numeric.values()), axis=1).tolist() if numeric else []
+        if rounded := [
+            n for n, peak in zip(numeric, peaks, strict=True) if peak >= _EXACT_INTEGERS
+        ]:
+            self._long_numbers = {*map(roles.spelled, rounded), *self._long_numbers & set(names)}
+            columns = read_table(bodies, names, exact.union(rounded)) or columns
+        return roles.nesting.flatten_columns(columns)
 
-    def hash(self, field: str, value: object) -> bytes:
-        text = read_text(field, value)
-        if text is None:
-            return bytes(8)
-        if text.startswith(MASK_PREFIX) and (masked := _MASK.fullmatch(text)):
-            return bytes.fromhex(masked[1])
-        return _digest(self._hashers[field], text)
+    def _read_table(self, features: Columns, size: int, arrivals: list[float]) -> Transactions:
+        roles = self.roles
+        rest, gaps = roles.split(features), [None] * size
+        ids = read_ids(roles.id, rest.get(roles.id, gaps))
+        times = read_times(rest.get(roles.time, np.full(size, np.nan)))
+        read_amounts(features, roles.amount)
+        every = features | rest
+        sent = {name: as_list(every.get(name, gaps)) for name in (*roles.hashed, *roles.dates)}
+        found = find(self._raw, every)
+        raw = {name: gaps if column is None else as_list(column) for name, column in found.items()}
+        encoded = encode_columns(features, size, self.fields)
+        return self._assemble(ids, times, arrivals, encoded, sent, raw)
+
+    def _assemble(
+        self,
+        ids: list[bytes],
+        times: NDArray[np.float64],
+        arrivals: list[float],
+        encoded: Encoded,
+        sent: dict[str, list[Any]],
+        raw: dict[str, list[Any]],
+    ) -> Transactions:
+        rows, digests, names, texts = encoded
+        hashes = np.empty((2, len(ids), len(self._entities)), np.uint64)
+        for j, entity in enumerate(self._entities):
+            hashes[:, :, j] = self.columns(entity, sent, len(ids)).T
+        fingerprints = digests + time_bits(times) * ODD + hashes[0].sum(axis=1)
+        if self.roles.dates:
+            unbelieved = np.isnan(times) | (times > np.add(arrivals, CLOCK_SKEW_SECONDS))
+            now = np.where(unbelieved, arrivals, times)
+            of_dates, ages = encode_ages({name: sent[name] for name in self.roles.dates}, now)
+            rows, names = cells.side_by_side(rows, of_dates.rows), names | of_dates.names
+            fingerprints += of_dates.digests
+            raw |= {n: _or_none(age) for n, age in find(raw, ages).items() if age is not None}
+        return Transactions(ids, times, rows, hashes[0], hashes[1], fingerprints, names, texts, raw)
 
 
-def _digest(keyed: blake2b, text: str) -> bytes:
-    hasher = keyed.copy()
-    hasher.update(text.encode())
-    return hasher.digest()
+def time_bits(times: NDArray[np.float64]) -> NDArray[np.uint64]:
+    return np.where(np.isnan(times), -np.inf, times).view(np.uint64)
 
 
-@lru_cache(maxsize=256)
-def _variants(names: tuple[str, ...], known: tuple[str, ...]) -> dict[str, str]:
-    spellings = {folded(name): name for name in reversed(known)}
-    matches = {
-        name: spellings.get(folded(name), name) for name in names if name not in NEVER_FEATURES
-    }
-    return {name: match for name, match in matches.items() if match != name}
-
-
-def _assemble(
-    ids: list[bytes],
-    times: NDArray[np.float64],
-    encoded: Encoded,
-    entities: NDArray[np.uint64],
-    raw: dict[str, Any],
-) -> Transactions:
-    time_bits = np.where(np.isnan(times), -np.inf, times).view(np.uint64)
-    fingerprints = encoded.digests + time_bits * _ODD + entities.sum(axis=1)
-    return Transactions(
-        ids, times, encoded.rows, entities, fingerprints, encoded.names, encoded.texts, raw
-    )
+def _or_none(numbers: NDArray[np.float64]) -> list[Any]:
+    return [None if math.isnan(number) else number for number in numbers.tolist()]

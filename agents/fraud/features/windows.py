@@ -91,6 +91,10 @@ class WindowTable(EntityTable):
     def receive(self, messages: Sequence[Event], state: State) -> None:
         self.merge((change for message in messages for change in _changes_in(message)), state)
 
+    def copy(self, source: bytes, target: bytes, state: State) -> None:
+        [items] = self.arena.packed(self.load([source], state))
+        self.merge([(target, items)], state)
+
     def as_seeds(self, replayed: MemoryStore, shard_count: int) -> Iterator[Event]:
         state, shards = State(replayed, replayed.shards, 0.0), Shards(shard_count, frozenset())
         entities = list(replayed.get_all(self._table))

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from datetime import date
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from trueward.agents.fraud.features.encoding import Encoded, RowEncoder, encode_columns
+from trueward.agents.fraud.features.hashing import Hasher
 from trueward.agents.fraud.labels import read_label
 from trueward.agents.fraud.learning.stored_model import new_model
 from trueward.agents.fraud.settings import NEVER_FEATURES, FraudSettings
@@ -16,7 +18,10 @@ from trueward.models.features import cells, registry
 from trueward.models.features.definitions import Inputs
 from trueward.models.features.rows import number_key
 from trueward.models.strategic import Examples
+from trueward.streams.amounts import read_amount, read_amounts
 from trueward.streams.columnar import Column, read_times
+
+_KEY = b"offline"  # A model keeps only 24 bits of any hash.
 
 
 class OfflineModel:
@@ -50,19 +55,31 @@ class OfflineModel:
         return encoded._replace(rows=registry.with_transaction_features(inputs))
 
     def _encode_fields(self, X: Any) -> Encoded:
-        left_out, categorical = {*NEVER_FEATURES, *self.settings.ignore}, self.settings.categorical
+        hasher = _hasher(self.settings.amount, self.settings.categorical, self.settings.ignore)
+        roles, readers = hasher.roles, hasher.fields
         if _is_dicts(X):
-            encoder = RowEncoder(categorical)
+            encoder = RowEncoder(readers)
             for row in X:
-                encoder.add({str(k): _plain(v) for k, v in row.items() if k not in left_out})
+                roles.split(fields := roles.nesting.flatten(_plain(row)))
+                if roles.amount in fields:
+                    fields[roles.amount] = read_amount(roles.amount, fields[roles.amount])
+                encoder.add(fields)
             return encoder.finish()
         if hasattr(X, "columns"):
             columns = {str(name): X[name] for name in X.columns}
         else:
             X = np.asarray(X)
             columns = {f"x{j}": column for j, column in enumerate(X.T)}
-        kept = {name: _column(column) for name, column in columns.items() if name not in left_out}
-        return encode_columns(kept, len(X), categorical)
+        kept = {n: _column(column) for n, column in columns.items() if n not in NEVER_FEATURES}
+        roles.split(flat := roles.nesting.flatten_columns(kept))
+        read_amounts(flat, roles.amount)
+        return encode_columns(flat, len(X), readers)
+
+
+@lru_cache(maxsize=4)
+def _hasher(amount: str, categorical: frozenset[str], ignore: frozenset[str]) -> Hasher:
+    """It is no part of a model, which would then be saved with the values that it remembers."""
+    return Hasher(FraudSettings(amount=amount, categorical=categorical, ignore=ignore), _KEY)
 
 
 def _is_dicts(X: Any) -> bool:
@@ -86,7 +103,14 @@ def _column(values: Any) -> Column:
     return [None if gap else _plain(v) for v, gap in zip(array.tolist(), missing, strict=True)]
 
 
-def _plain(value: object) -> object:
+def _plain(value: object) -> Any:
+    """As JSON would have it."""
+    if type(value) is float or type(value) is str:
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return list(map(_plain, value))
     return value.item() if isinstance(value, np.generic) else value
 
 

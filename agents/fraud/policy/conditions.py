@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
-from trueward.agents.fraud.features.encoding import read_number
+from trueward.agents.fraud.features.values import read_number
 from trueward.agents.fraud.policy.networks import Networks
 from trueward.agents.fraud.policy.schema import (
     IN_NETWORK,
@@ -46,7 +46,10 @@ class FieldValues:
         entities: NDArray[np.uint64],
         rows: Rows,
         scores: Floats,
+        former: NDArray[np.uint64] | None = None,
     ) -> None:
+        """`former` has the hashes under which format 1 would have listed the entities."""
+        self._former = former if former is not None and former.any() else None
         self.size = rows.size
         self.raw = raw
         self._vocabulary, self._entities = vocabulary, entities
@@ -63,7 +66,11 @@ class FieldValues:
 
     def among(self, field: str, tokens: Collection[Token]) -> Flags:
         found = map(tokens.__contains__, self._once(self._tokens, field))
-        return np.fromiter(found, np.bool_, self.size)
+        met = np.fromiter(found, np.bool_, self.size)
+        if self._former is not None and field in (entities := self._vocabulary.entities):
+            former = self._former[:, entities.index(field)]
+            met |= [each in tokens for each in former.tolist()]
+        return met
 
     def _once(self, read: Callable[[str], Any], field: str) -> Any:
         if (key := (read.__name__, field)) not in self._read:
@@ -76,8 +83,9 @@ class FieldValues:
         if definition := self._vocabulary.definition(field):
             return definition.read(self._rows)
         values = self.raw[field]
-        with suppress(ValueError, OverflowError):
-            return np.array(values, np.float64)
+        if str not in map(type, values):
+            with suppress(OverflowError):
+                return np.array(values, np.float64)
         return np.array([read_number(field, value) for value in values], np.float64)
 
     def _texts(self, field: str) -> list[str | None]:
@@ -113,8 +121,16 @@ def as_test(clause: Rule | AnyOf | AllOf | Condition, vocabulary: Vocabulary) ->
         return lambda values: _COMPARE[op](values.numbers(field), clause.values[0])
     if clause.is_numeric and field not in vocabulary.entities:
         return partial(_or_opposite, clause, lambda v: np.isin(v.numbers(field), clause.values))
-    tokens = {vocabulary.token(field, value) for value in clause.values}
-    return partial(_or_opposite, clause, lambda values: values.among(field, tokens))
+    return partial(_or_opposite, clause, has_its_values(clause, vocabulary))
+
+
+def has_its_values(condition: Condition, vocabulary: Vocabulary) -> Test:
+    tokens = {vocabulary.token(condition.field, value) for value in condition.values}
+    return is_among(key_of(condition), condition.field, tokens)
+
+
+def is_among(key: bytes, field: str, tokens: Collection[Token]) -> Test:
+    return partial(_with_attached, key, lambda values: values.among(field, tokens))
 
 
 def reads_text(condition: Condition, vocabulary: Vocabulary) -> bool:

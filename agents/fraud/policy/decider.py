@@ -79,7 +79,7 @@ class Decider:
         if not self.overrides:
             return decisions, Applied(np.zeros(rows.size, np.uint32), {})
         known = scores if trusted else scores * np.nan
-        values = FieldValues(self._vocabulary, batch.raw, batch.entities, rows, known)
+        values = FieldValues(self._vocabulary, batch.raw, batch.entities, rows, known, batch.former)
         return decisions, self.overrides.apply(values, decisions)
 
     def _challenge(self, decisions: Decisions, scores: Floats) -> None:

@@ -103,9 +103,9 @@ class PolicyStore:
             raise Refusal("values", f"the lists hold at most {MAX_LIST_ENTRIES:,} entries in all")
         if len({f for (_, f), held in self.lists.items() if held} | {field}) > MAX_LIST_FIELDS:
             raise Refusal("field", f"the lists cover at most {MAX_LIST_FIELDS} fields")
+        for other in LISTS.keys() - {list_}:
+            self.remove_from_list(other, field, values, state)
         for token, value in entries.items():
-            for each in LISTS:
-                self.lists[each, field].pop(token, None)
             self._hold(token, entry := Entry(list_, field, value, expires))
             state.put(_LISTS, [(_key(field, token), msgpack.encode(entry))])
         self._lists_changed(field, state)
@@ -116,7 +116,10 @@ class PolicyStore:
     ) -> int:
         """Take values off a list. Returns how many were on it."""
         listed = self.lists[list_, field]
-        gone = [token for token in self._entries(field, values) if listed.pop(token, None)]
+        tokens = list(self._entries(field, values))
+        for value in values if listed else ():
+            tokens += self.vocabulary.former_tokens(field, value)
+        gone = [token for token in tokens if listed.pop(token, None)]
         if gone:
             state.delete(_LISTS, [_key(field, token) for token in gone])
             self._lists_changed(field, state)

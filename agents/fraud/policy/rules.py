@@ -1,13 +1,20 @@
 """Applies rules and lists to a batch."""
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_digest
 
-from trueward.agents.fraud.policy.conditions import FieldValues, as_test, key_of, reads_text
+from trueward.agents.fraud.policy.conditions import (
+    FieldValues,
+    as_test,
+    has_its_values,
+    is_among,
+    key_of,
+    reads_text,
+)
 from trueward.agents.fraud.policy.schema import Rule, override_number
 from trueward.agents.fraud.policy.vocabulary import Token, Vocabulary
 from trueward.agents.fraud.store.records import APPROVE, DECISIONS, DECLINE
@@ -41,13 +48,23 @@ class Overrides:
             if name == list_ and tokens
         ]
         self._tests = [
-            (name, decision, partial(FieldValues.among, field=field, tokens=tokens))
+            (name, decision, is_among(xxh3_64_digest(name.encode()), field, tokens))
             for name, decision, field, tokens in listed
-        ] + [(rule.name, rule.then, partial(as_test(rule, vocabulary))) for rule in rules]
+        ] + [(rule.name, rule.then, as_test(rule, vocabulary)) for rule in rules]
         conditions = [condition for rule in rules for condition in rule.conditions()]
         of_text = [condition for condition in conditions if reads_text(condition, vocabulary)]
         self.text_tests = {key_of(c): as_test(c, vocabulary) for c in of_text}
         """The conditions that cannot be tested once a transaction is masked."""
+        for (name, _, field, _), (_, _, test) in zip(listed, self._tests, strict=False):
+            if vocabulary.travels_unhashed(field):
+                self.text_tests[xxh3_64_digest(name.encode())] = test
+        for each in conditions:
+            if (
+                each.value is not None
+                and not each.is_numeric
+                and vocabulary.travels_unhashed(each.field)
+            ):
+                self.text_tests.setdefault(key_of(each), has_its_values(each, vocabulary))
         self.fields = {field for _, _, field, _ in listed}.union(*(c.fields for c in conditions))
         self.raw_fields = {
             f for f in self.fields if f not in vocabulary.entities and not vocabulary.is_computed(f)

@@ -6,15 +6,17 @@ from functools import lru_cache, partial
 from typing import Any
 
 from trueward.agents.fraud.features import names
-from trueward.agents.fraud.features.transactions import MASK_PREFIX, TransactionReader
+from trueward.agents.fraud.features.transactions import TransactionReader
+from trueward.agents.fraud.features.values import MASK_PREFIX
 from trueward.agents.fraud.policy.schema import ORDERINGS, SCORE_FIELD, Condition, Rule
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.features.rows import folded
 from trueward.streams.errors import Refusal
 from trueward.streams.events import read_text
+from trueward.streams.personal import HIDDEN
 
 Token = int | str | None
-"""A value as it is compared: an entity's hash, or text with no case. None is a gap."""
+"""A value as it is compared: a keyed hash, or text with no case. None is a gap."""
 
 _AS_NUMBERS = {"true": "1", "false": "0"}
 
@@ -26,7 +28,7 @@ class Vocabulary:
         self.entities = settings.entities
         self.definition = lru_cache(2**12)(partial(names.find, settings=settings))
         self._settings = settings
-        self._unseen = {*settings.never_features, *settings.ignore}
+        self._unseen = settings.never_features
         self._categorical = settings.categorical
         self._amount = settings.amount
         self._reader = reader
@@ -35,7 +37,7 @@ class Vocabulary:
         return field == SCORE_FIELD or self.definition(field) is not None
 
     def field(self, name: str) -> str:
-        if (field := self.spelled(name)) in self._unseen:
+        if (field := self.spelled(name)) in self._unseen or self._reader.roles.is_ignored(name):
             raise Refusal(name, "is ignored or never a feature, so no rule or list can use it")
         return field
 
@@ -43,22 +45,32 @@ class Vocabulary:
         return self._reader.spelled(name)
 
     def stored(self, field: str, value: object) -> str:
-        """A value as text, or for an entity as its keyed hash."""
-        if (text := read_text(field, value)) is None:
+        """A value as text, or as its keyed hash if it is an entity's or personal."""
+        if (text := self._reader.stored(field, value)) is None:
             raise Refusal(field, "a value is empty")
-        return self._reader.mask(field, text) if field in self.entities else text
+        return text
 
     def token(self, field: str, value: object) -> Token:
-        if field in self.entities:
-            return int.from_bytes(self._reader.hash(field, value), "little") or None
-        if (text := self.text(field, value)) is None:
-            return None
+        if not isinstance(token := self._reader.token(field, value), str):
+            return token
+        text = token.casefold()
         return text if field in self._categorical else _AS_NUMBERS.get(text, text)
 
+    def former_tokens(self, field: str, value: object) -> list[Token]:
+        """Under which format 1 may have stored the value."""
+        hashes = self._reader.former_hashes(field, value) if field in self.entities else []
+        return [int.from_bytes(hashed, "little") for hashed in hashes]
+
     def text(self, field: str, value: object) -> str | None:
-        """A value with no case. None if it is a gap, or only its hash is known."""
-        text = read_text(field, value)
-        return None if text is None or text.startswith(MASK_PREFIX) else text.casefold()
+        """A value's normal form, with no case. None if it is a gap, or only its hash is known."""
+        if isinstance(value, str) and (value.startswith(MASK_PREFIX) or value == HIDDEN):
+            return None
+        text = self._reader.normal(field, value)
+        return text and text.casefold()
+
+    def travels_unhashed(self, field: str) -> bool:
+        """Whether a personal value of it would reach another worker as only its masked form."""
+        return not (self._reader.has_key or field in self.entities or self.is_computed(field))
 
     def is_code(self, field: str) -> bool:
         """Whether its digits are a name, and not a quantity."""
@@ -73,7 +85,7 @@ class Vocabulary:
         return self.respelled(rules)
 
     def respelled(self, rules: Sequence[Rule]) -> list[Rule]:
-        """With fields as the settings spell them, and entities' values hashed."""
+        """With fields as the settings spell them, and personal values hashed."""
         return [rule.mapped(self._respell) for rule in rules]
 
     def warnings(self, fields: Iterable[str], seen: Collection[str]) -> list[str]:
@@ -105,9 +117,10 @@ class Vocabulary:
     def _respell(self, condition: Condition) -> Condition:
         field, value = self.spelled(condition.field), condition.value
         is_exact = value is not None and not condition.is_pattern and condition.op not in ORDERINGS
-        if is_exact and field in self.entities:
+        if is_exact and not self.is_computed(field):
             masks: Any = [self.stored(field, each) for each in condition.values]
-            value = masks if isinstance(value, list) else masks[0]
+            if any(mask.startswith(MASK_PREFIX) for mask in masks):
+                value = masks if isinstance(value, list) else masks[0]
         other = condition.other and self.spelled(condition.other)
         return condition.model_copy(update={"field": field, "value": value, "other": other})
 

@@ -1,11 +1,14 @@
 """Recognises a retry of a transaction that was scored while its fields had other roles.
 
 A fingerprint depends on which fields are entities, categorical or ignored. So after those settings
-change, a body that seems to differ from the stored one is read again as it was read then.
+change, a body that seems to differ from the stored one is read again as it was read then. That may
+have been with no entity key, or by the rules of format 1.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
+from trueward.agents.fraud.features import format_1
 from trueward.agents.fraud.features.transactions import TransactionReader
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import packing
@@ -23,7 +26,15 @@ class EarlierRoles:
         entity_key: bytes,
         transaction_store: TransactionStore,
     ) -> None:
-        self._readers = [TransactionReader(earlier, entity_key) for earlier in settings]
+        self._readers = [
+            reader
+            for earlier in settings
+            for reader in (
+                partial(_fingerprints, TransactionReader(earlier, entity_key)),
+                partial(_fingerprints, TransactionReader(earlier, b"")),
+                partial(format_1.fingerprints, earlier, entity_key),
+            )
+        ]
         self._transaction_store = transaction_store
 
     def known(self, ids: Mapping[int, bytes], state: State) -> list[int]:
@@ -35,13 +46,23 @@ class EarlierRoles:
         self, events: Sequence[Event], doubtful: Sequence[int], state: State
     ) -> dict[int, tuple[bytes, bytes]]:
         """The id and the decision of each doubtful event that is a retry, by its position."""
-        retries = {}
-        for reader in self._readers if doubtful else ():
-            batch, refusals = reader.read([events[i] for i in doubtful])
-            known = self._transaction_store.look_up(batch.ids, state)
-            for j, id_ in enumerate(batch.ids):
-                if j not in refusals and id_ in known and known[id_][0] == SCORED:
+        retries: dict[int, tuple[bytes, bytes]] = {}
+        for reader in self._readers:
+            if not (left := [i for i in doubtful if i not in retries]):
+                break
+            read = reader([events[i] for i in left])
+            known = self._transaction_store.look_up([id_ for id_, _ in read.values()], state)
+            for j, (id_, fingerprint) in read.items():
+                if id_ in known and known[id_][0] == SCORED:
                     header = packing.headers_of([known[id_]])
-                    if header["fingerprint"][0] == batch.fingerprints[j]:
-                        retries[doubtful[j]] = id_, encode_each(decisions_of([id_], header))[0]
+                    if header["fingerprint"][0] == fingerprint:
+                        retries[left[j]] = id_, encode_each(decisions_of([id_], header))[0]
         return retries
+
+
+def _fingerprints(
+    reader: TransactionReader, events: Sequence[Event]
+) -> dict[int, tuple[bytes, int]]:
+    batch, refusals = reader.read(events)
+    read = enumerate(zip(batch.ids, batch.fingerprints.tolist(), strict=True))
+    return {i: found for i, found in read if i not in refusals}

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
-from trueward.agents.fraud.features.encoding import TEXT_END
+from trueward.agents.fraud.features.values import TEXT_END, as_shown
 from trueward.agents.fraud.store.records import HEADER, NO_LABEL, Headers, Records, rows_as_bytes
 from trueward.models.features.cells import of_rows, run_starts
 from trueward.models.features.rows import Rows, starts_of
@@ -85,8 +85,12 @@ def entity_bytes(record: bytes) -> bytes:
 
 
 def texts_of(record: bytes, cell_count: int) -> list[str]:
-    """Of its categories, in the order of their cells."""
-    return [text.decode() for text in _tail(record, cell_count)[:-1]]
+    """Of its categories, in the order of their cells. A personal value's is its masked form."""
+    return list(map(as_shown, stored_texts(record, cell_count)))
+
+
+def stored_texts(record: bytes, cell_count: int) -> list[bytes]:
+    return _tail(record, cell_count)[:-1]
 
 
 def note_counted(records: Records, chosen: Places, now: float) -> None:

@@ -20,18 +20,18 @@ Port = Annotated[int | None, Option(metavar="N", help="The HTTP port, by default
 
 Entities = Annotated[
     list[str] | None,
-    Option("--entity", metavar="COL", help="Keep history by this field, hashed. Repeatable."),
+    Option("--entity", metavar="COL", help="Keep history by this field, or by A+B. Repeatable."),
 ]
 Categorical = Annotated[
     list[str] | None, Option(metavar="COL", help="A field whose numbers are codes. Repeatable.")
 ]
 Ignore = Annotated[list[str] | None, Option(metavar="COL", help="A field to drop. Repeatable.")]
 Amount = Annotated[
-    str | None, Option(metavar="COL", help="The amount in entity history, by default `amount`.")
+    str | None, Option(metavar="COL", help="The field of the sum of money, by default `amount`.")
 ]
 
 EventFile = Annotated[
-    Path, Argument(metavar="FILE", help="CSV or JSON (gzip too), Excel or Parquet.")
+    Path, Argument(metavar="FILE", help="CSV or JSON (gzip too), Excel, Parquet or Avro.")
 ]
 ResultsFolder = Annotated[
     Path, Option(metavar="DIR", help="Where to write consensus.csv and workers.csv.")

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import Progress
 from typer import BadParameter
 
-from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.fraud.settings import FraudSettings, parts_of
 from trueward.streams.files import Chunk, Layout, read_chunks
 
 _MEANINGS = {"fraud": 1, "honest": 0, "unknown": None}
@@ -28,14 +28,23 @@ def fraud_layout(
 ) -> Layout:
     """For transactions, or for labels alone, which are what needs both an id and a label."""
     has_features = set(required) != {"id", "label"}
+    if has_features:
+        given = {field: column for field, column in renames.items() if column}
+        renames = {"id": settings.id if settings.id != "id" else None, **given}
+    parts = {part for entity in settings.entities for part in parts_of(entity)}
+    named = [part for n in named for part in (parts_of(n) if n in settings.entities else [n])]
+    dates = settings.dates if has_features else frozenset()
     return Layout(
         required=required,
         optional=("id", "time", "label", settings.amount) if has_features else ("time",),
-        text=frozenset({"id", *settings.entities, *settings.categorical}),
+        text=frozenset({"id", *parts, *settings.categorical, *settings.personal} - dates),
         named=frozenset(named),
         renames={field: column for field, column in renames.items() if column},
         date_format=date_format,
-        skip=settings.ignore,
+        skip=settings.ignore - parts,
+        time_columns=(settings.time,) if has_features and settings.time != "time" else (),
+        dates=dates,
+        nested=True,
         amount=settings.amount if has_features else None,
         uses_others=has_features,
     )
@@ -75,7 +84,7 @@ def with_options(
                 "write WORD=fraud, WORD=honest or WORD=unknown", param_hint="--label-word"
             )
         meanings[word] = _MEANINGS[meaning]
-    times = tuple(dict.fromkeys(time_columns or ()))
+    times = tuple(dict.fromkeys(time_columns or layout.time_columns))
     return replace(layout, time_columns=times, time_zone=time_zone, label_words=meanings)
 
 

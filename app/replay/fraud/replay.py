@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from trueward.agents.fraud.admin.changes import SetPolicy
 from trueward.agents.fraud.admin.rule_results import RuleResults, rule_results
+from trueward.agents.fraud.features.transactions import CLOCK_SKEW_SECONDS
 from trueward.agents.fraud.maturity.window import MaturitySummary, describe
 from trueward.agents.fraud.policy.schema import ByCapacity, Policy
 from trueward.agents.fraud.replay_processor import NO_LABEL, Numbers, ReplayProcessor
-from trueward.agents.fraud.scoring import CLOCK_SKEW_SECONDS, CONFLICT
+from trueward.agents.fraud.scoring import CONFLICT
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.ensemble import Ensemble
 from trueward.models.features.rows import Rows
@@ -23,6 +24,7 @@ from trueward.replay.fraud.rows import LABEL_TIME, BadRow, read_rows, times_in
 from trueward.streams.durations import parse_seconds
 from trueward.streams.errors import Refusal
 from trueward.streams.files import Chunk, FileError
+from trueward.streams.personal import redacted
 from trueward.streams.runtime.state import MemoryStore, State
 
 REMEMBERED_ROWS = 100_000
@@ -130,7 +132,7 @@ class Replay:
         try:
             yield from self._run(chunks)
         except BadRow as error:
-            raise FileError(f"{source}: {error}") from None
+            raise FileError(f"{source}: {redacted(str(error))}") from None
 
     def _run(self, chunks: Iterable[Chunk]) -> Iterator[Scored]:
         for chunk in chunks:

@@ -17,7 +17,7 @@ from trueward.agents.fraud.processor import TRANSACTIONS
 from trueward.agents.fraud.replay_processor import NO_LABEL
 from trueward.streams.columnar import Column, as_list, read_times
 from trueward.streams.errors import Refusal
-from trueward.streams.events import Event, read_fields, read_text, read_time
+from trueward.streams.events import Event, read_object, read_text, read_time
 from trueward.streams.files import Chunk
 from trueward.streams.files.json_text import values
 
@@ -45,13 +45,13 @@ def with_ids(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
 
 def _has_id(line: bytes) -> bool:
     with suppress(Refusal):
-        return "id" in read_fields(line)
+        return "id" in read_object(line)
     return False
 
 
 def _with_id(line: bytes, position: int) -> bytes:
     with suppress(Refusal):
-        return to_json({"id": position} | read_fields(line))
+        return to_json({"id": position} | read_object(line))
     return line
 
 

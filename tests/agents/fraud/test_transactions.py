@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.pipeline import START, Pipeline, encode, traffic
-from trueward.agents.fraud.features.encoding import RowEncoder, encode_columns
+from trueward.agents.fraud.features.encoding import FieldReaders, RowEncoder, encode_columns
 from trueward.streams.durations import DAY
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
@@ -80,10 +80,12 @@ def test_the_same_id_with_another_body_is_refused(change):
         ({"id": "x" * 257}, "id", "longer"),
         ({"id": "a", "time": "yesterday"}, "time", "ISO 8601"),
         ({"id": "a", "time": 1e308}, "time", "ISO 8601"),
-        ({"id": "a", "new": 1, "address": {"city": "Lima"}}, "address", "an object"),
+        ({"id": "a", "a.b": 1, "a": {"b": 2}}, "a.b", "twice"),
+        ({"id": {"value": "a"}}, "id", "an object"),
+        ({"id": "a", "amount": "lots"}, "amount", "not a sum"),
         ({"id": "a", "note": "x" * 70_000}, None, "65536 bytes"),
         ({"id": "a", "n" * 300: 1}, None, "name is longer"),
-        ({"id": "a"} | {f"f{i}": i for i in range(300)}, None, "at most 256 fields"),
+        ({"id": "a"} | {f"f{i}": i for i in range(600)}, None, "at most 512 fields"),
         (b'{"id": "a", "deep": ' + b"[" * 20_000 + b"]" * 20_000 + b"}", None, "nested"),
     ],
     ids=lambda value: str(value)[:20],
@@ -193,11 +195,14 @@ scalars = (
 
 @given(st.lists(st.fixed_dictionaries({"a": scalars, "b": scalars, "code": scalars}), min_size=1))
 def test_columns_and_events_give_the_same_rows(events):
-    encoder = RowEncoder(frozenset({"code"}))
+    encoder = RowEncoder(FieldReaders(b"key", ["code"], []))
     for event in events:
         encoder.add({name: event[name] for name in events[0]})
     columns = {name: [event[name] for event in events] for name in events[0]}
-    one, other = encoder.finish(), encode_columns(columns, len(events), frozenset({"code"}))
+    one, other = (
+        encoder.finish(),
+        encode_columns(columns, len(events), FieldReaders(b"key", ["code"], [])),
+    )
     for a, b in zip((*one.rows, one.digests), (*other.rows, other.digests), strict=True):
         np.testing.assert_array_equal(a, b)
     assert np.isfinite(one.rows.values).all()
