@@ -105,6 +105,8 @@ class GetProject(ProjectRequest[ProjectSummary | None], kw_only=True):
             "prior_fits": project.consensus.prior_fits(),
             "majority_overturned": project.is_overturned,
             "prior_contradicts_majority": results.contradiction.at(context.state.now),
+            "rings": len(set(project.consensus.view.workers["ring"].tolist()) - {0}),
+            "correlation": results.correlation.at(context.state.now),
             "closed_periods": list(stored.header.periods),
             "settings": project.settings.model_dump() | {"rule": project.rule},
         }

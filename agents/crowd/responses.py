@@ -4,6 +4,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from trueward.agents.crowd.payments import Payment
 from trueward.agents.crowd.results import WorkerRow
+from trueward.models.crowd.correlation import Correlation
 
 
 class ProjectSummary(TypedDict):
@@ -17,6 +18,8 @@ class ProjectSummary(TypedDict):
     prior_fits: bool
     majority_overturned: bool
     prior_contradicts_majority: bool
+    rings: int
+    correlation: Correlation | None
     closed_periods: list[str]
     settings: dict[str, Any]
 

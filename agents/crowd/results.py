@@ -17,6 +17,7 @@ from trueward.agents.crowd.scoring import (
     score_reports,
 )
 from trueward.models.crowd.arrays import UNKNOWN, Indices
+from trueward.models.crowd.correlation import Correlation, correlation
 from trueward.models.crowd.reputation import FLAGS
 from trueward.models.crowd.rings import FIELDS, members_by_ring
 
@@ -130,10 +131,12 @@ class Results:
     def __init__(self, name: str, project: Project) -> None:
         self._name, self.project = name, project
         self.leaderboard = _Cached(project, partial(Leaderboard, name, project))
+        self.correlation = _Cached(project, partial(_correlation, project))
         self.contradiction = _Cached(project, partial(prior_contradicts_majority, project))
 
     def forget(self) -> None:
         self.leaderboard.forget()
+        self.correlation.forget()
         self.contradiction.forget()
 
     def tasks(self, numbers: Indices) -> list[Any]:
@@ -144,3 +147,7 @@ class Results:
         """A task's row, with its details."""
         [row] = self.tasks(np.array([number]))
         return dict(msgspec.to_builtins(row), **self.project.kind.details(self.project, number))
+
+
+def _correlation(project: Project) -> Correlation | None:
+    return correlation(project.consensus)

@@ -1,6 +1,5 @@
 """`trueward crowd`."""
 
-import math
 import sys
 from itertools import count
 from pathlib import Path
@@ -10,8 +9,9 @@ from typer import Argument, BadParameter, Option
 
 from trueward.commands.common import options
 from trueward.commands.common.admin import with_admin
-from trueward.commands.common.arguments import parse_prior, split_assignments
+from trueward.commands.common.arguments import finite, parse_prior, split_assignments
 from trueward.commands.common.options import group
+from trueward.commands.common.terminal import plain
 from trueward.streams.errors import OperatorError
 
 if TYPE_CHECKING:
@@ -30,12 +30,24 @@ def show(
     project: Annotated[str | None, Option(metavar="NAME", help="Without it, list them.")] = None,
     task: Annotated[str | None, Option(metavar="ID", help="Show this task.")] = None,
     worker: Annotated[str | None, Option(metavar="ID", help="Show this worker.")] = None,
+    flag: Annotated[
+        str | None, Option(metavar="NAME", help="Show the workers with this flag, such as ring.")
+    ] = None,
 ) -> object:
-    """Print projects, a task or a worker as JSON."""
-    from trueward.agents.crowd.admin import GetProject, GetTask, GetWorker, ListProjects
+    """Print projects, a task or workers as JSON."""
+    from trueward.agents.crowd.admin import (
+        MOST_ROWS,
+        GetProject,
+        GetTask,
+        GetWorker,
+        ListProjects,
+        ListWorkers,
+    )
 
     if task:
         return _ask(admin, GetTask, project=project, task=task)
+    if flag:
+        return _ask(admin, ListWorkers, project=project, flag=flag, limit=MOST_ROWS)["rows"]
     if worker:
         return _ask(admin, GetWorker, project=project, worker=worker)
     return _ask(admin, GetProject, project=project) if project else admin.call(ListProjects())
@@ -90,39 +102,43 @@ def pay(
     ] = None,
     period: Annotated[str | None, Option(metavar="NAME", help="A period closed earlier.")] = None,
     rate: Annotated[
-        float | None, Option(min=0, help="What a point is worth. A closed period keeps its rate.")
+        float | None,
+        Option(
+            min=0, callback=finite, help="What a point is worth. A closed period keeps its rate."
+        ),
+    ] = None,
+    mturk: Annotated[
+        list[Path] | None,
+        Option(metavar="BATCH", help="Write bonuses for this Mechanical Turk batch file."),
     ] = None,
     project: ProjectName = "default",
 ) -> None:
     """Export scores as payments: the open period's so far, or a closed one's."""
-    from msgspec.structs import astuple
-
     from trueward.agents.crowd.admin import MOST_ROWS, ClosePeriod, GetPayments
-    from trueward.agents.crowd.payments import Payment, agreed_rate
-    from trueward.streams.files import CsvWriter
+    from trueward.agents.crowd.payments import agreed_rate
+    from trueward.replay.crowd.pay_files import assignments_in, write_pay
 
     if close and period:
         raise BadParameter("give --close or --period, not both")
-    if rate is not None and not math.isfinite(rate):
-        raise BadParameter("must be a finite number", param_hint="--rate")
+    if mturk and out.resolve() in map(Path.resolve, mturk):
+        raise BadParameter("that would overwrite the batch", param_hint="--out")
+    needs_rate = BadParameter("bonuses need the dollars that a point is worth", param_hint="--rate")
+    if mturk and rate is None and not period:
+        raise needs_rate
+    assignments, rows = assignments_in(mturk) if mturk else None, []
     request, terms = (ClosePeriod, {"rate": rate}) if close else (GetPayments, {})
-    waiting = 0
-    with CsvWriter(out, [*Payment.__struct_fields__, "amount"]) as writer:
-        for offset in count(0, MOST_ROWS):
-            asked = {"project": project, "period": close or period, "offset": offset}
-            page = _ask(admin, request, **asked, **terms, limit=MOST_ROWS)
-            rate, rows = agreed_rate(page["rate"], rate), page["rows"]
-            worth = 1.0 if rate is None else rate
-            writer.write([*astuple(row), round(worth * row.total, 6)] for row in rows)
-            waiting += sum(row.unscored for row in rows)
-            if len(rows) < MOST_ROWS:
-                break
-    if page["assumption"]:
-        print(page["assumption"], file=sys.stderr)
-    if waiting:
-        print(
-            f"{waiting:,} reports wait for their pay, as nothing can check them.", file=sys.stderr
-        )
+    for offset in count(0, MOST_ROWS):
+        asked = {"project": project, "period": close or period, "offset": offset}
+        page = _ask(admin, request, **asked, **terms, limit=MOST_ROWS)
+        rate = agreed_rate(page["rate"], rate)
+        rows += page["rows"]
+        if len(page["rows"]) < MOST_ROWS:
+            break
+    if mturk and rate is None:
+        raise needs_rate
+    notes = write_pay(out, rows, 1.0 if rate is None else rate, assignments)
+    for note in filter(None, [page["assumption"], *notes]):
+        print(plain(note), file=sys.stderr)
     if rate is None:
         print("No rate is given or stored, so each amount is in points.", file=sys.stderr)
 

@@ -6,6 +6,7 @@ import { projectMenu } from "./projects.js";
 const ROWS = 15;
 const WHY_UNSCORED = {
   scored: "Scored against outcomes where they are known, and otherwise against other workers alone.",
+  "scored-on-assumption": "Scored against other workers, on the assumption that the crowd beats chance. About five outcomes would test it.",
   "mirror-unresolved": "Scores need the project's prior, a few outcomes, or trust_majority.",
   "prior-contradicts-majority": "The prior contradicts the majority. Pay waits for a few outcomes, trust_majority or trust_prior.",
   uninformative: "The other workers agree no more than chance would have it, so they are no yardstick.",
@@ -16,7 +17,7 @@ const WHY_UNSCORED = {
 /** A reputation with its 95% interval, on a scale from minus `reach` to `reach`. */
 function interval({ reputation, reputation_low: low, reputation_high: high, flag }, reach) {
   const at = (value) => 50 + 50 * Math.max(-1, Math.min(1, value / reach));
-  const tone = { spammer: "warn", contrary: "bad" }[flag] ?? "accent";
+  const tone = { spammer: "warn", contrary: "bad", ring: "bad" }[flag] ?? "accent";
   const label = `from ${fixed(low)} to ${fixed(high)}`;
   return h("span", { class: `interval ${tone}`, role: "img", "aria-label": label, title: label },
     h("span", { class: "zero", style: "left: 50%" }),
@@ -24,6 +25,9 @@ function interval({ reputation, reputation_low: low, reputation_high: high, flag
     h("span", { class: "point", style: `left: ${at(reputation)}%` }));
 }
 
+const pairs = () => table(([name]) => name, ["", ([name]) => name], ["", ([, value]) => value(), "number"]);
+// The third entry is there so that the table notices a change.
+const row = (name, value, seen = value) => [name, () => value, seen];
 const reachOf = (project) => (["forecasts", "choice"].includes(project.kind) ? 0.15 : 1);
 
 export function crowdPage({ project: asked }, refresh) {
@@ -38,7 +42,7 @@ export function crowdPage({ project: asked }, refresh) {
     type: "search", placeholder: "Search workers", "aria-label": "Search workers",
     oninput: (event) => narrow({ search: event.target.value }),
   });
-  const flags = choice("Flag", { "": "Everyone", spammer: "Spammers", contrary: "Reliably wrong" }, "", (flag) => narrow({ flag }));
+  const flags = choice("Flag", { "": "Everyone", spammer: "Spammers", contrary: "Reliably wrong", ring: "In rings" }, "", (flag) => narrow({ flag }));
 
   const totals = figures("Reports", "Workers", "Tasks settled", "Need reports", "Resolved");
   const workers = table(
@@ -56,6 +60,15 @@ export function crowdPage({ project: asked }, refresh) {
   const board = card("Leaderboard", { size: "wide", note: "Reputation is skill beyond chance, estimated without ground truth.", empty },
     h("div", { class: "controls" }, search, flags), { node: workers.node, show: ({ rows }) => workers.show(rows) },
     h("div", { class: "controls" }, steps, position));
+  const rings = card("Rings", { size: "wide", note: "Accounts that agree more than their skill explains. Each ring counts about once.", empty: "None found." }, table(
+    (row) => row.worker,
+    ["Account", (row) => link(row.worker, "crowd/worker", { project: row.project, id: row.worker })],
+    ["Partners", (row) => row.partners.join(", ")],
+    ["Shared tasks", (row) => whole(row.shared_tasks), "number optional"],
+    ["Agreement", (row) => percent(row.partner_agreement), "number"],
+    ["Expected", (row) => percent(row.expected_agreement), "number"],
+  ));
+  const independence = card("Independence", { size: "third", empty: "Too few tasks or outcomes to tell." }, pairs());
   const needy = card("Tasks that need reports", { size: "third", note: "The least sure first.", empty: "None." }, table(
     (row) => row.task,
     ["Task", (row) => row.task],
@@ -66,28 +79,35 @@ export function crowdPage({ project: asked }, refresh) {
 
   async function show() {
     const project = await menu.current();
-    const [facts, page, tasks] = project == null ? [] : await Promise.all([
+    const [facts, page, tasks, members] = project == null ? [] : await Promise.all([
       get(`projects/${encodeURIComponent(project)}`),
       get("workers", { project, ...wanted }),
       get("tasks", { project, state: "needs-reports", limit: ROWS + 2 }),
+      get("workers", { project, flag: "ring", limit: ROWS }),
     ]);
     totals.show(facts && [facts.reports, facts.workers, facts.tasks.settled, facts.tasks["needs-reports"] + facts.tasks.tied, facts.tasks.resolved].map((n) => whole(n)));
     board.show(facts?.workers && { rows: page.rows.map((row, i) => ({ ...row, rank: page.ranks[i], reach: reachOf(facts) })) });
+    rings.show(members?.rows);
+    independence.show(facts?.correlation && [
+      row("Reports on a task", fixed(facts.correlation.workers_per_task, 1)),
+      row("Effective workers", fixed(facts.correlation.effective_workers, 1)),
+      row("Correlation of errors", fixed(facts.correlation.error_correlation)),
+    ], facts?.correlation?.notice ?? "How many independent workers a task's reports are worth.");
     needy.show(tasks?.rows);
     total = page?.total ?? 0;
     position.textContent = total ? `${whole(wanted.offset + 1)} to ${whole(wanted.offset + page.rows.length)} of ${whole(total)}` : "Nobody matches.";
     [steps[0].ariaDisabled, steps[1].ariaDisabled] = [!wanted.offset, wanted.offset + ROWS >= total];
   }
 
-  return { parts: [heading("Crowd", menu.node), totals, board, needy], feeds: [[4, show]] };
+  return { parts: [heading("Crowd", menu.node), totals, board, needy, rings, independence], feeds: [[4, show]] };
 }
 
 export function workerPage({ project, id = "" }) {
   const facts = figures("Rank", "Reputation", "Accuracy", "Score", "Reports", "Flag");
-  const pairs = () => table(([name]) => name, ["", ([name]) => name], ["", ([, value]) => value(), "number"]);
   const empty = "This project has no such worker.";
   const standing = card("Reputation", { size: "half", note: "Zero is what guessing would earn.", empty }, pairs());
   const scoring = card("Score", { size: "half", empty }, pairs());
+  const ring = card("Ring", { note: "Accounts that agree more than their skill explains.", empty: "None found." }, pairs());
   const alarms = card("Alarms", { note: "Raised when this worker's accuracy falls.", empty: "None." }, table(
     (alarm) => alarm.id,
     ["Accuracy before", (alarm) => percent(alarm.mean_before)],
@@ -101,8 +121,6 @@ export function workerPage({ project, id = "" }) {
       get(`projects/${encodeURIComponent(project ?? "default")}`),
       get("alarms"),
     ]);
-    // The third entry is there so that the table notices a change.
-    const row = (name, value, seen = value) => [name, () => value, seen];
     facts.show(worker && [`${whole(worker.rank)} of ${whole(worker.of)}`, fixed(worker.reputation), percent(worker.accuracy),
       fixed(worker.score), whole(worker.reports), tag(worker.flag ?? "none")]);
     standing.show(worker && [
@@ -115,9 +133,16 @@ export function workerPage({ project, id = "" }) {
       row("Reports scored", whole(worker.scored_reports)),
       row("Of those, against an outcome", whole(worker.outcome_reports)),
     ], worker && WHY_UNSCORED[worker.score_status]);
+    ring.show(worker?.partners && [
+      row("Partners", worker.partners.join(", ")),
+      row("Shared tasks", whole(worker.shared_tasks)),
+      row("Agreement with them", percent(worker.partner_agreement)),
+      row("Expected of honest workers", percent(worker.expected_agreement)),
+      row("Weight in the consensus", fixed(worker.weight)),
+    ]);
     alarms.show(raised.filter((a) => a.family === "worker-quality" && a.project === worker?.project && a.stream === id));
   }
 
   const title = heading(`Worker ${id}`, link("Back to the leaderboard", "crowd", { project }));
-  return { parts: [title, facts, standing, scoring, alarms], feeds: [[4, show]] };
+  return { parts: [title, facts, standing, scoring, ring, alarms], feeds: [[4, show]] };
 }

@@ -20,7 +20,7 @@ export const link = (text, page, parameters) => h("a", { href: withQuery(`#/${pa
 const TONES = {
   good: ["approve", "honest", "settled", "resolved"],
   warn: ["review", "challenge", "spammer", "tied"],
-  bad: ["decline", "fraud", "contrary"],
+  bad: ["decline", "fraud", "contrary", "ring"],
 };
 
 export function tag(text) {

@@ -17,6 +17,7 @@ from trueward.agents.crowd.results import Leaderboard
 from trueward.agents.crowd.settings import CrowdSettings, ProjectSettings
 from trueward.agents.reports.events import DEFAULT_PROJECT, OUTCOMES, REPORTS, TASKS, read_name
 from trueward.estimators.base import Estimator
+from trueward.models.crowd.correlation import Correlation, correlation
 from trueward.models.crowd.multi_label import MultiLabel
 from trueward.models.crowd.votes import as_shares
 from trueward.streams.events import read_text
@@ -200,6 +201,10 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         model = self._current()
         leaderboard = Leaderboard(DEFAULT_PROJECT, model._project)
         return model._rows(leaderboard.rows(leaderboard.ranking))
+
+    def correlation(self) -> Correlation | None:
+        """How far workers err together, and how many independent ones a task's are worth."""
+        return correlation(self._current()._project.consensus)
 
     def close_period(self) -> list[dict[str, Any]]:
         """Each worker's pay since the last call, with adjustments to what was paid before."""

@@ -14,13 +14,15 @@ from trueward.models.crowd.sampling import generator, sample_of
 _TASKS_OF_A_CLIQUE, _OUTCOMES_THAT_VOUCH, _LARGEST_CLIQUE = 50, 5, 12
 _PAIRS_COMPARED = 200_000
 _TOO_ALIKE = 1 / 3  # Of the median worker's disagreement with others.
+_AS_ELSEWHERE = 0.75  # Of their own disagreement on other tasks.
 
 
 def unwitnessed(view: Arrays, agreement: Agreement) -> NDArray[np.bool_]:
     """By task: whether the same few accounts alone answered it and many more, with no outcomes.
 
     Fixed teams are a fair way to label, so each account must also do a third of its work like
-    that, and either be among the few who do, or disagree far less than is usual.
+    that, and either disagree far less than is usual, or be among the few who do. Those few
+    are let off if they disagree there about as much as they do on tasks with witnesses.
     """
     tasks, counts = view.tasks, view.workers["reports"]
     task, worker = (view.reports[name].astype(np.intp) for name in ("task", "worker"))
@@ -38,13 +40,21 @@ def unwitnessed(view: Arrays, agreement: Agreement) -> NDArray[np.bool_]:
     first = first[view.reports["next"][first] > 0]
     second = view.reports["next"][first] - 1
     ends = worker[np.append(first, second)]
-    apart = means(ends, np.tile(1 - agreement(first, second), 2), len(counts))
-    is_measured = np.bincount(ends, minlength=len(counts)) >= FEWEST_SHARED
-    usual = np.median(apart[is_measured]) if is_measured.any() else 0
-    is_alike = is_secluded & is_measured & (apart < _TOO_ALIKE * usual)
+    gaps, inside = np.tile(1 - agreement(first, second), 2), np.tile(is_private[task[first]], 2)
+    apart, within, elsewhere = (
+        np.where(
+            np.bincount(ends[pairs], minlength=len(counts)) >= FEWEST_SHARED,
+            means(ends[pairs], gaps[pairs], len(counts)),
+            np.nan,
+        )
+        for pairs in (slice(None), inside, ~inside)
+    )
+    usual = np.nanmedian(apart) if np.isfinite(apart).any() else 0
+    is_alike = is_secluded & (apart < _TOO_ALIKE * usual)
+    is_exception = (is_secluded.mean() < 0.5) & (tasks["reports"] <= _LARGEST_CLIQUE)
+    is_secluded &= ~(within >= _AS_ELSEWHERE * elsewhere)
 
     def only_by(workers: NDArray[np.bool_]) -> NDArray[np.bool_]:
         return np.asarray(np.bincount(task, ~workers[worker], len(tasks)) == 0)
 
-    is_exception = (is_secluded.mean() < 0.5) & (tasks["reports"] <= _LARGEST_CLIQUE)
     return np.asarray(is_private & (only_by(is_alike) | (only_by(is_secluded) & is_exception)))

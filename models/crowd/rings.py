@@ -53,7 +53,7 @@ def find_rings(
     if is_active.sum() < 2:
         forget(workers)
         return
-    each = max(_REPORTS_TO_SUSPECT, size / 2 / is_active.sum())
+    each = np.maximum(size / 2 / len(view.reports) * workers["reports"], _REPORTS_TO_SUSPECT)
     overlaps = find_overlaps(Sample.of(view, is_active * each, size), agreement, 4 * size)
     groups = [*(known if afresh else ()), *(_suspects(overlaps) if overlaps else ())]
     if afresh:
@@ -103,21 +103,22 @@ def _suspects(pairs: Overlaps) -> Iterator[Indices]:
     """Groups worth a test, the likeliest first."""
     excess, error = pairs.kappa - pairs.expected, pairs.shared**-0.5
     room, found = (1 - pairs.expected).clip(0.01), []
-    is_odd = excess > _Z_OF_A_SUSPICION * error * np.sqrt(room)
+    luckiest = np.sqrt(2 * np.log(len(excess))) - 0.5  # About the largest z that chance gives.
+    is_odd = excess > max(_Z_OF_A_SUSPICION, luckiest) * error * np.sqrt(room)
     links = [is_odd & (excess > share * room) for share in (_COPIED_BY_TWO, _COPIED_BY_MORE)]
     # A large ring is most of its own pairs' "others", so closeness alone must suggest it too.
     links += [pairs.kappa > np.maximum(least, _Z_OF_A_RING * error) for least in _LINKS]
     for number, linked in enumerate(links):
+        if not linked.any() or (number > 2 and (linked == links[number - 1]).all()):
+            continue
         group = pairs.components(linked)
         one, other, sizes = group[pairs.first], group[pairs.second], np.bincount(group)
-        inside, ends = one == other, np.append(one, other)
-        kappa, crossing = pairs.kappa * pairs.shared, np.tile(~inside, 2)
         within, across = (
-            np.bincount(owners, np.resize(kappa, len(chosen))[chosen], len(sizes))
-            / np.bincount(owners, np.resize(pairs.shared, len(chosen))[chosen], len(sizes)).clip(1)
-            for owners, chosen in ((one[inside], inside), (ends[crossing], crossing))
+            sum(np.bincount(end, weights * pairs.kappa, len(sizes)) for end in (one, other))
+            / (1e-9 + sum(np.bincount(end, weights, len(sizes)) for end in (one, other)))
+            for weights in (pairs.shared * (one == other), pairs.shared * (one != other))
         )
-        stands_out = (number < 2) | (across < within / 2) | (within > _LINKS[1])
+        stands_out = (number < 2) | (across < within / 3) | (within > _LINKS[1])
         is_suspect = (sizes > 1) & stands_out & ((sizes > 2) | (within > _COPIED_BY_TWO - 0.1))
         doubt = ((across - within) * np.log(sizes))[group]
         found += [

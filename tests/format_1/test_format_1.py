@@ -17,6 +17,11 @@ HERE = Path(__file__).parent
 NOTED = json.loads((HERE / "answers.json").read_text())
 for feature in NOTED["look_ups"]["fraud/model"]["features"]:  # Decayed sums now say so.
     feature["field"] = name_of(feature["field"], ["card"])
+for noted in NOTED["look_ups"].values():
+    if "trust_majority" in (
+        settings := noted.get("settings", {}) if isinstance(noted, dict) else {}
+    ):
+        settings["trust_majority"] = None  # Its default is now to assume.
 
 
 def assert_holds(found, noted, path="answer"):

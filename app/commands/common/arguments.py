@@ -1,6 +1,7 @@
-"""Arguments that hold more than one value: documents, assignments and priors."""
+"""Arguments that take parsing or checking: documents, assignments, priors and rates."""
 
 import json
+import math
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -47,3 +48,9 @@ def parse_prior(text: str) -> float | dict[str, float]:
         return {label.strip(): float(share) for label, _, share in parts}
     except ValueError:
         raise BadParameter("a prior is like 0.3, or like cat=0.3,dog=0.7") from None
+
+
+def finite(number: float | None) -> float | None:
+    if number is not None and not math.isfinite(number):
+        raise BadParameter("must be a finite number")
+    return number

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from trueward.commands.common import options
-from trueward.commands.common.arguments import parse_prior
+from trueward.commands.common.arguments import finite, parse_prior
 from trueward.commands.common.terminal import plain
 
 
@@ -31,6 +31,10 @@ def crowd(
     rule: Annotated[
         str | None, Option(metavar="NAME", help="brier, log, spherical, one-over-prior, …")
     ] = None,
+    rate: Annotated[
+        float | None,
+        Option(min=0, callback=finite, help="Also write pay, with a point worth this much."),
+    ] = None,
     exact_labels: options.ExactLabels = False,
     task_column: options.TaskColumn = None,
     worker_column: options.WorkerColumn = None,
@@ -46,10 +50,11 @@ def crowd(
     from collections import Counter
 
     from trueward import settings
-    from trueward.agents.crowd.scoring import ASSUMED, ASSUMPTION, prior_contradicts_majority
     from trueward.commands.common.reading import chunks_with_progress, crowd_layout, with_options
     from trueward.replay.crowd.label_spellings import Spellings
     from trueward.replay.crowd.left_out import LeftOut
+    from trueward.replay.crowd.notices import notices
+    from trueward.replay.crowd.pay_files import write_replayed_pay
     from trueward.replay.crowd.replay import CrowdReplay
     from trueward.replay.crowd.results import result_files
     from trueward.replay.crowd.tables import gathered
@@ -63,7 +68,10 @@ def crowd(
     }
     flags = {name: value for name, value in given.items() if value is not None}
     chosen = settings.load(config, crowd=flags)
-    written = {(out / f"{name}.csv").resolve() for name in ("consensus", "workers", "ranking")}
+    written = {
+        (out / f"{name}.csv").resolve()
+        for name in ("consensus", "workers", "ranking", "payments", "bonuses")
+    }
     if written & {file.resolve(), (outcomes or file).resolve()}:
         raise BadParameter("that would overwrite the input", param_hint="--out")
     replaying, spellings = CrowdReplay(chosen.crowd), Spellings()
@@ -81,39 +89,21 @@ def crowd(
             for line in left_out.lines():
                 print(plain(line))
     states, statuses = Counter[str](), Counter[str]()
-    in_rings: list[str] = []
     projects = [project for _, project in sorted(replaying.projects.items())]
     with result_files(out, ((p.kind, p.kind.class_names(p)) for p in projects)) as files:
         for project, (tasks, workers) in zip(projects, replaying.finish(), strict=True):
             files.write(project.kind, tasks, workers)
             states.update(row.state for row in tasks)
             statuses.update(row.score_status for row in workers)
-            in_rings += [row.worker for row in workers if row.flag == "ring"]
         for name, project in sorted(replaying.projects.items()):
             files.write_own(project.kind, project.kind.own_rows(name, project))
     for noun, counts in (("tasks", states), ("workers", statuses)):
         print(
             f"{counts.total():,} {noun}: {', '.join(f'{n:,} {k}' for k, n in counts.most_common())}"
         )
-    for name in (name for name, project in replaying.projects.items() if project.is_overturned):
-        print(f"By the prior or the outcomes, most of {name!r} is wrong, so it was overturned.")
-    for name, project in replaying.projects.items():
-        if prior_contradicts_majority(project):
-            print(
-                f"The prior contradicts the majority of {name!r}, which the consensus follows. "
-                "Scores wait for a corrected --prior, --outcomes, --trust-majority or "
-                "--trust-prior."
-            )
-    if in_rings:
-        named = ", ".join(sorted(in_rings)[:10]) + ", …" * (len(in_rings) > 10)
-        print(
-            plain(f"{len(in_rings):,} workers are in rings, which each count about once: {named}")
-        )
-    if statuses[ASSUMED]:
-        print(ASSUMPTION)
-    if statuses["mirror-unresolved"]:
-        print(
-            "Scores need proof of which class is which: --outcomes, or a lopsided --prior "
-            "and three other reports on a task. Or pass --trust-majority."
-        )
+    notes = list(notices(replaying.projects, statuses))
+    if rate is not None:
+        notes += write_replayed_pay(out, file, projects, rate)
+    for note in notes:
+        print(plain(note))
     print(f"Wrote {' and '.join(str(out / name) for name in files.names)}")

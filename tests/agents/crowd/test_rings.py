@@ -181,3 +181,15 @@ def test_a_clique_is_paid_for_tasks_that_were_given_out():
     assert totals(crowd.ask("ClosePeriod", period="jan")["rows"])["r0"] == 0
     crowd.send("tasks", *({"task": task} for task in tasks))
     assert totals(crowd.ask("ClosePeriod", period="feb")["rows"])["r0"] > 100
+
+
+@pytest.mark.parametrize(("misleading", "expected"), [(0, 6), (0.2, 1.7)])
+def test_judges_who_err_together_are_worth_fewer(misleading, expected):
+    reports, seems = votes([0.9] * 6, 600, per_task=6)
+    truth = {t: str(int(y) ^ (int(t[1:]) % 10 < 10 * misleading)) for t, y in seems.items()}
+    crowd = served(reports)
+    crowd.send("outcomes", *gold(truth, 300))
+    found = crowd.ask("GetProject")["correlation"]
+    assert (found["workers_per_task"], found["outcomes"]) == (6, 300)
+    assert found["effective_workers"] == pytest.approx(expected, rel=0.15)
+    assert bool(found["notice"]) == bool(misleading)
