@@ -19,6 +19,7 @@ from trueward.commands import (
     erase,
     experts,
     lists,
+    load,
     model,
     policy,
     release,
@@ -38,7 +39,7 @@ program = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (run.demo, run.run, send.send):
+for command in (run.demo, run.run, send.send, load.load):
     program.command()(command)
 for module in (model, reviews, policy, experts, alarms, audit, erase, backup):
     program.add_typer(module.commands)

@@ -122,18 +122,18 @@ class Selector:
             if selection.holds_for(item):
                 for other in self._labels:  # Or the model would be told the answer.
                     if isinstance(other.label, str):
-                        _find(item, other.label, remove=True)
-                taken = _find(item, selection.take) if selection.take else item
+                        find(item, other.label, remove=True)
+                taken = find(item, selection.take) if selection.take else item
                 return [(TRANSACTIONS, item if taken is None else taken), *parts]
-        is_known = labels or any(_find(item, path) is not None for path in self._tested)
+        is_known = labels or any(find(item, path) is not None for path in self._tested)
         return parts if is_known else [(kind, item)]
 
 
 def _label(selection: Selection, item: Fields) -> Fields | None:
     given = selection.label
-    if (value := _find(item, given) if isinstance(given, str) else given) in (None, ""):
+    if (value := find(item, given) if isinstance(given, str) else given) in (None, ""):
         return None
-    id_, time = (path and _find(item, path) for path in (selection.id, selection.time))
+    id_, time = (path and find(item, path) for path in (selection.id, selection.time))
     return {"id": id_, "label": value, "time": time, "source": selection.source}
 
 
@@ -149,12 +149,12 @@ def _unwrapped(value: Any, wrappers: Sequence[str]) -> Iterator[Any]:
 
 
 def _has(fields: Fields, path: str, patterns: Sequence[str]) -> bool:
-    value = _find(fields, path)
+    value = find(fields, path)
     text = "{}" if isinstance(value, dict | list) else read_text(path, value)
     return text is not None and any(fnmatchcase(text, pattern) for pattern in patterns)
 
 
-def _find(value: Any, path: str, *, remove: bool = False) -> Any:
+def find(value: Any, path: str, *, remove: bool = False) -> Any:
     while type(value) is dict:
         if path in value:
             return value.pop(path) if remove else value[path]

@@ -129,4 +129,5 @@ routes = Routes(_route(kind, *_TYPES[kind]) for kind in KINDS)
 async def fields(service: Service, _: web.Request) -> dict[str, list[str] | str]:
     """The fields of a transaction that have a role. Send entities and categories as text."""
     fraud = service.settings.fraud
-    return fraud.field_roles | fraud.field_names
+    selected: dict[str, list[str] | str] = {"events": "selected"} if fraud.selector else {}
+    return fraud.field_roles | fraud.field_names | selected

@@ -59,6 +59,7 @@ def send(
     from trueward.replay.crowd.label_spellings import Spellings
     from trueward.replay.crowd.left_out import LeftOut
     from trueward.replay.crowd.stated_kind import stating
+    from trueward.replay.fraud.event_files import AS_THEY_ARE, holds_events
     from trueward.service import sending
 
     if url and kafka:
@@ -86,6 +87,10 @@ def send(
     if task_kind and kind is not Kind.reports:
         raise BadParameter("is for reports", param_hint="--kind")
     layout = with_options(layout, time_columns, time_zone, label_words)
+    is_plain = not any([*renames.values(), time_columns, time_zone, label_words, date_format])
+    of_fraud = kind in (Kind.transactions, Kind.labels)
+    if of_fraud and is_plain and asyncio.run(sending.selects(url, chosen)) and holds_events(file):
+        layout, names = AS_THEY_ARE, chosen.fraud
     left_out = LeftOut(file)
     chunks = left_out.noted(kind.value, chunks_with_progress(file, layout))
     if kind in (Kind.reports, Kind.outcomes) and not exact_labels:
@@ -93,7 +98,9 @@ def send(
     if task_kind:
         chunks = stating(task_kind, chunks)
     route = sending.route(chosen, url)
-    tally = asyncio.run(sending.send_chunks(route, kind.value, chunks, out, names))
+    tally = asyncio.run(
+        sending.send_chunks(route, kind.value, chunks, out, names, whole=layout is AS_THEY_ARE)
+    )
     for line in (*left_out.lines(), tally.summary()):
         print(plain(line))
     if tally.refused:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
+from trueward.agents.fraud.selection import find
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store.records import Decision
 from trueward.agents.reports.events import OUTCOMES, REPORTS, TASKS, read_project
@@ -16,11 +17,14 @@ from trueward.service.client import Send, fetch, over_http, over_kafka
 from trueward.service.deployment import ADDRESS_FILE
 from trueward.settings import Settings
 from trueward.streams.errors import OperatorError, Refusal
-from trueward.streams.events import read_id, read_object
+from trueward.streams.events import Event, parse_json, read_id, read_object
 from trueward.streams.files import Chunk, CsvWriter
 from trueward.streams.kafka.cluster import Cluster
 
 _SHOWN_REFUSALS = 100
+
+_Keyed = tuple[list[int], list[bytes], list[bytes], dict[int, Refusal]]
+"""The rows to send, their keys and their bodies, and why the others are refused."""
 
 
 @dataclass
@@ -71,38 +75,67 @@ async def with_roles_of(url: str, settings: Settings) -> FraudSettings:
     return fraud.model_copy(update=update | {"categorical": text.union(roles.get("personal", ()))})
 
 
+async def selects(url: str | None, settings: Settings) -> bool:
+    """Whether the service picks its transactions and labels out of other events."""
+    if url:
+        return "events" in await fetch(url, "/v1/fields", _token(settings))
+    return settings.fraud.selector is not None
+
+
 async def send_chunks(
     route: AbstractAsyncContextManager[Send],
     kind: str,
     chunks: Generator[Chunk, None, None],
     out: Path | None,
     names: FraudSettings | None = None,
+    *,
+    whole: bool = False,
 ) -> Tally:
-    """A file's `id` and `time` go under the `names` that the service has for them."""
-    tally = Tally(Counter({kind: 0}))
+    """A file's `id` and `time` go under the `names` that the service has for them, unless its
+    events go `whole`, for the service to select from."""
+    tally = Tally(Counter({"events" if whole else kind: 0}))
     async with route as send, AsyncExitStack() as stack:
         writer = stack.enter_context(CsvWriter(out, Decision.__struct_fields__)) if out else None
         for chunk in stack.enter_context(closing(chunks)):
             own_kind = chunk.kind or kind
-            rows, keys, bodies, refusals = _keyed(own_kind, chunk, names)
+            rows, keys, bodies, refusals = (_as_they_are if whole else _keyed)(
+                own_kind, chunk, names
+            )
             answers = await send(own_kind, keys, bodies)
             for row, answer in zip(rows, answers, strict=False):
                 if "error" in answer:
                     refusals[row] = Refusal(**answer["error"])
             if writer:
-                writer.write(list(answer.values()) for answer in answers if "error" not in answer)
+                items = (item for answer in answers for item in answer.get("items", [answer]))
+                writer.write(list(item.values()) for item in items if "decision" in item)
             for row in sorted(refusals)[: max(0, _SHOWN_REFUSALS - tally.refused)]:
                 print(f"{chunk.where(row)}: {refusals[row]}", file=sys.stderr)
-            tally.sent[own_kind] += chunk.size - len(refusals)
+            tally.sent["events" if whole else own_kind] += chunk.size - len(refusals)
             tally.refused += len(refusals)
             if kind == "labels":
                 tally.waiting += sum(answer.get("status") == "waiting" for answer in answers)
     return tally
 
 
-def _keyed(
-    kind: str, chunk: Chunk, names: FraudSettings | None
-) -> tuple[list[int], list[bytes], list[bytes], dict[int, Refusal]]:
+def _as_they_are(kind: str, chunk: Chunk, names: FraudSettings | None) -> _Keyed:
+    """Keyed by their transactions, so that Kafka keeps the events of each in order."""
+    rows, keys, bodies, refusals = [], [], [], {}
+    selector, id_path = (names.selector, names.id) if names else (None, "id")
+    for row, body in enumerate(chunk.lines):
+        try:
+            parse_json(body)
+        except Refusal as refusal:
+            refusals[row] = refusal
+            continue
+        found = selector.select(Event(kind, body, 0.0)) if selector else []
+        ids = (find(parse_json(e.body), id_path) or find(parse_json(e.body), "id") for e in found)
+        rows.append(row)
+        keys.append(str(next(ids, "")).encode())
+        bodies.append(body)
+    return rows, keys, bodies, refusals
+
+
+def _keyed(kind: str, chunk: Chunk, names: FraudSettings | None) -> _Keyed:
     rows, keys, bodies, refusals = [], [], [], {}
     renames = {"id": names.id, "time": names.time} if names else {}
     for row, body in enumerate(chunk.events()):

@@ -37,6 +37,9 @@ def as_chunk(
     *,
     is_first: bool,
 ) -> Chunk:
+    if expand := layout.expand:
+        rows = [(n, row) for n, e in zip(numbers, events, strict=True) for row in expand(n, e)]
+        numbers, events = [n for n, _ in rows], [row for _, row in rows]
     if layout.nested:
         events = list(map(Flattener(layout).flat, events))
     elif layout.sources or layout.skip:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -40,6 +40,8 @@ class Layout:
     alternatives: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)
     dates: frozenset[str] = frozenset()  # spelled as a time may be
     nested: bool = False  # whether objects and lists become fields with dotted paths
+    # The rows that an event gives, from its position and its bytes. Tables have no events.
+    expand: Callable[[int, bytes], Iterable[bytes]] | None = None
     uses_others: bool = False  # whether columns that are not named here matter
 
     @cached_property

@@ -30,6 +30,8 @@ def read_chunks(path: Path, layout: Layout) -> Iterator[Chunk]:
         with path.open("rb") as file:
             json_text = JsonText(layout)
             for chunk in _read(path, file, layout):
+                if layout.expand and not chunk.size:
+                    continue
                 chunk = json_text.read(chunk) if chunk.lines else chunk
                 yield with_meanings(chunk, layout.label_words) if layout.label_words else chunk
     except FileError as error:

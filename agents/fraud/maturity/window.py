@@ -126,8 +126,9 @@ class Maturity:
     def hold(self, found: Records, state: State) -> Flags:
         """Which of these labels must wait until their transactions mature."""
         held: Flags = found.headers["maturing"].copy()
-        if not held.any():
-            return held
+        # Only a report of fraud can begin a wait, so most batches need no new judgement.
+        if not held.any() or (self.wait is None and not found.headers["label"].any()):
+            return np.zeros_like(held)
         now = self._now(state)
         only_fraud = self._judge(now, state).wait is not None
         if self.wait is None:

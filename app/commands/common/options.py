@@ -59,6 +59,9 @@ LabelWords = Annotated[
 LabelColumn = Annotated[
     str | None, Option("--label", metavar="COL", help="The column that holds `label`.")
 ]
+LabelTimeColumn = Annotated[
+    str | None, Option(metavar="COL", help="The column that says when each label came.")
+]
 DateFormat = Annotated[
     str | None, Option(metavar="FORMAT", help="For ambiguous dates, such as '%d/%m/%Y %H:%M'.")
 ]

@@ -21,8 +21,9 @@ def fraud(
     label_delay: Annotated[
         str, Option(metavar="ROWS|DURATION", help="How late labels come, such as 5000 or 7d.")
     ] = "0",
+    label_time: options.LabelTimeColumn = None,
     maturity: Annotated[
-        str | None, Option(metavar="DURATION", help="After this long, no label means honest.")
+        str | None, Option(metavar="DURATION", help="At this age, no label means honest.")
     ] = None,
     report: Annotated[
         Path | None, Option(metavar="FILE", help="Where to write a backtest report, as HTML.")
@@ -59,8 +60,9 @@ def fraud(
     from trueward.models.features import cells
     from trueward.models.features.rows import number_key
     from trueward.replay.fraud.backtest import Backtest, Backtests
+    from trueward.replay.fraud.event_files import as_history
     from trueward.replay.fraud.replay import LabelDelay, Replay
-    from trueward.replay.fraud.rows import with_ids
+    from trueward.replay.fraud.rows import LABEL_TIME, with_ids
     from trueward.replay.fraud.scores import score_file
     from trueward.service import deployment
     from trueward.streams.files import Chunk
@@ -85,6 +87,10 @@ def fraud(
     renames = {"id": id_column, "label": label_column}
     layout = fraud_layout(chosen.fraud, ("label",), named, date_format, **renames)
     layout = with_options(layout, time_columns, time_zone, label_words)
+    layout = as_history(file, layout, chosen.fraud, label_time)
+    delay = delay._replace(dated=LABEL_TIME in layout.dates)
+    if delay.dated and delay.rows:
+        raise BadParameter("must be a time, since labels have times", param_hint="--label-delay")
     rules = read_document(policy) if policy else {}
 
     with ExitStack() as stack:
@@ -134,7 +140,14 @@ def fraud(
         if report:
             from trueward.replay.fraud.report import write_report
 
-            write_report(report, backtest, replay, chosen.fraud, file.name, label_delay)
+            write_report(
+                report,
+                backtest,
+                replay,
+                chosen.fraud,
+                file.name,
+                "their own times" if delay.dated else label_delay,
+            )
         if store:
             seed(chosen, store, replay.store, replace)
             print("Seeded. Run the service with the same entities, categories and amount.")

@@ -20,7 +20,7 @@ from trueward.agents.fraud.scoring import CONFLICT
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.ensemble import Ensemble
 from trueward.models.features.rows import Rows
-from trueward.replay.fraud.rows import LABEL_TIME, BadRow, read_rows, times_in
+from trueward.replay.fraud.rows import LABEL_SOURCE, LABEL_TIME, BadRow, read_rows, times_in
 from trueward.streams.durations import parse_seconds
 from trueward.streams.errors import Refusal
 from trueward.streams.files import Chunk, FileError
@@ -85,7 +85,7 @@ class Replay:
 
     def __init__(self, settings: FraudSettings, entity_key: bytes, delay: LabelDelay) -> None:
         self.store = MemoryStore()
-        ignored = settings.ignore | {LABEL_TIME} if delay.dated else settings.ignore
+        ignored = settings.ignore | {LABEL_TIME, LABEL_SOURCE}
         settings = settings.model_copy(update={"ignore": ignored})
         self._processor = ReplayProcessor(settings, entity_key, self.store)
         # Until a row is silent there is no maturity to estimate, nor any record to keep for it.

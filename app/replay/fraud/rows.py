@@ -21,7 +21,7 @@ from trueward.streams.events import Event, read_object, read_text, read_time
 from trueward.streams.files import Chunk
 from trueward.streams.files.json_text import values
 
-LABEL_TIME = "label_time"
+LABEL_TIME, LABEL_SOURCE = "label_time", "label_source"
 
 
 class BadRow(ValueError):
@@ -70,7 +70,7 @@ def labels_in(chunk: Chunk) -> NDArray[np.int8]:
     column = _column(chunk, "label")
     with suppress(Refusal, TypeError):
         return _read_labels(column)
-    return np.array(_one_by_one(_read_optional_label, column, chunk), np.int8)
+    return np.array(_one_by_one(read_optional_label, column, chunk), np.int8)
 
 
 def times_in(chunk: Chunk, field: str) -> NDArray[np.float64]:
@@ -99,7 +99,7 @@ def _one_by_one(
     return found
 
 
-def _read_optional_label(value: object) -> int:
+def read_optional_label(value: object) -> int:
     missing = value is None or value == "" or value != value
     try:
         return NO_LABEL if missing else read_label(value)
@@ -114,5 +114,5 @@ def _read_labels(column: Column) -> NDArray[np.int8]:
     """Each distinct value is read once."""
     if isinstance(column, np.ndarray):
         distinct, places = np.unique(column, return_inverse=True)
-        return np.array(list(map(_read_optional_label, distinct.tolist())), np.int8)[places]
-    return np.fromiter(map(cache(_read_optional_label), column), np.int8)
+        return np.array(list(map(read_optional_label, distinct.tolist())), np.int8)[places]
+    return np.fromiter(map(cache(read_optional_label), column), np.int8)

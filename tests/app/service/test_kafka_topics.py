@@ -3,6 +3,7 @@
 import json
 
 from tests.pipeline import encode, traffic
+from tests.providers import recipe, stream
 from tests.services import trueward, wait_for
 
 
@@ -31,3 +32,19 @@ def test_a_missing_topic_is_named_and_not_created(deployment, topics):
     assert f"no topic {wrong!r}" in ended.stderr
     assert repr(topics.cluster.topic("payments")) in ended.stderr
     assert wrong not in topics.admin(lambda admin: admin.list_topics())
+
+
+def test_a_change_stream_brings_updates_labels_and_tombstones(deployment, topics, tmp_path):
+    (tmp_path / "trueward.toml").write_text(recipe("Debezium"))
+    topics.create("payments", partitions=3)
+    events, frauds = stream("Debezium", 50, 1.7e9)
+    topics.produce("payments", [b"row"] * len(events), [e and encode(e) for e in events])
+    named = json.dumps({"transactions": topics.cluster.topic("payments")})
+    worker = deployment.worker(topics=named).ready()
+    wait_for(lambda: not topics.lag("payments"))
+    deployment.settle()
+    labels = {
+        i: worker.request(f"/v1/transactions/{i}")[1]["label"] for i in deployment.decisions()
+    }
+    assert labels == {f"p{i}": None for i in range(50)} | dict.fromkeys(frauds, 1)
+    assert not topics.read("dead-letters")
