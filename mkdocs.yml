@@ -46,6 +46,7 @@ nav:
       - reference/routes.md
       - reference/topics.md
       - reference/metrics.md
+      - reference/history-features.md
       - reference/fraud.md
       - reference/crowd.md
       - reference/releases.md

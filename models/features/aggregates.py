@@ -140,7 +140,7 @@ def _read_events(items: Items, own: Record, column: Record, queries: Items, out:
     for q in range(column["first_query"], column["end_query"]):
         aggregate, opening = queries[q]["aggregate"], time - queries[q]["window"]
         if aggregate >= _PREVIOUS:
-            out[q] = _from_previous(aggregate, items[:end], own)
+            out[q] = _from_previous(aggregate, items[:end], own, is_own)
             continue
         while i and items[i - 1]["time"] > opening:
             i -= 1
@@ -162,13 +162,13 @@ def _read_events(items: Items, own: Record, column: Record, queries: Items, out:
 
 
 @helper
-def _from_previous(aggregate: int, earlier: Items, own: Record) -> float:
+def _from_previous(aggregate: int, earlier: Items, own: Record, is_own: bool) -> float:
     if not len(earlier):
-        return 0.0 if aggregate == _SINCE_FIRST and own["count"] else np.nan
+        return 0.0 if aggregate == _SINCE_FIRST and is_own else np.nan
     last = earlier[len(earlier) - 1]
     seconds: float = own["time"] - last["time"]
     if aggregate == _PREVIOUS:
-        return last["value"] / series.valued(last) if series.valued(last) else np.nan  # type: ignore[no-any-return]
+        return last["value"] / series.valued(last) if series.valued(last) else np.nan
     if aggregate < _DISTANCE:
         return seconds
     kilometres = _distance(own["value"], own["peak"], last["value"], last["peak"])

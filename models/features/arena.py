@@ -17,10 +17,9 @@ _BYTES = np.dtype((np.void, ITEM.itemsize))  # Numpy copies a structure field by
 class Arena:
     """Each entity has a numbered slot. One that outgrows its span moves to the end."""
 
-    def __init__(self, retention: float) -> None:
+    def __init__(self) -> None:
         self.items, self.spans = np.empty(0, ITEM), np.zeros(0, SPAN)
         self.used = self._slots = 0
-        self._retention = retention
 
     def clear(self) -> None:
         self.used = self._slots = 0
@@ -46,9 +45,11 @@ class Arena:
         _pack(self.items, self.spans, slots, items, ends := np.empty_like(slots))
         return _split(items, ends)
 
-    def apply(self, slots: Places, owners: Places, changes: Items) -> None:
+    def apply(self, slots: Places, owners: Places, changes: Items, retention: float) -> None:
         """Make each change to the slot that `owners` gives the place of."""
-        self.observe(slots, owners[:, None], changes[:, None], _UNREAD, _NO_QUERIES)
+        self.observe(
+            slots, owners[:, None], changes[:, None], _UNREAD, _NO_QUERIES, NO_FRAUDS, retention
+        )
 
     def observe(
         self,
@@ -57,7 +58,8 @@ class Arena:
         changes: Items,
         columns: Items,
         queries: Items,
-        frauds: Hashes = NO_FRAUDS,
+        frauds: Hashes,
+        retention: float,
     ) -> Floats:
         """As `aggregates.observe`, where `owners` has places in `slots`, or -1."""
         wanted = np.zeros_like(slots)
@@ -66,9 +68,9 @@ class Arena:
         _move(self.items, self.spans, slots, wanted, self.used)
         self.used += extra
         answers = np.full((len(changes), len(queries)), np.nan)
+        theirs = np.append(slots, -1)[owners]
         aggregates.observe(
-            *(self.items, self.spans, np.append(slots, -1)[owners], changes),
-            *(columns, queries, frauds, self._retention, answers),
+            self.items, self.spans, theirs, changes, columns, queries, frauds, retention, answers
         )
         return answers
 

@@ -66,13 +66,8 @@ _TYPICAL_MEMORY = 10_000.0
 def in_own_units(feature: str, values: Floats) -> Floats:
     """A feature with its logarithm undone: a count, a sum, a ratio or seconds."""
     if feature == "amount_vs_usual":
-        values = np.maximum(np.exp(values) - _LEAST_RATIO, 0)
-    elif not feature.startswith(_UNLOGGED):
-        values = np.expm1(values)
-    # A cell's logarithm holds no more digits than these, and 60 seconds must not read as 59.99999.
-    scale = 10 ** (5 - np.floor(np.log10(np.fmax(values, 1e-9))))
-    rounded: Floats = np.rint(values * scale) / scale
-    return rounded
+        return np.maximum(np.exp(values) - _LEAST_RATIO, 0)
+    return values if feature.startswith(_UNLOGGED) else np.expm1(values)
 
 
 def has_fraud(histories: Floats) -> NDArray[np.bool_]:

@@ -57,6 +57,18 @@ _DAY = 86400.0
 _EXPONENT = np.uint64(0x7FF << 52)
 
 
+def older(packed: bytes, than: bytes) -> bytes:
+    """The items that are surely older than all that another entity has in the same series."""
+    items, held = np.frombuffer(packed, ITEM), np.frombuffer(than, ITEM)
+    if not len(held):
+        return packed
+    firsts = held[np.searchsorted(held["series"], items["series"]).clip(max=len(held) - 1)]
+    is_bucket = (firsts["series"] & KIND_BITS == EVENTS) & (firsts["tag"] < SINGLE)
+    widths = is_bucket * (held["time"].max() - firsts["time"]) / BUCKETS_PER_AGE
+    is_older = (firsts["series"] != items["series"]) | (items["time"] < firsts["time"] - widths)
+    return items.compress(is_older).tobytes()
+
+
 @helper
 def room_for(size: int, changes: int) -> int:
     """The most items, spares included, that an entity can have after so many changes."""

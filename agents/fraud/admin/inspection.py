@@ -154,9 +154,12 @@ def _as_shown(
     is_old = all(feature.aggregate == REGISTERED for feature in features if feature)
     shown, past = [], set()
     for (field, value), feature in zip(values, features, strict=True):
-        if feature:
-            field, value = field if is_old else feature.name, feature.in_own_units(np.array(value))
-            value = float(f"{value:.5g}" if is_old else f"{value:.9g}")
+        if feature and is_old:
+            unscaled = registry.history_fields([feature.entity])[feature.cell]
+            value = float(f"{unscaled(np.array(value)):.5g}")
+            past.add(field)
+        elif feature:
+            field, value = feature.name, float(f"{feature.in_own_units(np.array(value)):.9g}")
             past.add(field)
         else:
             value = fit_to_show(field, float(f"{value:.7g}") if isinstance(value, float) else value)

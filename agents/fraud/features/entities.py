@@ -105,18 +105,15 @@ class EntityHistory:
         frauds, arena = self._linked_frauds(fields, slots, owners, state), self._windows.arena
         before = arena.packed(slots) if plan.counts_declines else None
         changes = plan.changes(fields, 1, 0, 0)
-        answers = arena.observe(slots, owners, changes, plan.columns, plan.queries, frauds)
+        reading = plan.columns, plan.queries, frauds, self._settings.retention
+        answers = arena.observe(slots, owners, changes, *reading)
         self._windows.save(keys, slots, owners, changes, state)
 
         def describe(declined: Counts) -> Described:
             found = answers
             if before and np.any(declined):
-                trial, theirs = (
-                    Arena(self._settings.retention),
-                    plan.changes(fields, 1, 0, declined),
-                )
-                place = trial.add(before), owners
-                found = trial.observe(*place, theirs, plan.columns, plan.queries, frauds)
+                trial, theirs = Arena(), plan.changes(fields, 1, 0, declined)
+                found = trial.observe(trial.add(before), owners, theirs, *reading)
             features = np.hstack([*groups, plan.features(fields, found)])
             latest, exact = features[:, self._since_last], features[:, len(self._keys) :]
             features[:, self._since_last] = np.where(latest > 0, latest, np.log1p(exact))
@@ -187,7 +184,7 @@ class EntityHistory:
             fields = self._plan.read(Events(found.ids, times, found.rows, entities))
             changes = self._plan.changes(fields, seen, fraud, declined).ravel()
             keys, slots, owners = self._load(entities, state)
-            self._windows.arena.apply(slots, owners.ravel(), changes)
+            self._windows.arena.apply(slots, owners.ravel(), changes, self._settings.retention)
             self._windows.save(keys, slots, owners, changes, state)
 
     def _linked_frauds(self, fields: Fields, slots: Places, owners: Places, state: State) -> Hashes:

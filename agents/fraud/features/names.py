@@ -10,11 +10,14 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from trueward.models.features import cells, registry
 from trueward.models.features.definitions import Floats
 from trueward.models.features.rows import Rows, folded, number_key
 from trueward.streams.durations import DAY, parse_seconds, spell_seconds
 from trueward.streams.errors import Refusal
+from trueward.streams.personal import kind_of
 
 if TYPE_CHECKING:
     from trueward.agents.fraud.settings import FraudSettings
@@ -47,8 +50,8 @@ _CELL_OF = {"": "exact_", "decayed_": "", "exact_": "exact_"}
 _NAME_OF = {"exact_": "", "": "decayed_", "decayed_": "decayed_"}
 
 _OF_EACH_ENTITY = (
-    *("count_1h", "count_1d", "count_7d", "count_30d", "amount_1h", "amount_1d"),
-    *("mean_amount_1d", "max_amount_1d", "previous_amount", "fraud_30d"),
+    *("count_1h", "count_1d", "count_7d", "amount_1d", "mean_amount_1d", "max_amount_1d"),
+    *("previous_amount", "time_since_first", "fraud_30d", "time_since_last[fraud]"),
 )
 _PAIRED_ENTITIES = 4
 
@@ -83,9 +86,13 @@ class Definition:
         return self.in_own_units(cells.column(rows, number_key(self.cell)))
 
     def in_own_units(self, values: Floats) -> Floats:
-        if self.aggregate == REGISTERED:
-            return registry.computed_fields([self.entity])[self.cell](values)
-        return cells.as_written(values)
+        if self.aggregate != REGISTERED:
+            return cells.as_written(values)
+        values = registry.computed_fields([self.entity])[self.cell](values)
+        # A cell's logarithm holds six digits, and 60 seconds must not read as 59.99999.
+        scale = 10 ** (5 - np.floor(np.log10(np.fmax(np.abs(values), 1e-9))))
+        rounded: Floats = np.rint(values * scale) / scale
+        return rounded
 
 
 def cell_of(name: str) -> str:
@@ -150,7 +157,7 @@ def model_features(settings: "FraudSettings") -> list[Definition]:
     names = [name_of(cell, entities) for cell in registry.computed_fields(entities)]
     names += [f"{entity}.{feature}" for entity in entities for feature in _OF_EACH_ENTITY]
     for first, second in combinations(entities[:_PAIRED_ENTITIES], 2):
-        names += [f"{first}.distinct_{second}_7d", f"{second}.distinct_{first}_7d"]
+        names += [f"{first}.distinct_{second}_30d", f"{second}.distinct_{first}_30d"]
         names.append(f"{first}.new_{second}")
     names += [f"{first}.distance_{second}" for first, second in combinations(places, 2)]
     names += [
@@ -226,7 +233,7 @@ def _define(entity: str, match: dict[str, Any], settings: "FraudSettings") -> De
 def _checked(name: str, definition: Definition, settings: "FraudSettings") -> Definition:
     aggregate, field = definition.aggregate, definition.field
     hashed = {*settings.entities, *settings.personal}
-    filtered, equals, _ = definition.filter.partition("=")
+    filtered, equals, value = definition.filter.partition("=")
     dropped = {*settings.never_features, *settings.ignore} - hashed
     causes = {
         f"its window is longer than retention, {spell_seconds(settings.retention)}": (
@@ -236,7 +243,7 @@ def _checked(name: str, definition: Definition, settings: "FraudSettings") -> De
             _spelled(each, dropped) for each in definition.fields
         ),
         f"{filtered!r} is kept only as a hash, so no filter can name its value": (
-            equals and _spelled(filtered, hashed)
+            equals and (_spelled(filtered, hashed) or kind_of(filtered, value))
         ),
         f"{field!r} is not a number": aggregate in ("sum", "mean", "max", "previous")
         and _spelled(field, hashed | settings.categorical),

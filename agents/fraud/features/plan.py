@@ -1,8 +1,7 @@
 """Turns feature definitions into the series that entities keep, and the queries that read them."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import permutations
+from itertools import chain, permutations
 from typing import NamedTuple
 from zlib import crc32
 
@@ -23,6 +22,7 @@ Counts = NDArray[np.int8] | NDArray[np.bool_] | int
 
 _KINDS = dict.fromkeys(("distinct", "new", "linked_fraud"), VALUES)
 _KINDS |= {"time_since_first": EARLIEST, "distance": LATEST, "speed": LATEST}
+_BUILT_IN_FILTERS = "", FRAUD, DECLINED
 _THURSDAY = 3  # The weekday of time zero, with Monday as 0.
 
 
@@ -53,7 +53,8 @@ class _Series(NamedTuple):
     @property
     def key(self) -> int:
         """The same in every run. That of all transactions' amounts is 0."""
-        return crc32(folded(self.field + self.filter).encode()) & ~series.KIND_BITS | self.kind
+        name = f"{self.field}[{self.filter}]" if self.filter else self.field
+        return crc32(folded(name).encode()) & ~series.KIND_BITS | self.kind
 
 
 class _Query(NamedTuple):
@@ -62,27 +63,37 @@ class _Query(NamedTuple):
     aggregate: str
 
 
+def _always_kept(settings: FraudSettings) -> list[_Series]:
+    """Whether or not anything reads them, so that a new rule finds its past at once."""
+    entities, places = settings.entities, names.places_of(settings)
+    return [
+        *(_Series(entity, EVENTS, "", only) for entity in entities for only in _BUILT_IN_FILTERS),
+        *(_Series(entity, EARLIEST) for entity in entities),
+        *(_Series(entity, VALUES, other) for entity, other in permutations(entities, 2)),
+        *(_Series(entity, LATEST, latitude) for entity in entities[:1] for latitude in places),
+    ]
+
+
 class Plan:
-    """Some series are kept though nothing reads them, so that a new rule finds its past at once."""
+    """How to work out some features.
+
+    Attributes:
+        columns: Each series of each entity field, as the kernels take them.
+        queries: What to read from those.
+        counts_declines: Whether a feature depends on earlier decisions.
+    """
 
     def __init__(self, definitions: Sequence[Definition], settings: FraudSettings) -> None:
         self._definitions, self._settings = definitions, settings
         self._places = places = names.places_of(settings)
         entities = settings.entities
-        kept = [_Series(e, EVENTS, "", only) for e in entities for only in ("", FRAUD, DECLINED)]
-        kept += [_Series(entity, EARLIEST) for entity in entities]
-        kept += [_Series(entity, VALUES, other) for entity, other in permutations(entities, 2)]
-        kept += [
-            _Series(entity, LATEST, latitude) for entity in entities[:1] for latitude in places
-        ]
-        asked = {
-            d: self._queries_of(d) for d in definitions if d.aggregate in (*AGGREGATES, "share")
-        }
-        by_series: defaultdict[_Series, set[_Query]] = defaultdict(set, {s: set() for s in kept})
-        for query in (query for queries in asked.values() for query in queries):
+        self._series = {(of.entity, of.key): of for of in _always_kept(settings)}
+        asked = list(map(self._queries_of, definitions))
+        by_series: dict[_Series, set[_Query]] = {of: set() for of in self._series.values()}
+        for query in chain(*asked):
             by_series[query.of].add(query)
 
-        self._filters = list(dict.fromkeys(["", FRAUD, DECLINED, *(s.filter for s in by_series)]))
+        self._filters = list(dict.fromkeys([*_BUILT_IN_FILTERS, *(s.filter for s in by_series)]))
         sent = [f for s in by_series for f in (s.field, _filtered(s.filter)) if f not in entities]
         sent = ["", *places, *places.values(), *sent]
         self._fields = [*entities, *dict.fromkeys(sent)]
@@ -106,7 +117,7 @@ class Plan:
             queries += sorted(theirs)
         rows = [(AGGREGATES.index(query.aggregate), query.window) for query in queries]
         self.queries = np.array(rows, aggregates.QUERY)
-        answers = [list(map(queries.index, asked.get(d, ()))) for d in definitions]
+        answers = [list(map(queries.index, theirs)) for theirs in asked]
         self._answers = np.array([places[0] if places else 0 for places in answers], np.intp)
         self._derived = [(j, places) for j, places in enumerate(answers) if len(places) != 1]
         self.counts_declines = any(query.of.filter == DECLINED for query in queries)
@@ -161,8 +172,11 @@ class Plan:
 
     def _queries_of(self, definition: Definition) -> list[_Query]:
         aggregate, window = definition.aggregate, definition.window
+        if aggregate not in (*AGGREGATES, "share"):
+            return []
         kind = _KINDS.get(aggregate, EVENTS)
         of = _Series(definition.entity, kind, definition.field, definition.filter)
+        of = self._series.setdefault((of.entity, of.key), of)  # One for all its spellings.
         if aggregate == "share":
             return [_Query(each, window, "count") for each in (of, of._replace(filter=""))]
         return [_Query(of, self._settings.retention if aggregate == "new" else window, aggregate)]
@@ -174,7 +188,7 @@ class Plan:
         categorical = frozenset(
             f for f in [field] if folded(f) in map(folded, self._settings.categorical)
         )
-        rows = encode_columns({field: cases}, len(cases), categorical).rows
+        rows = encode_columns({field: [*cases]}, len(cases), categorical).rows
         hashes = np.zeros((len(cases), 1), np.uint64)
         cells.read_fields(rows, np.array([number_key(field)], "u4"), np.empty(hashes.shape), hashes)
         return self._fields.index(field), hashes[hashes != 0]

@@ -3,6 +3,7 @@
 Most batches rewrite only the changelog, so a busy entity's long past is seldom written.
 """
 
+import math
 import struct
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -13,14 +14,14 @@ from msgspec import msgpack
 from trueward.agents.fraud.features.entity_table import EntityTable
 from trueward.models.features.aggregates import Places
 from trueward.models.features.arena import Arena, by_owner
-from trueward.models.features.series import ITEM, Items
+from trueward.models.features.series import ITEM, Items, older
 from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import MemoryStore, State, Store, Table
 
 SNAPSHOTS = Table("entity-snapshots")
 
-_CACHED_ITEMS = 2**22
+_CACHED_ITEMS, _CACHED_ENTITIES = 2**22, 2**17
 _SHORTEST_CHANGELOG = 24
 _MESSAGE_BYTES = 2**18
 _SEEDS_AT_ONCE = 2**12
@@ -36,13 +37,13 @@ class WindowTable(EntityTable):
 
     def __init__(self, retention: float, store: Store, shards: Shards) -> None:
         super().__init__("-changelogs", store, shards)
-        self.arena = Arena(retention)
+        self.arena, self._retention = Arena(), retention
         self._slots: dict[bytes, int] = {}
         self._changelogs: dict[bytes, bytes] = {}
 
     def load(self, keys: list[bytes], state: State) -> Places:
         """The slots of distinct entities. They last until the next call."""
-        if self.arena.used > _CACHED_ITEMS:
+        if self.arena.used > _CACHED_ITEMS or len(self._slots) > _CACHED_ENTITIES:
             self.arena.clear()
             self._slots.clear()
             self._changelogs.clear()
@@ -81,11 +82,11 @@ class WindowTable(EntityTable):
     def merge(self, changes: Iterable[tuple[bytes, bytes]], state: State) -> None:
         """Make changes, which are given as the bytes of each entity's items."""
         joined: defaultdict[bytes, bytes] = defaultdict(bytes)
-        for key, items in changes:
-            joined[key] += items
+        for key, part in changes:
+            joined[key] += part
         keys = list(joined)
         slots, (owners, items) = self.load(keys, state), _flat(list(joined.values()))
-        self.arena.apply(slots, owners, items)
+        self.arena.apply(slots, owners, items, self._retention)
         self.save(keys, slots, owners, items, state)
 
     def receive(self, messages: Sequence[Event], state: State) -> None:
@@ -109,7 +110,7 @@ class WindowTable(EntityTable):
         """Each series takes only what is older than all that it has, so nothing counts twice."""
         seeds = dict(_changes_in(message))
         stored = self.arena.packed(self.load(list(seeds), state))
-        self.merge(zip(seeds, map(_older, seeds.values(), stored), strict=True), state)
+        self.merge(zip(seeds, map(older, seeds.values(), stored), strict=True), state)
 
     def _read(self, keys: list[bytes], state: State) -> None:
         stored = state.get(self._table, keys)
@@ -126,7 +127,8 @@ class WindowTable(EntityTable):
                 changelogs[key] = number
         slots = self.arena.add(list(snapshots.values()))
         if any(stored):
-            self.arena.apply(slots, *_flat([log[_NUMBER.size :] for log in changelogs.values()]))
+            logs = [changelog[_NUMBER.size :] for changelog in changelogs.values()]
+            self.arena.apply(slots, *_flat(logs), math.inf)  # Nothing expired since the snapshot.
         self._slots.update(zip(keys, slots.tolist(), strict=True))
         self._changelogs.update(changelogs)
 
@@ -156,13 +158,6 @@ def _flat(parts: list[bytes]) -> tuple[Places, Items]:
     """For each item, which part it is from; and the items."""
     sizes = np.fromiter(map(len, parts), np.int64, len(parts)) // ITEM.itemsize
     return np.arange(len(parts)).repeat(sizes), np.frombuffer(bytearray().join(parts), ITEM)
-
-
-def _older(seed: bytes, stored: bytes) -> bytes:
-    items, held = np.frombuffer(seed, ITEM), np.frombuffer(stored, ITEM)
-    firsts = np.searchsorted(held["series"], items["series"])
-    has_none = np.append(held["series"], -1)[firsts] != items["series"]
-    return items[has_none | (items["time"] < np.append(held["time"], 0)[firsts])].tobytes()
 
 
 def _as_messages(

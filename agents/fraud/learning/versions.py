@@ -55,7 +55,7 @@ class ModelFile(msgspec.Struct):
     def pages_for(self, settings: FraudSettings) -> Pages:
         """Refuses a model that is damaged, or that was learned from other features."""
         for setting, live in _binding(settings).items():
-            if (theirs := self.settings.get(setting)) != live:
+            if (theirs := self.settings.get(setting, [])) != live:
                 raise Refusal(setting, f"the model had {theirs}, but the service has {live}")
         try:
             pages = _unpack(self.model)
@@ -125,7 +125,8 @@ def export(settings: FraudSettings, store: Store, shard_count: int, version: int
 
 
 def _binding(settings: FraudSettings) -> dict[str, list[str] | str]:
-    return settings.field_roles | {"loss": settings.loss}
+    named = {"coordinates": settings.coordinates, "features": settings.features}
+    return settings.field_roles | {"loss": settings.loss} | {k: sorted(v) for k, v in named.items()}
 
 
 def _pack(pages: Pages) -> bytes:

@@ -50,6 +50,7 @@ def test_a_plain_field_is_no_feature(name):
         ("card.count_1h[x=]", "a filter is"),
         ("card.fraud_1h[declined]", "no other filter"),
         ("card.count_1h[card.bin=4111]", "only as a hash"),
+        ("card.count_1h[contact=ann@example.com]", "only as a hash"),
         ("card.distinct_note_1h", "ignored"),
         ("card.mean_card.bin_1h", "not a number"),
         ("card.new_card", "itself"),

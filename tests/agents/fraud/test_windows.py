@@ -182,6 +182,20 @@ def test_a_decline_counts_for_the_next_transaction_in_its_batch(size):
     )
 
 
+def test_no_feature_depends_on_its_own_transactions_decision():
+    never = {"field": "card.time_since_first[declined]", "op": "missing"}
+    pipeline = Pipeline(entities=["card"]).set(rules=[rule("x", ">", 0) | {"when": [never]}])
+    decisions = pipeline.send("transactions", *({"id": i, "card": "c"} for i in range(3)))
+    assert [d["decision"] for d in decisions] == ["decline", "approve", "approve"]
+
+
+def test_two_spellings_share_a_series_and_a_field_is_not_the_filter_of_its_name():
+    features = ["card.sum_Fraud_1h", "card.mean_fraud_1h", "card.fraud_1h"]
+    pipeline = Pipeline(entities=["card"], features=features)
+    pipeline.send("transactions", *({"id": i, "card": "c", "fraud": i} for i in (1, 5)))
+    assert [pipeline.explain("5")["history"][name] for name in features] == [6, 3, 0]
+
+
 def busy(count, seed=0):
     random = np.random.default_rng(seed)
     times = PAST + (random.exponential(20, count) * random.choice([0.01, 2], count)).cumsum()
@@ -294,12 +308,14 @@ def test_seeding_adds_the_past_to_what_the_service_has_seen_and_only_once():
     send(replayed, events[:880], 900)
     send(live, events[850:], 900)
     send(whole, events, 900)
-    for seed in 2 * list(entity_seeds(replayed.store, 1)):
+    for seed in 3 * list(entity_seeds(replayed.store, 1)):
         live.send(seed.kind, seed.body)
     live.restart()
     found, wanted = probe(live), probe(whole)
     assert found["shop.count_7d"] == 901 and found["shop.amount_1d"] == wanted["shop.amount_1d"]
-    assert found["shop.distinct_card_7d"] == pytest.approx(wanted["shop.distinct_card_7d"], rel=0.1)
+    assert found["shop.distinct_card_30d"] == pytest.approx(
+        wanted["shop.distinct_card_30d"], rel=0.1
+    )
 
 
 def test_erasing_an_entity_takes_it_out_of_the_windows_of_others():
@@ -311,7 +327,11 @@ def test_erasing_an_entity_takes_it_out_of_the_windows_of_others():
     for table in (t for name, t in pipeline.stored().items() if name.startswith("entit")):
         assert not any(erased[:4] in key + value for key, value in table.items())
     found = probe(pipeline)
-    assert [found[f"shop.{n}"] for n in ("count_7d", "distinct_card_7d", "fraud_30d")] == [31, 2, 0]
+    assert [found[f"shop.{n}"] for n in ("count_7d", "distinct_card_30d", "fraud_30d")] == [
+        31,
+        2,
+        0,
+    ]
 
 
 def test_an_active_entity_keeps_nothing_much_older_than_retention_and_an_idle_one_goes():
