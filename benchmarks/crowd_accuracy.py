@@ -1,9 +1,10 @@
 """The crowd's accuracy on public sets, through the live processor, with the reports shuffled.
 
-FOLDER holds crowd/SET and forecasts/SET, each with reports.csv.gz and truth.csv.gz.
+FOLDER holds crowd/SET, judges/SET and forecasts/SET, each with reports.csv.gz and truth.csv.gz.
 """
 
 import argparse
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,16 @@ import pandas as pd
 
 from tests.crowd import Crowd
 
-BATCH = 500
+BATCH, GOLD = 500, 36
 
 
-def served(reports, **settings):
+def served(reports, gold=None, **settings):
     crowd = Crowd(**settings)
     events = reports.drop(columns="time", errors="ignore").sample(frac=1, random_state=0)
     for start in range(0, len(events), BATCH):
         crowd.send("reports", *events[start : start + BATCH].to_dict("records"))
+    if gold is not None:
+        crowd.send("outcomes", *gold.reset_index().to_dict("records"))
     crowd.rest()
     tasks, workers = crowd.export()
     return pd.DataFrame(tasks).set_index("task"), pd.DataFrame(workers).set_index("worker")
@@ -32,15 +35,30 @@ def read(folder):
     return reports, truth.set_index("task")["label"]
 
 
-def labels(folder):
+def vote(reports, truth):
+    """Its accuracy, with ties broken at random."""
+    votes = pd.crosstab(reports["task"], reports["label"]).loc[truth.index]
+    is_top = votes.eq(votes.max(axis=1), axis=0)
+    return is_top.div(is_top.sum(axis=1), axis=0).stack().reindex(list(truth.items())).mean()
+
+
+def labels(folder, outcomes=0):
     reports, truth = read(folder)
-    tasks, workers = served(reports)
+    gold = truth.sample(outcomes, random_state=0)
+    (tasks, workers), truth = served(reports, gold), truth.drop(gold.index)
     checked = reports[reports["task"].isin(truth.index)]
     hits = (checked["label"] == checked["task"].map(truth)).groupby(checked["worker"])
     true_accuracy = hits.mean()[hits.size() >= 20]
+    tasks = tasks.loc[truth.index]
+    is_right, is_settled = tasks["label"] == truth, tasks["state"] == "settled"
     return {
-        "accuracy": (tasks["label"][truth.index] == truth).mean(),
-        "mean confidence": tasks["confidence"][truth.index].mean(),
+        "accuracy": is_right.mean(),
+        "majority vote": vote(reports, truth),
+        "mean confidence": tasks["confidence"].mean(),
+        "gap": abs(tasks["confidence"].mean() - is_right.mean()),
+        "settled": is_settled.mean(),
+        "right if settled": is_right[is_settled].mean(),
+        "flagged declining": (workers["flag"] == "declining").mean(),
         "skill": workers["accuracy"].corr(true_accuracy, method="spearman"),
     }
 
@@ -61,8 +79,11 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--balanced", metavar="SET", action="append", default=[], help="prior 0.5")
     arguments = parser.parse_args()
-    table = pd.DataFrame({s.name: labels(s) for s in sorted(arguments.folder.glob("crowd/*/"))})
-    print(table.assign(mean=table.mean(axis=1)).round(4).to_string())
+    for group, outcomes in product(("crowd", "judges"), (0, GOLD)):
+        sets = sorted(arguments.folder.glob(f"{group}/*/"))
+        table = pd.DataFrame({s.name: labels(s, outcomes) for s in sets})
+        table = table.assign(mean=table.mean(axis=1)).round(3)
+        print(f"{group}, with {outcomes} outcomes", table.to_string(), sep="\n", flush=True)
     briers = {
         s.name: forecasts(s, 0.5 if s.name in arguments.balanced else None)
         for s in sorted(arguments.folder.glob("forecasts/*/"))

@@ -84,6 +84,7 @@ TOTALS = np.dtype(
         ("subtypes", "i8"),  # of each class
         ("unresolved_weight", "f8"),  # of a task with no outcome, in its workers' records
         ("misleading", "f8"),  # the share of tasks whose reports say nothing of the truth
+        ("by_vote", "i8"),  # whether results take all workers to be equally good
     ]
 )
 

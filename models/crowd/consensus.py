@@ -8,6 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.models.crowd import arrays, cliques, deadlines, rings
+from trueward.models.crowd.agreement import (
+    binned,
+    interval,
+    krippendorffs_alpha,
+    nominal,
+    with_peers,
+)
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Arrays, Floats, Indices, Records
 from trueward.models.crowd.reputation import Reputations
 from trueward.models.crowd.sampling import sample_of
@@ -20,7 +27,6 @@ _REPORTS_PER_GLOBAL_UPDATE, _GROWTH_PER_GLOBAL_UPDATE = 200, 0.15
 _REPORTS_SEARCHED, _REPORTS_SEARCHED_IN_STREAM = 150_000, 20_000
 _MOST_REPORTS_PER_SEARCH, _REPORTS_SEARCHED_OFTEN = 100_000, 8000
 _FEW_OUTCOMES = 5
-_MOST_PASSES = 60
 _CONVERGED = 2e-4  # The mean movement of a task's belief in one pass.
 
 
@@ -41,6 +47,7 @@ class Consensus(ABC):
     prior_can_overturn: ClassVar[bool] = False
     """Whether `trust_prior` has any effect."""
     _passes_per_global_update: ClassVar[int] = 1
+    _most_passes: ClassVar[int] = 60
 
     def __init__(self, stored: Arrays | None = None) -> None:
         self.classes: Sequence[str] = ()
@@ -95,6 +102,20 @@ class Consensus(ABC):
         if self.has_text_answers:
             return np.asarray(values[first] == values[second], float)
         return np.asarray(1 - np.square(values[first] - values[second]).clip(max=1))
+
+    def distance(self, first: Floats, second: Floats) -> Floats:
+        """Between stored answers, pair by pair, for Krippendorff's alpha."""
+        return (nominal if self.has_text_answers else interval)(first, second)
+
+    def alpha(self) -> float | None:
+        """Krippendorff's alpha: 1 if workers always agree, and 0 if only as often as by chance."""
+        tasks, values = (self.view.reports[name].copy() for name in ("task", "value"))
+        values = values if self.has_text_answers else binned(values)
+        return krippendorffs_alpha(tasks, values, self.distance)
+
+    def peer_agreement(self) -> Floats:
+        """Each report's mean `agreement` with the others on its task. NaN if there are none."""
+        return with_peers(self.view.reports["task"].copy(), self.agreement)
 
     def worker_credit(self) -> tuple[Floats, Floats]:
         """The sums of `credit_for`, by worker."""
@@ -231,7 +252,7 @@ class Consensus(ABC):
         """Fit reports that have never been refreshed, until the estimates converge."""
         everything, self.version = np.arange(self.arrays.totals[0]["tasks"]), object()
         self._start()
-        for number in range(1, _MOST_PASSES + 1):
+        for number in range(1, self._most_passes + 1):
             self.arrays.totals["moved"] = 0
             self._learn(everything)
             is_due = not number % self._passes_per_global_update or self._has_converged()

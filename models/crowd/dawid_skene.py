@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from trueward.models.crowd import incremental_em
-from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices
+from trueward.models.crowd import calibration, incremental_em, lapses
+from trueward.models.crowd.arrays import UNKNOWN, Arrays, Floats, Indices
 from trueward.models.crowd.categorical import CategoricalConsensus
 from trueward.models.crowd.label_switching import (
     Evidence,
@@ -12,9 +12,13 @@ from trueward.models.crowd.label_switching import (
     common_classes,
     rarity,
 )
-from trueward.models.crowd.reputation import Reputations, cohens_kappa
+from trueward.models.crowd.likelihood import SUBTYPES
+from trueward.models.crowd.reputation import FLAGS, Reputations, cohens_kappa
+from trueward.models.crowd.votes import Votes
 
 _PRIOR_IN_TASKS = 10.0
+_WIDEST_WITH_SUBTYPES = 16
+_REPORTS_OF_A_TASK, _REPORTS_OF_A_WORKER = 2.75, 60  # That subtypes need.
 
 
 class DawidSkene(CategoricalConsensus):
@@ -26,10 +30,15 @@ class DawidSkene(CategoricalConsensus):
 
         P(z = k | y) ∝ p[k] * prod(e[w][k, y[w]] for each worker w who answered it)
 
-    EM alternates between this posterior and the rates that it implies. Three things differ from
-    the paper. A confusion matrix is shrunk towards one accuracy for its worker, and that towards
-    the crowd's. A task's result uses rates that leave the task itself out. And the posterior is
-    tempered by the correlation between workers' errors.
+    EM alternates between this posterior and the rates that it implies. These differ from the paper:
+
+    - With two classes and enough reports, each class has three hidden subtypes, and a worker has
+      rates for each (Li and others). So some tasks can mislead some workers together.
+    - Otherwise a matrix is shrunk towards one skill: the worker knows the answer with that chance,
+      and else guesses by their habits (Hovy and others).
+    - A report counts for less in a ring, or in one of its worker's `lapses`.
+    - A task's result uses rates that leave the task itself out, and is then calibrated. Outcomes
+      may outweigh agreement; see `calibration`.
 
     Args:
         stored: The arrays of a saved model. Without them it starts empty.
@@ -58,21 +67,38 @@ class DawidSkene(CategoricalConsensus):
 
         R. M. Neal and G. E. Hinton. A view of the EM algorithm that justifies incremental, sparse,
         and other variants. Learning in Graphical Models, 1998.
+
+        Y. Li, B. Rubinstein and T. Cohn. Exploiting worker correlation for label aggregation in
+        crowdsourcing. ICML 2019.
+
+        D. Hovy, T. Berg-Kirkpatrick, A. Vaswani and E. Hovy. Learning whom to trust with MACE.
+        NAACL 2013.
     """
 
     has_text_answers = prior_can_overturn = True
-    _passes_per_global_update = 10
+    _passes_per_global_update, _most_passes = 10, 30
+
+    def __init__(self, stored: Arrays | None = None) -> None:
+        super().__init__(stored)
+        view = self.view
+        if len(view.reports) and not view.said.any():  # The first release did not keep them.
+            self.arrays = self.arrays._replace(said=Votes.of(view).by_worker().astype(np.int32))
 
     def reputations(self) -> Reputations:
-        return cohens_kappa(self.view, self.are_late(self.view.reports))
+        view = self.view
+        found = cohens_kappa(view, (view.tasks["counted"] == 0)[view.reports["task"]])
+        found.flag[:] *= not view.totals[0]["by_vote"]
+        found.flag[view.workers["discount"] > 0] = FLAGS.index("declining")
+        return found
+
+    def peer_agreement(self) -> Floats:
+        return lapses.peer_agreement(self.view)
 
     def credit_for(self, reports: Indices) -> tuple[Floats, Floats]:
         """The chance that each label is right."""
-        chosen = self.arrays.reports[reports]
-        tasks, labels = self.arrays.tasks[chosen["task"]], chosen["value"].astype(np.intp)
-        believed = self.arrays.belief[chosen["task"], labels]
-        credit = np.where(tasks["outcome"] > UNKNOWN, tasks["outcome"] == labels + 1, believed)
-        return credit, tasks["counted"] * 1.0
+        credit, is_checked = np.empty((2, len(reports)))
+        incremental_em.credit_for(self.arrays, reports, credit, is_checked)
+        return credit, is_checked
 
     def naming(self) -> Naming:
         view, source = self.view, np.arange(self.width)
@@ -93,41 +119,109 @@ class DawidSkene(CategoricalConsensus):
         incremental_em.insert(self.arrays, self._index, tasks, workers, answers, self._scratch())
 
     def _start(self) -> None:
-        incremental_em.start(self.arrays, self._scratch())
+        incremental_em.believe_votes(self.arrays)
         self._note_rare_classes()
+        self._choose_subtypes()
+        self._recount()
 
     def _learn(self, tasks: Indices) -> None:
-        incremental_em.refresh(self.arrays, tasks, self._prior_counts(), self._scratch())
+        incremental_em.refresh(self.arrays, tasks, self._prior_counts(), False, self._scratch())
 
     def _decide(self, tasks: Indices) -> None:
-        incremental_em.decide(self.arrays, tasks, self._prior_counts(), self._scratch())
+        incremental_em.refresh(self.arrays, tasks, self._prior_counts(), True, self._scratch())
 
     def _fit_globals(self, sample: Indices) -> None:
         self._note_rare_classes()
         source, self.arrays.totals[0]["overturned"], _ = self.naming()
-        if (source != np.arange(self.width)).any():
-            self._permute_classes(source)
-        incremental_em.measure_shared_error(self.arrays, sample)
+        if any([self._permute_classes(source), self._choose_subtypes()]):
+            self._recount()
+        self.arrays.totals["shared_error"] = calibration.shared_error(self.arrays, sample)
+        if any([self._discount_lapses(), self._weigh_outcomes()]):
+            self._recount()
+        self._calibrate()
 
-    def warm_up(self) -> None:
-        self._permute_classes(np.arange(self.width))
+    def _discount_lapses(self) -> bool:
+        view = self.view
+        by_peers = not calibration.is_correlated_panel(view)  # There, to part may be to be right.
+        discounts, view.workers["discount"] = lapses.find_discounts(view, by_peers=by_peers)
+        has_changed = not np.array_equal(view.reports["discount"], discounts)
+        if has_changed:
+            view.reports["discount"] = discounts
+        return has_changed
 
-    def _permute_classes(self, source: Indices) -> None:
-        incremental_em.permute_classes(self.arrays, source, self._scratch())
+    def _weigh_outcomes(self) -> bool:
+        """The weight only falls until a refit, as the fall hides the bias that called for it."""
+        view = self.view
+        weight = calibration.unresolved_weight(view) if len(calibration.gold_tasks(view)) else 1
+        has_fallen = bool(weight < view.totals[0]["unresolved_weight"] / 2)
+        if has_fallen:
+            view.totals["unresolved_weight"] = weight
+        return has_fallen
+
+    def _calibrate(self) -> None:
+        view, totals = self.view, self.arrays.totals[0]
+        totals["by_vote"], totals["slope"] = calibration.needs_a_vote(view), 1
+        totals["misleading"] = calibration.misleading_share(view)
+        if len(gold := calibration.some_gold(view)):
+            totals["misleading"] = 0
+            self._decide(gold)
+            totals["slope"], totals["misleading"] = calibration.fit_to_outcomes(view, gold)
+            self._decide(gold)
+
+    def _permute_classes(self, source: Indices) -> bool:
+        """Take what was believed of class `source[k]` to be true of class `k`."""
+        if (source == np.arange(self.width)).all():
+            return False
+        view = self.view
+        by_class = view.subtypes.reshape(len(view.tasks), self.width, -1)
+        view.belief[:], by_class[:] = view.belief[:, source], by_class[:, source]
+        return True
+
+    def _choose_subtypes(self) -> bool:
+        a, subtypes = self.arrays, SUBTYPES if self._can_have_subtypes() else 1
+        if subtypes == a.totals[0]["subtypes"]:
+            return False
+        a.totals["subtypes"], states = subtypes, subtypes * self.width
+        self.arrays = a._replace(
+            confusion=np.zeros((len(a.confusion), states)),
+            seen=np.zeros((len(a.seen), states)),
+            subtypes=np.zeros((len(a.tasks), states * (subtypes > 1)), np.float32),
+            subtype_tasks=np.zeros((1, states)),
+        )
+        if subtypes > 1:
+            self.view.subtypes[:] = incremental_em.first_subtypes(self.view.belief, subtypes)
+        return True
+
+    def _can_have_subtypes(self) -> bool:
+        """Two classes do, even beside typos. With few reports, one would swallow the other."""
+        view = self.view
+        are_two = self.width <= _WIDEST_WITH_SUBTYPES and (view.classes[2] == 0).sum() <= 2
+        of_task = len(view.reports) / max(np.count_nonzero(view.tasks["reports"]), 1)
+        of_worker = np.square(view.workers["reports"]).sum() / max(len(view.reports), 1)
+        return bool(are_two and of_task >= _REPORTS_OF_A_TASK and of_worker >= _REPORTS_OF_A_WORKER)
+
+    def _recount(self) -> None:
+        """Make the counts afresh, after a change in the beliefs or in how they are counted."""
+        view = self.view
+        for counts in (view.confusion, view.seen, view.classes[0], view.subtype_tasks):
+            counts.fill(0)
+        for records in (view.workers, view.totals):
+            records["count"] = records["credit"] = 0
+        incremental_em.count_all(self.arrays, self._scratch())
 
     def _note_rare_classes(self) -> None:
-        self.arrays.classes[2] = rarity(self._confusion().sum(axis=1) + 1)
+        self.arrays.classes[2] = rarity(self.view.said.sum(axis=0) + 1.0)
 
     def _confusion(self) -> Floats:
         """The crowd's counts, by reported class and true class."""
         view = self.view
         workers, said = np.nonzero(view.rows)
-        confusion = np.zeros((self.width, self.width))
-        np.add.at(confusion, said, view.confusion[view.rows[workers, said] - 1])
-        return confusion
+        by_state = np.zeros((self.width, view.confusion.shape[1]))
+        np.add.at(by_state, said, view.confusion[view.rows[workers, said] - 1])
+        return np.asarray(by_state.reshape(self.width, self.width, -1).sum(axis=2))
 
     def _prior_counts(self) -> Floats:
         return np.ones(self.width) if self.prior is None else 1 + _PRIOR_IN_TASKS * self.prior
 
     def _scratch(self) -> Floats:
-        return np.empty((incremental_em.SCRATCH_ROWS, self.width))
+        return np.empty((incremental_em.SCRATCH_ROWS, self.arrays.seen.shape[1]))

@@ -2,7 +2,7 @@
 
 A worker's confusion counts are sums over tasks of what is believed of each. Refreshing a task
 takes its old belief out of those counts and puts the new one in, so its cost is that of its own
-reports, whatever the history.
+reports, whatever the history. `scratch` has a column for each state; see `likelihood`.
 """
 
 import math
@@ -22,53 +22,85 @@ from trueward.models.crowd.arrays import (
     place,
     supersede,
 )
+from trueward.models.crowd.calibration import temperature
+from trueward.models.crowd.likelihood import SUBTYPES, add_by_class, add_by_subtype, add_votes
 
 SCRATCH_ROWS = 4
 
-# Weights of priors, in reports. A worker with few reports has little to show for a bias of their
-# own, and learning one anyway lets the commonest class swallow the rest.
-_CROWD_IN_A_WORKER = 8.0
-_ACCURACY_PER_CLASS, _ACCURACY_OF_A_NEWCOMER = 0.25, 30.0
-_CHANCE_IN_A_CLASS = 0.4
-_FIRST_GUESS, _FIRST_GUESS_IN_THE_CROWD = 0.7, 4.0
-
-# Full confusion counts learn a shared mistake as if it were skill; one accuracy misses real bias.
-_SHARE_OF_ONE_ACCURACY = 0.25
-_POWER_OF_CLASS_SHARES = 0.8  # They are estimated from the beliefs that they then sway.
-_REPORTS_PER_LOGARITHM = 16  # A product of more could underflow.
+_POWER_OF_CLASS_SHARES = 0.8  # In a result. They are estimated from the beliefs that they sway.
+_LEAST_SUBTYPE = 1e-3
 
 
 @helper
-def _accuracy(a: Arrays, worker: int, less_credit: float, less_count: float) -> float:
-    totals, own = a.totals[0], a.workers[worker]
-    guess = _FIRST_GUESS * _FIRST_GUESS_IN_THE_CROWD
-    crowd = (totals["credit"] + guess) / (totals["count"] + _FIRST_GUESS_IN_THE_CROWD)
-    credit = own["credit"] - less_credit + _CROWD_IN_A_WORKER * crowd
-    return float(credit / (own["count"] - less_count + _CROWD_IN_A_WORKER))
+def _of_class(by_state: Floats, k: int, subtypes: int) -> float:
+    if subtypes == 1:
+        return float(by_state[k])
+    total = 0.0
+    for subtype in range(SUBTYPES):
+        total += by_state[k * SUBTYPES + subtype]
+    return total
 
 
 @helper
 def _add_counted_truth(a: Arrays, t: int, sign: float, into: Floats) -> None:
-    task = a.tasks[t]
-    if task["counted"] and task["counted_outcome"] != UNKNOWN:
-        into[task["counted_outcome"] - 1] += sign
-    elif task["counted"]:
-        for k in range(len(into)):
-            into[k] += sign * a.belief[t, k]
+    """Add the task's part in its workers' counts, by state."""
+    task, subtypes = a.tasks[t], a.totals[0]["subtypes"]
+    if not task["counted"]:
+        return
+    known, weight = task["counted_outcome"] - 1, sign * a.totals[0]["unresolved_weight"]
+    for k in range(a.belief.shape[1]):
+        chance = weight * a.belief[t, k] if known < 0 else sign * (k == known)
+        if subtypes == 1:
+            into[k] += chance
+        else:
+            for subtype in range(SUBTYPES):
+                into[k * SUBTYPES + subtype] += chance * a.subtypes[t, k * SUBTYPES + subtype]
 
 
 @helper
 def _count(a: Arrays, report: Any, truth: Floats, sign: float) -> None:
-    worker, total = report["worker"], 0.0
-    for k in range(len(truth)):
-        a.confusion[report["row"] - 1, k] += sign * truth[k]
-        a.seen[worker, k] += sign * truth[k]
-        total += sign * truth[k]
-    credit = sign * truth[int(report["value"])]
+    """A report that was made in a lapse says nothing of how its worker usually does."""
+    if report["discount"]:
+        return
+    worker, row, total = report["worker"], report["row"] - 1, 0.0
+    for state in range(len(truth)):
+        a.confusion[row, state] += sign * truth[state]
+        a.seen[worker, state] += sign * truth[state]
+        total += sign * truth[state]
+    credit = sign * _of_class(truth, int(report["value"]), a.totals[0]["subtypes"])
     a.workers[worker]["count"] += total
     a.workers[worker]["credit"] += credit
     a.totals[0]["count"] += total
     a.totals[0]["credit"] += credit
+
+
+@helper
+def _count_task(a: Arrays, t: int, change: Floats) -> None:
+    totals, moved = a.totals[0], 0.0
+    for state in range(len(change)):
+        a.subtype_tasks[0, state] += change[state]
+    for k in range(a.belief.shape[1]):
+        gain = _of_class(change, k, totals["subtypes"])
+        a.classes[0, k] += gain
+        moved += abs(gain)
+    totals["moved"] += moved / totals["unresolved_weight"]
+    link = a.tasks[t]["first"]
+    while link:
+        _count(a, a.reports[link - 1], change, 1.0)
+        link = a.reports[link - 1]["next"]
+
+
+@helper
+def _note_whether_counted(a: Arrays, t: int) -> None:
+    """A lone report agrees with itself, which says nothing of its worker. So does a lone ring."""
+    task = a.tasks[t]
+    link, ring, voices = task["first"], 0, int(task["outcome"] > UNKNOWN)
+    while link and voices < 2:
+        own = a.workers[a.reports[link - 1]["worker"]]["ring"]
+        voices += not own or own != ring
+        link, ring = a.reports[link - 1]["next"], own
+    task["counted"] = voices > 1 and task["outcome"] != VOID
+    task["counted_outcome"] = task["outcome"]
 
 
 @kernel
@@ -82,153 +114,124 @@ def insert(
 ) -> None:
     truth = scratch[0]
     for i in range(len(tasks)):
-        report, label = a.reports[place(a, index, tasks[i], workers[i])], int(answers[2, i])
+        worker, label = workers[i], int(answers[2, i])
+        report = a.reports[place(a, index, tasks[i], worker)]
         if not supersede(a, report, answers, i):
             continue
         truth.fill(0)
         _add_counted_truth(a, tasks[i], 1.0, truth)
         if report["row"]:
             _count(a, report, truth, -1.0)
-        if not a.rows[workers[i], label]:
+            a.said[worker, int(report["value"])] -= 1
+        if not a.rows[worker, label]:
             a.totals[0]["rows"] += 1
-            a.rows[workers[i], label] = a.totals[0]["rows"]
-        report["row"], report["value"] = a.rows[workers[i], label], label
+            a.rows[worker, label] = a.totals[0]["rows"]
+        report["row"], report["value"] = a.rows[worker, label], label
+        report["discount"] = a.workers[worker]["discount"]
+        a.said[worker, label] += 1
         _count(a, report, truth, 1.0)
 
 
 @helper
-def _log_posterior(a: Arrays, t: int, leave_out: bool, prior: Floats, scratch: Floats) -> None:
-    """Into the first row. With `leave_out`, workers are judged by their other tasks alone."""
-    logs, detailed, plain, own = scratch[0], scratch[1], scratch[2], scratch[3]
-    width, own_count = scratch.shape[1], leave_out * a.tasks[t]["counted"]
-    own.fill(0)
-    rarity, in_use = a.classes[2], 0.0  # Errors go to the classes in use, and not to typos.
-    _add_counted_truth(a, t, own_count, own)
-    for k in range(width):
-        logs[k] = _POWER_OF_CLASS_SHARES * math.log(a.classes[0, k] - own[k] + prior[k])
-        detailed[k] = plain[k] = 1
-        in_use += 1 - rarity[k]
-    link, taken = a.tasks[t]["first"], 0
-    while link:
-        report = a.reports[link - 1]
-        worker, label = report["worker"], int(report["value"])
-        right = _accuracy(a, worker, own[label], own_count)
-        wrong = (1 - right) * (1 - rarity[label])
-        pull = _ACCURACY_PER_CLASS * in_use + _ACCURACY_OF_A_NEWCOMER / a.workers[worker]["reports"]
-        for k in range(width):
-            chance = right if k == label else wrong / (in_use - 1 + rarity[k])
-            said = a.confusion[report["row"] - 1, k] - own[k] + _CHANCE_IN_A_CLASS / width
-            plain[k] *= chance
-            detailed[k] *= (said + pull * chance) / (
-                a.seen[worker, k] - own[k] + pull + _CHANCE_IN_A_CLASS
-            )
-        link, taken = report["next"], taken + 1
-        if not link or taken % _REPORTS_PER_LOGARITHM == 0:
-            for k in range(width):
-                logs[k] += (1 - _SHARE_OF_ONE_ACCURACY) * math.log(detailed[k])
-                logs[k] += _SHARE_OF_ONE_ACCURACY * math.log(plain[k])
-                detailed[k] = plain[k] = 1
-
-
-@helper
-def _softmax(logs: Floats, temperature: float, into: Floats) -> None:
+def _softmax(logs: Floats, start: int, end: int, slope: float, into: Floats) -> tuple[float, float]:
+    """Of a slice. Returns its greatest log, and the sum of the exponentials relative to that."""
     most, total = -math.inf, 0.0
-    for value in logs:
-        most = max(most, value)
-    for k in range(len(logs)):
-        into[k] = math.exp((logs[k] - most) / temperature)
+    for k in range(start, end):
+        most = max(most, logs[k])
+    for k in range(start, end):
+        into[k] = math.exp((logs[k] - most) * slope)
         total += into[k]
-    for k in range(len(logs)):
+    for k in range(start, end):
         into[k] /= total
-
-
-@helper
-def _temperature(a: Arrays, reports: int) -> float:
-    """The model takes errors to be independent and rates to be known, and so is too sure."""
-    totals, others = a.totals[0], max(reports - 1, 0)
-    shared = min(0.5, 6 * totals["shared_error"])
-    unknown = min(0.4, 3 * totals["workers"] / (totals["reports"] + 1))
-    return float(1 + shared * others + unknown * min(others, 8))
-
-
-@helper
-def _believe(a: Arrays, t: int, belief: Floats, change: Floats) -> None:
-    task = a.tasks[t]
-    change.fill(0)
-    _add_counted_truth(a, t, -1.0, change)
-    for k in range(len(belief)):
-        a.belief[t, k] = belief[k]
-    # A lone report agrees with itself, which says nothing of its worker.
-    enough = task["reports"] > (task["outcome"] == UNKNOWN)
-    task["counted"], task["counted_outcome"] = enough and task["outcome"] != VOID, task["outcome"]
-    _add_counted_truth(a, t, 1.0, change)
-    for k in range(len(change)):
-        a.classes[0, k] += change[k]
-        a.totals[0]["moved"] += abs(change[k])
-    link = task["first"]
-    while link:
-        _count(a, a.reports[link - 1], change, 1.0)
-        link = a.reports[link - 1]["next"]
+    return most, total
 
 
 @kernel
-def refresh(a: Arrays, tasks: Indices, prior: Floats, scratch: Floats) -> None:
-    """`prior` is a count for each class, to add to those that have been seen."""
+def refresh(a: Arrays, tasks: Indices, prior: Floats, deciding: bool, scratch: Floats) -> None:
+    """Update the beliefs about tasks or, if `deciding`, give them their results.
+
+    `prior` is a count for each class, to add to those that have been seen. A result leaves out the
+    task's own part in its workers' records, which would make it sure of whatever it had guessed.
+    """
+    totals, width, rarity = a.totals[0], a.belief.shape[1], a.classes[2]
+    subtypes, logs, own = totals["subtypes"], scratch[2], scratch[3]
+    chances, within = scratch[0][:width], scratch[1]
+    power, in_use = _POWER_OF_CLASS_SHARES if deciding else 1.0, 0.0
+    for k in range(width):
+        in_use += 1 - rarity[k]
     for t in tasks:
-        _log_posterior(a, t, False, prior, scratch)
-        _softmax(scratch[0], 1.0, scratch[1])
-        _believe(a, t, scratch[1], scratch[3])
+        own.fill(0)
+        if deciding:
+            _add_counted_truth(a, t, 1.0, own)
+        logs.fill(0)
+        if deciding and totals["by_vote"]:
+            voters = add_votes(a, t, in_use, logs)
+        elif subtypes == 1:
+            voters = add_by_class(a, t, in_use, own, logs, scratch)
+        else:
+            voters = add_by_subtype(a, t, in_use, own, logs, scratch)
+        for k in range(width):
+            first, count = k * subtypes, a.classes[0, k] + prior[k] - _of_class(own, k, subtypes)
+            if subtypes > 1:
+                for state in range(first, first + subtypes):
+                    others = a.subtype_tasks[0, state] - own[state] + prior[k] / subtypes
+                    logs[state] += math.log(others / count)
+                most, total = _softmax(logs, first, first + subtypes, 1.0, within)
+                logs[k] = most + math.log(total)
+            logs[k] += power * math.log(count)
+        slope = totals["slope"] / temperature(a, voters) if deciding else 1.0
+        _softmax(logs, 0, width, slope, chances)
+        if deciding:
+            for k in range(width):
+                chances[k] += totals["misleading"] * ((1 - rarity[k]) / in_use - chances[k])
+            conclude(a, t, chances)
+            continue
+        _add_counted_truth(a, t, -1.0, own)
+        for k in range(width):
+            a.belief[t, k] = chances[k]
+        for state in range(a.subtypes.shape[1]):
+            a.subtypes[t, state] = within[state]
+        _note_whether_counted(a, t)
+        _add_counted_truth(a, t, 1.0, own)
+        _count_task(a, t, own)
 
 
 @kernel
-def decide(a: Arrays, tasks: Indices, prior: Floats, scratch: Floats) -> None:
-    """A task's own part in its workers' records would make it sure of whatever it had guessed."""
-    for t in tasks:
-        _log_posterior(a, t, True, prior, scratch)
-        _softmax(scratch[0], _temperature(a, a.tasks[t]["reports"]), scratch[1])
-        conclude(a, t, scratch[1])
-
-
-@kernel
-def start(a: Arrays, scratch: Floats) -> None:
+def believe_votes(a: Arrays) -> None:
     """Believe each class in proportion to its votes."""
-    shares = scratch[0]
     for t in range(a.totals[0]["tasks"]):
-        shares.fill(0)
-        link = a.tasks[t]["first"]
+        total, link = 0.0, a.tasks[t]["first"]
+        a.belief[t].fill(0)
         while link:
-            shares[int(a.reports[link - 1]["value"])] += 1 / a.tasks[t]["reports"]
-            link = a.reports[link - 1]["next"]
-        _believe(a, t, shares, scratch[3])
+            report = a.reports[link - 1]
+            weight = a.workers[report["worker"]]["weight"]
+            a.belief[t, int(report["value"])] += weight
+            link, total = report["next"], total + weight
+        for k in range(a.belief.shape[1] if total else 0):
+            a.belief[t, k] /= total
+
+
+def first_subtypes(belief: Floats, subtypes: int) -> Floats:
+    """A class's first subtype starts with its clear tasks, and its last with the doubtful ones."""
+    doubt = np.arange(subtypes)
+    shares = belief[..., None] ** doubt[::-1] * (1 - belief[..., None]) ** doubt + _LEAST_SUBTYPE
+    shares /= shares.sum(axis=2, keepdims=True)
+    return np.asarray(shares.reshape(len(belief), belief.shape[1] * subtypes))
 
 
 @kernel
-def permute_classes(a: Arrays, source: Indices, scratch: Floats) -> None:
-    """Take what was believed of class `source[k]` to be true of class `k`."""
+def count_all(a: Arrays, scratch: Floats) -> None:
+    """Add every task to counts that are all zero."""
     for t in range(a.totals[0]["tasks"]):
-        for k in range(len(source)):
-            scratch[0, k] = a.belief[t, source[k]]
-        _believe(a, t, scratch[0], scratch[3])
+        _note_whether_counted(a, t)
+        scratch[0].fill(0)
+        _add_counted_truth(a, t, 1.0, scratch[0])
+        _count_task(a, t, scratch[0])
 
 
 @kernel
-def measure_shared_error(a: Arrays, tasks: Indices) -> None:
-    """The correlation between two workers' errors on one task, beyond what their rates explain."""
-    together = alone = 0.0
-    for t in tasks:
-        count = a.tasks[t]["reports"]
-        for k in range(a.belief.shape[1]):
-            if count < 2 or a.belief[t, k] < 0.01:
-                continue
-            total = squares = 0.0
-            link = a.tasks[t]["first"]
-            while link:
-                report = a.reports[link - 1]
-                row = a.rows[report["worker"], k]
-                hits = a.confusion[row - 1, k] if row else 0.0
-                expected = (hits + _FIRST_GUESS) / (a.seen[report["worker"], k] + 1)
-                surprise = (report["value"] == k) - expected
-                total, squares, link = total + surprise, squares + surprise**2, report["next"]
-            together += a.belief[t, k] * (total**2 - squares) / (count - 1)
-            alone += a.belief[t, k] * squares
-    a.totals[0]["shared_error"] = max(0.0, together / (alone + 1))
+def credit_for(a: Arrays, reports: Indices, credit: Floats, is_checked: Floats) -> None:
+    for i, position in enumerate(reports):
+        t, label = a.reports[position]["task"], int(a.reports[position]["value"])
+        outcome, is_checked[i] = a.tasks[t]["outcome"], a.tasks[t]["counted"]
+        credit[i] = outcome == label + 1 if outcome > UNKNOWN else a.belief[t, label]

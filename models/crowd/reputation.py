@@ -10,9 +10,9 @@ from scipy.sparse import coo_array
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Arrays, Floats, Indices
 from trueward.models.crowd.channel import agree_beyond_chance
 from trueward.models.crowd.two_classes import leanings
-from trueward.models.crowd.votes import Votes, with_outcomes
+from trueward.models.crowd.votes import Votes, as_shares, with_outcomes
 
-FLAGS = (None, "spammer", "contrary", "ring")
+FLAGS = (None, "spammer", "contrary", "ring", "declining")
 
 Z_95 = 1.96
 
@@ -55,9 +55,10 @@ def cohens_kappa(view: Arrays, is_late: NDArray[np.bool_]) -> Reputations:
     else:
         agreement = truth[votes.task, votes.value.astype(np.intp)]
     shape = votes.workers, votes.tasks
-    seen = coo_array((np.ones(len(votes)), (votes.worker, votes.task)), shape) @ truth
-    count, right = seen.sum(axis=1), np.bincount(votes.worker, agreement, votes.workers)
-    lucky = (votes.by_worker() * seen).sum(axis=1) / np.maximum(count, 1)
+    weight = np.where(outcomes > UNKNOWN, 1, view.totals[0]["unresolved_weight"])[votes.task]
+    seen = coo_array((weight, (votes.worker, votes.task)), shape) @ truth
+    count, right = seen.sum(axis=1), np.bincount(votes.worker, weight * agreement, votes.workers)
+    lucky = (as_shares(votes.by_worker()) * seen).sum(axis=1)
     found = beyond_chance(count, right, lucky, reports)
     if found.flag.any() and not (outcomes > UNKNOWN).any() and not _is_signal(votes):
         found.flag[:] = 0

@@ -2,13 +2,13 @@
 
 import pytest
 from msgspec import msgpack
-from numpy.lib.recfunctions import drop_fields
+from numpy.lib.recfunctions import require_fields
 
 from tests.crowd import Crowd, votes
 from tests.pipeline import START, encode
 from trueward import CrowdModel
 from trueward.agents.crowd.project_store import headers_in, read_project
-from trueward.agents.crowd.snapshots import compressed, decompressed, pack
+from trueward.agents.crowd.snapshots import _UNNAMED_FIELDS, compressed, decompressed, pack
 from trueward.agents.experts.admin import describe_experts, describe_forecast
 from trueward.streams.events import Event
 from trueward.streams.runtime.state import Table
@@ -208,9 +208,11 @@ def as_first_released(crowd):
     project = read_project(crowd.store, "default", 0, headers_in(crowd.store, 0)["default"])
     stored = decompressed(pack(project), dict)
     del stored["revisions"], stored["settings"]["trust_prior"], stored["settings"]["trust_times"]
-    for place, added in ((1, ["arrived"]), (2, ["opened", "resolved"])):
-        records = drop_fields(project.consensus.view[place], added, usemask=False)
-        stored["arrays"][place][1] = records.tobytes()
+    del stored["fields"], stored["arrays"][11:]
+    for place, text in enumerate(_UNNAMED_FIELDS.values()):
+        fields = [tuple(field.split(":")) for field in text.split()]
+        fields = [field for field in fields if field[0] not in ("arrived", "opened", "resolved")]
+        stored["arrays"][place][1] = require_fields(project.consensus.view[place], fields).tobytes()
     header = msgpack.encode({"active": crowd.now})
     crowd.store.commit({Table("crowd", 0): {b"7:default:snapshot": compressed(stored)}})
     crowd.store.commit({Table("projects", 0): {b"default": header}})
@@ -234,7 +236,8 @@ def test_a_project_stored_without_arrivals_keeps_its_pay_and_can_be_corrected():
     assert pay(crowd) == {"ann": 1.96, "bo": 1.64}
 
 
-def test_a_stored_project_that_its_prior_alone_turned_around_is_turned_back():
+def test_a_stored_project_that_its_prior_alone_turned_around_is_turned_back(monkeypatch):
+    monkeypatch.setattr("trueward.models.crowd.dawid_skene.SUBTYPES", 1)  # As it then was.
     crowd = Crowd(prior=0.7, trust_prior=True)
     crowd.send("reports", *votes([0.9] * 8)[0])
     assert crowd.ask("GetProject")["majority_overturned"]

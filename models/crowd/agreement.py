@@ -1,0 +1,76 @@
+"""How far workers agree with each other, by their answers alone."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from trueward.models.crowd.arrays import Floats, Indices
+
+Distance = Callable[[Floats, Floats], Floats]
+"""Between two flat arrays of answers, pair by pair. It is symmetric, and 0 for equal answers."""
+
+_BINS = 1024
+_MOST_PEERS = 32
+
+
+def nominal(first: Floats, second: Floats) -> Floats:
+    """For labels, which are the same or not."""
+    return np.asarray(first != second, float)
+
+
+def interval(first: Floats, second: Floats) -> Floats:
+    """For numbers."""
+    return np.asarray((first - second) ** 2)
+
+
+def krippendorffs_alpha(tasks: Indices, values: Floats, distance: Distance) -> float | None:
+    """1 less the distance between two answers to one task, over that between any two answers.
+
+    It is None if no task has two answers, or if all answers are the same.
+
+    Examples:
+        >>> tasks, labels = np.array([0, 0, 1, 1, 2, 2]), np.array([0.0, 0, 1, 1, 0, 1])
+        >>> round(krippendorffs_alpha(tasks, labels, nominal), 3)
+        0.444
+
+    References:
+        K. Krippendorff. Content Analysis: An Introduction to Its Methodology. Sage, 2004.
+    """
+    sizes, distinct = np.bincount(tasks), np.unique(values)
+    if len(distinct) < 2:
+        return None
+    counts = csr_array(((sizes > 1)[tasks] * 1.0, (tasks, np.searchsorted(distinct, values))))
+    coincidences = (counts.T @ (diags_array(1 / (sizes - 1).clip(1)) @ counts)).tocoo()
+    observed = coincidences.data @ distance(distinct[coincidences.row], distinct[coincidences.col])
+    totals = counts.sum(axis=0)
+    expected = sum(
+        total * totals @ distance(np.full(len(distinct), value), distinct)
+        for total, value in zip(totals, distinct, strict=True)
+    )
+    return float(1 - observed * (totals.sum() - 1) / expected) if expected else None
+
+
+def binned(numbers: Floats) -> Floats:
+    """Each as the mean of a narrow bin if very many differ, which bounds the work of comparing."""
+    if len(np.unique(numbers)) <= 2 * _BINS:
+        return numbers
+    steps = np.linspace(0, 1, _BINS)
+    edges = np.union1d(np.quantile(numbers, steps), numbers.min() + steps * np.ptp(numbers))
+    bins = np.searchsorted(edges, numbers)
+    return np.asarray(np.bincount(bins, numbers)[bins] / np.bincount(bins)[bins])
+
+
+def with_peers(tasks: Indices, agreement: Callable[[Indices, Indices], Floats]) -> Floats:
+    """Each report's mean agreement with the others on its task, or with 32 of them. NaN if alone.
+
+    `agreement` takes the positions of two arrays of reports.
+    """
+    by_task, sizes = np.argsort(tasks, kind="stable"), np.bincount(tasks)
+    size, start = (column[tasks[by_task]] for column in (sizes, sizes.cumsum() - sizes))
+    totals, places = np.zeros(len(tasks)), np.arange(len(tasks))
+    for step in range(1, min(sizes.max(initial=0), _MOST_PEERS + 1)):
+        places = places[size[places] > step]
+        peers = start[places] + (places - start[places] + step) % size[places]
+        totals[by_task[places]] += agreement(by_task[places], by_task[peers])
+    return np.asarray(totals / np.where(sizes > 1, (sizes - 1).clip(1, _MOST_PEERS), np.nan)[tasks])
