@@ -20,6 +20,7 @@ nav:
       - guides/rules.md
       - guides/labelling.md
       - guides/kinds-of-task.md
+      - guides/sets-and-choices.md
       - guides/forecasting.md
       - guides/private-releases.md
       - guides/strategy-proof-choice.md
@@ -42,6 +43,7 @@ nav:
       - reference/settings.md
       - reference/events.md
       - reference/files.md
+      - reference/exports.md
       - reference/http.md
       - reference/routes.md
       - reference/topics.md

@@ -47,7 +47,7 @@ def standing(project: "Project", tasks: Indices) -> Standing:
     of = np.array([*single.tolist(), *(i for i in revised for _ in revised[i])], np.intp)
     times = np.r_[reports["time"][single], [answer.time for answer in earlier]]
     arrivals = np.r_[reports["arrived"][single], [answer.arrived for answer in earlier]]
-    made = np.where(np.array(is_history, bool)[rows[of]], np.minimum(times, arrivals), arrivals)
+    made: Floats = np.minimum(np.where(np.array(is_history)[rows[of]], times, np.inf), arrivals)
     made[made == 0] = np.nan  # A file's row that has no time.
     dated = records["closed"][tasks[rows[of]]] != 0
     kept, starts, shares = spans(rows[of], of, made, closes[rows[of]], dated)

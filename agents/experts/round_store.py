@@ -152,7 +152,8 @@ class LoadedRounds:
         others = np.setdiff1d(ending[~np.isin(rounds[ending, STATUS], (NEW, OPEN))], owners)
         records = [r or b"" for r in state.get(table, [self._tasks[k] for k in others.tolist()])]
         stored = np.frombuffer(b"".join(records)).reshape(-1, 3)
-        return np.r_[given, np.c_[np.repeat(others, [len(r) // 24 for r in records]), stored]]
+        owners = np.repeat(others, [len(record) // 24 for record in records])
+        return np.concatenate([given, np.c_[owners, stored]])
 
     def _changes(self, timelines: Floats, entries: Floats) -> tuple[Positions, Floats]:
         """As `RoundBatch` has them, without the forecasts of experts who have gone."""

@@ -59,6 +59,7 @@ def send(
     from trueward.replay.crowd.label_spellings import Spellings
     from trueward.replay.crowd.left_out import LeftOut
     from trueward.replay.crowd.stated_kind import stating
+    from trueward.replay.crowd.tables import gathered
     from trueward.replay.fraud.event_files import AS_THEY_ARE, holds_events
     from trueward.service import sending
 
@@ -92,7 +93,10 @@ def send(
     if of_fraud and is_plain and asyncio.run(sending.selects(url, chosen)) and holds_events(file):
         layout, names = AS_THEY_ARE, chosen.fraud
     left_out = LeftOut(file)
-    chunks = left_out.noted(kind.value, chunks_with_progress(file, layout))
+    chunks = chunks_with_progress(file, layout)
+    if kind in (Kind.reports, Kind.outcomes):
+        chunks = gathered(kind.value, file, chunks, task_kind)
+    chunks = left_out.noted(kind.value, chunks)
     if kind in (Kind.reports, Kind.outcomes) and not exact_labels:
         chunks = Spellings().checked(kind.value, file, chunks)
     if task_kind:

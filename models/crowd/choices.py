@@ -90,12 +90,16 @@ class ChoicePool(Forecasting, OptionsConsensus):
         )
         lucky = 1 / np.bincount(cells.task)[cells.owners]
         workers, counted = view.reports["worker"][cells.reports], self._are_checkable(cells.reports)
-        sums = (np.bincount(workers, counted * x, len(view.workers)) for x in (1.0, right, lucky))
-        return self._by_merit(beyond_chance(*sums, view.workers["reports"].copy()))
+        count, right, lucky = (
+            np.bincount(workers, counted * x, len(view.workers)) for x in (1.0, right, lucky)
+        )
+        return self._by_merit(beyond_chance(count, right, lucky, view.workers["reports"].copy()))
 
     def score(self, rule: Any, folds: Indices, *, trust_majority: bool) -> scores.Scores:
-        """The Brier score, whatever the rule. It is linear in the truth, so each option's surrogate
-        label, from the other folds' chances for that option, can stand in for an outcome.
+        """The Brier score, whatever the rule.
+
+        It is linear in the truth, so each option's surrogate label, from the other folds' chances
+        for that option, can stand in for an outcome.
         """
         view = self.view
         cells = self._cells(np.arange(len(view.tasks)), among=self._scored_reports())
@@ -120,9 +124,14 @@ class ChoicePool(Forecasting, OptionsConsensus):
         # Fewer options make each likelier, which nobody should earn by knowing.
         groups = counts[cells.task[used]].clip(max=_MOST_GROUPS)
         side = yes_or_no_tasks(mean[used], known, groups, trust_majority)
-        found = scores.against_references(votes, folds, side, lambda own, t, _: own.value * t[:, 1])
+        found = scores.against_references(votes, folds, side, lambda own, truth, _: truth[:, 1])
+        # One option comes true, so any excess of a task's surrogate labels over 1 is error.
+        excess = (np.bincount(voter, found.of_reports, size) - 1)[voter] / counts[
+            cells.owners[voter]
+        ]
+        hits = np.bincount(voter, chances * (found.of_reports - excess), size)
         earned = np.full(len(view.reports), np.nan)
-        earned[cells.reports] = _brier(rows, values, np.bincount(voter, found.of_reports, size))
+        earned[cells.reports] = _brier(rows, values, hits)
         earned[view.tasks["outcome"][view.reports["task"]] == VOID] = np.nan
         return found._replace(of_reports=earned)
 
@@ -131,7 +140,7 @@ class ChoicePool(Forecasting, OptionsConsensus):
         silent = self.silent_scores(rule, np.flatnonzero(self.view.tasks["reports"]))
         return float(silent.mean()) if len(silent) else 0.75
 
-    def outcome_scores(self, rule: Any, tasks: Indices, answers: Sequence[str]) -> Floats:
+    def outcome_scores(self, rule: Any, tasks: Indices, answers: Sequence[Any]) -> Floats:
         outcomes = (self.classes[k - 1] for k in self.arrays.tasks["outcome"][tasks].tolist())
         both = zip(map(self.parse, answers), outcomes, strict=True)
         return np.array([0.5 + p.get(y, 0) - sum(x * x for x in p.values()) / 2 for p, y in both])

@@ -136,7 +136,6 @@ class MultiLabel(OptionsConsensus):
         chances = expit(log_odds / (1 + (count - 1).clip(0) * a.totals[0]["shared_error"]))
         a.totals["moved"] += np.abs(belief - a.belief[tasks, :size]).sum() / max(size, 1)
         a.belief[tasks, :size], a.chances[tasks, :size] = belief, chances
-        a.tasks["confidence"][tasks] = np.maximum(chances, 1 - chances).prod(axis=1)
         truth = self._with_outcomes(a.belief, tasks)
         a.tasks["label"][tasks] = (truth > 0.5) @ self._hashes() % 2**31
 
@@ -146,6 +145,14 @@ class MultiLabel(OptionsConsensus):
         sizes = np.bincount(report, minlength=len(places)) + truth.sum(axis=1)[owners]
         overlap = (2 * both + _NEARLY_NONE) / (sizes + _NEARLY_NONE)
         self._replace_merits(places, overlap, self._are_checkable(places))
+
+    def _decide(self, tasks: Indices) -> None:
+        """A task is settled when each label is. Its confidence is the chance of the whole set."""
+        chances = self.estimates(tasks)
+        sure = np.maximum(chances, 1 - chances)
+        self.arrays.tasks["confidence"][tasks] = sure.min(axis=1, initial=1)
+        super()._decide(tasks)
+        self.arrays.tasks["confidence"][tasks] = sure.prod(axis=1)
 
     def _fit_globals(self, sample: Indices) -> None:
         a, size = self.view, len(self.options)

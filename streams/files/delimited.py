@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from trueward.streams.files import label_studio_table, mturk
 from trueward.streams.files.cells import CellReader
 from trueward.streams.files.chunks import MAX_ROWS, TARGET_BYTES, Chunk
+from trueward.streams.files.json_array import read_export
 from trueward.streams.files.layout import HEADER_SEARCH_LINES, FileError, Layout, fold
 from trueward.streams.files.lines import Lines
 
@@ -22,9 +24,28 @@ _TOTALS = {"total", "totals", "grand total"}
 
 def read_delimited(lines: Lines, layout: Layout) -> Iterator[Chunk]:
     header, delimiter = _find_header(lines, layout)
+    if not _is_export(header, layout):
+        return _read_rows(lines, layout, header, delimiter)
+    if mturk.is_batch(header):
+        layout = mturk.batch_layout(header, layout)
+        return mturk.read_batch(_read_rows(lines, layout, header, delimiter), layout)
+    chunks = list(_read_rows(lines, label_studio_table.table_layout(header), header, delimiter))
+    rows = [dict(zip(c.columns or (), row, strict=True)) for c in chunks for row in c.rows()]
+    places = [place for chunk in chunks for place in chunk.positions]
+    return read_export(label_studio_table.read_table(rows, places, layout), layout, "line")
+
+
+def _is_export(header: list[str], layout: Layout) -> bool:
+    """Of reports, from a tool whose columns are known."""
+    is_known = mturk.is_batch(header) or label_studio_table.is_table(header)
+    return is_known and "worker" in layout.required
+
+
+def _read_rows(lines: Lines, layout: Layout, header: list[str], delimiter: str) -> Iterator[Chunk]:
     fields = layout.fields(header)
     reader = CellReader(layout, delimiter)
-    needed = max((place + 1 for place, field in fields.items() if layout.uses(field)), default=1)
+    used = (p for p, f in fields.items() if layout.uses(f) and not f.startswith(mturk.ANSWER))
+    needed = max(used, default=0) + 1
     while True:
         first = lines.count + 1
         if not (block := lines.read(TARGET_BYTES)):
@@ -51,7 +72,7 @@ def _find_header(lines: Lines, layout: Layout) -> tuple[list[str], str]:
             with suppress(csv.Error):
                 header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
                 candidates.append((header, delimiter))
-                if not layout.missing(header):
+                if not layout.missing(header) or _is_export(header, layout):
                     return header, delimiter
     if not candidates:
         raise FileError("the file is empty, or has no header")

@@ -1,8 +1,10 @@
-"""Turn the choices in a Label Studio export into reports, and its ground truth into outcomes."""
+"""Turn the answers in a Label Studio export into reports, and its ground truth into outcomes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import msgspec
 
@@ -11,6 +13,13 @@ from trueward.streams.files.regions import Region, Regions
 
 Numbered = list[tuple[int, bytes]]
 """Events, each with the place of its task in the export."""
+
+ANSWER_KEYS = {"choices": "choices", "rating": "rating", "number": "number", "pairwise": "selected"}
+"""For each type of result that is read, where its value has the answer."""
+
+_KINDS = {"rating": "rating", "number": "number", "pairwise": "pair"}
+_SIDES = ("left", "right"), ("first", "second"), ("1", "2"), ("a", "b"), ("0", "1")
+_LONGEST_ITEM = 100
 
 
 class _Result(msgspec.Struct):
@@ -43,6 +52,7 @@ class _Annotation(msgspec.Struct):
 
 class _Task(msgspec.Struct):
     id: int | str
+    data: dict[str, Any] | None = None
     annotations: list[_Annotation] | None = None
     drafts: list[msgspec.Raw] | None = None
     predictions: list[msgspec.Raw] | None = None
@@ -54,20 +64,30 @@ class _Choice(NamedTuple):
     question: str
     label: str
     annotation: _Annotation
+    kind: str | None = None
+    sides: tuple[str, str] | None = None
 
 
 class Export:
-    """`left_out` grows as events are taken. It has the places of each kind of thing."""
+    """`left_out` grows as events are taken. It has the places of each kind of thing.
 
-    def __init__(self, items: Sequence[msgspec.Raw]) -> None:
+    A question of choices is multi-label if anyone made several.
+    """
+
+    def __init__(self, items: Sequence[tuple[int, bytes | msgspec.Raw]]) -> None:
         self.left_out: dict[str, list[str]] = defaultdict(list)
-        self._choices: list[_Choice] = []
-        for number, item in enumerate(items, 1):
-            try:
-                task = msgspec.json.decode(item, type=_Task)
-            except msgspec.ValidationError as error:
-                raise FileError(f"item {number} is not a Label Studio task: {error}") from None
-            self._choices += self._choices_in(number, task)
+        tasks = [(number, _decoded(number, item)) for number, item in items]
+        chosen = [
+            result
+            for _, task in tasks
+            for annotation in task.annotations or ()
+            for result in annotation.result or ()
+            if result.type == "choices" and not annotation.was_cancelled
+        ]
+        self._sets = {result.from_name for result in chosen if len(_said(result)) > 1}
+        in_parts = {r.from_name for r in chosen if _shape(r) or r.item_index is not None}
+        self._whole_sets = sorted(self._sets - in_parts)
+        self._choices = [c for number, task in tasks for c in self._choices_in(number, task)]
         self._has_projects = len({choice.question for choice in self._choices}) > 1
 
     def reports_and_outcomes(self) -> tuple[Numbered, Numbered]:
@@ -87,7 +107,12 @@ class Export:
             else:
                 self._leave("ground truths for a question with no other answers", truth.task)
         reports = [
-            self._event(vote, worker=vote.annotation.worker, time=vote.annotation.updated_at)
+            self._event(
+                vote,
+                worker=vote.annotation.worker,
+                time=vote.annotation.updated_at,
+                task_kind=vote.kind,
+            )
             for vote in latest.values()
         ]
         return reports, self._agreed(truths)
@@ -115,6 +140,10 @@ class Export:
     def _event(self, choice: _Choice, **more: object) -> tuple[int, bytes]:
         project = choice.question if self._has_projects else None
         fields = {"task": choice.task, "label": choice.label, "project": project}
+        if choice.sides:
+            fields["task"], (fields["left"], fields["right"]) = None, choice.sides
+        elif choice.question in self._sets:
+            fields["labels"] = "|" + str(fields.pop("label"))
         return choice.item, msgspec.json.encode(fields | more)
 
     def _choices_in(self, item: int, task: _Task) -> Iterator[_Choice]:
@@ -135,18 +164,24 @@ class Export:
                 names = iter(regions[question, index].names([r for r in drawn if r.shape]))
                 for result, region in zip(results, drawn, strict=True):
                     name = f"{whole}/{next(names)}" if region.shape else whole
-                    yield _Choice(item, name, question, _label(result), annotation)
+                    kind, label = _KINDS.get(result.type), "|".join(_said(result))
+                    sides = _sides(task) if result.type == "pairwise" else None
+                    yield _Choice(item, name, question, label, annotation, kind, sides)
+            # With no box ticked, Label Studio writes no result.
+            for question in () if annotation.was_cancelled else self._whole_sets:
+                if not any(question == key[0] for key in groups):
+                    yield _Choice(item, str(task.id), question, "", annotation)
 
     def _results_in(self, annotation: _Annotation, task: _Task) -> Iterator[_Result]:
         if annotation.was_cancelled:
             self._leave("cancelled annotations", task.id, annotation)
-        elif not annotation.result:
+        elif not annotation.result and not self._whole_sets:
             self._leave("annotations with no result", task.id, annotation)
         else:
-            for result in annotation.result:
-                if result.type != "choices":
+            for result in annotation.result or ():
+                if result.type not in ANSWER_KEYS:
                     self._leave(f"results of type {result.type!r}", task.id, annotation)
-                elif not _label(result):
+                elif not _said(result) and result.from_name not in self._sets:
                     self._leave("results with nothing chosen", task.id, annotation)
                 else:
                     yield result
@@ -156,11 +191,42 @@ class Export:
         self.left_out[what].append(f"task {task}" + (f" by {worker}" if worker else ""))
 
 
-def _label(result: _Result) -> str:
-    chosen = (result.value or {}).get("choices") or []
-    return "|".join(sorted(map(str, chosen if isinstance(chosen, list) else [chosen]))).strip()
+def _decoded(number: int, item: bytes | msgspec.Raw) -> _Task:
+    try:
+        return msgspec.json.decode(item, type=_Task)
+    except msgspec.ValidationError as error:
+        raise FileError(f"item {number} is not a Label Studio task: {error}") from None
+
+
+def _said(result: _Result) -> list[str]:
+    answer = (result.value or {}).get(ANSWER_KEYS[result.type])
+    if (result.type, answer) == ("rating", 0):  # No stars were given.
+        return []
+    parts = answer if isinstance(answer, list) else [] if answer is None else [answer]
+    return sorted(filter(None, (str(part).strip() for part in parts)))
 
 
 def _shape(result: _Result) -> dict[str, Any]:
-    """A choice for a region repeats where the region is. One for the whole task has no more."""
-    return {name: value for name, value in (result.value or {}).items() if name != "choices"}
+    """An answer for a region repeats where the region is. One for the whole task has no more."""
+    return {k: v for k, v in (result.value or {}).items() if k != ANSWER_KEYS[result.type]}
+
+
+def _sides(task: _Task) -> tuple[str, str]:
+    """The items of a pair. An export lacks the form that shows them, so it goes by their names."""
+    data = {
+        key.lower(): str(value) for key, value in (task.data or {}).items() if value is not None
+    }
+    pairs = [
+        [key, re.sub(f"{first}$|^{first}(?=_)", second, key, count=1)]
+        for first, second in _SIDES
+        for key in sorted(data, key=lambda key: ("id" not in re.split(r"[\W\d_]", key), key))
+    ]
+    for keys in pairs:
+        if len(set(keys)) == 2 and data.keys() >= set(keys):
+            return _shortened(data[keys[0]]), _shortened(data[keys[1]])
+    return f"{task.id}/left", f"{task.id}/right"
+
+
+def _shortened(text: str) -> str:
+    is_long = len(text) > _LONGEST_ITEM
+    return f"{text[: _LONGEST_ITEM - 9]}…{crc32(text.encode()):08x}" if is_long else text

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from functools import lru_cache
 from itertools import compress, repeat
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
@@ -60,20 +62,17 @@ class MultiLabels(Kind):
         self.check_outcome(str(report.value), validation)
 
     def check_outcome(self, label: str, validation: "Validation") -> None:
-        new = MultiLabel.parse(self.spelling(label, ())).keys() - validation.classes
-        for name in new:
-            if validation.classes.issuperset(_OTHER_SEPARATORS.split(name)):
-                raise Refusal("labels", f"{name!r} looks like several; join them by {SEPARATOR}")
-        before = set(validation.classes)
-        try:
-            for name in new:
-                validation.admit_class(name)
-        except Refusal:
-            validation.classes &= before
-            raise
+        if new := MultiLabel.parse(_read_text(label)).keys() - validation.classes:
+            trial = copy(validation)  # A refusal must admit none of them.
+            trial.classes = set(validation.classes)
+            for name in sorted(new):
+                if validation.classes.issuperset(_OTHER_SEPARATORS.split(name)):
+                    raise Refusal("labels", f"{name!r} looks like several; join them by a bar")
+                trial.admit_class(name)
+            validation.classes |= new
 
     def spelling(self, label: str, reported: Sequence[str]) -> str:
-        return str(_read_set(label))
+        return _read_text(label)
 
     def class_names(self, project: "Project") -> Iterable[str]:
         if isinstance(project.consensus, MultiLabel):
@@ -117,12 +116,19 @@ def _read_set(value: object) -> str | None:
     """As the model stores it, from a list, or from text with a bar or a hash between labels."""
     if value is None or value != value:
         return None
-    if isinstance(value, str) and not isinstance(value := read_literal(value), list | tuple | set):
-        text = str(value)
-        value = text.split(SEPARATOR) if SEPARATOR in text else _HASH.split(text)
-    if isinstance(value, dict):
-        raise Refusal("labels", "must be a list")
-    parts = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    if isinstance(value, str):
+        return _read_text(value)
+    return _joined(value if isinstance(value, list | tuple | set | frozenset) else [value])
+
+
+@lru_cache(maxsize=1024)
+def _read_text(text: str) -> str:
+    if isinstance(listed := read_literal(text), list | set):
+        return _joined(listed)
+    return _joined(text.split(SEPARATOR) if SEPARATOR in text else _HASH.split(text))
+
+
+def _joined(parts: Iterable[object]) -> str:
     labels = sorted({label for part in parts if (label := read_optional_name("labels", part))})
     if any(SEPARATOR in label for label in labels):
         raise Refusal("labels", f"a label in a list cannot contain {SEPARATOR}")

@@ -60,7 +60,9 @@ def crowd_layout(kind: str, date_format: str | None, **renames: str | None) -> L
     return Layout(
         required=required,
         optional=(*(field for field in answer_fields() if field not in texts), "time"),
-        text=frozenset({*required, *texts, "project", "topic", "group", "void", KIND_FIELD}),
+        text=frozenset(
+            {*required, *texts, "project", "topic", "group", "void", "option", KIND_FIELD}
+        ),
         alternatives={
             "task": [("left", "right")],
             "label": [("value",), ("labels",)],

@@ -1,6 +1,6 @@
 """Finds labels in a crowd's tables that may be one class, typed in two ways."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from unicodedata import normalize
 
@@ -19,9 +19,9 @@ class Spellings:
         self, kind: str, file: Path, chunks: Iterable[Chunk]
     ) -> Generator[Chunk, None, None]:
         for chunk in chunks:
-            labels = as_list((chunk.columns or {}).get("label", []))
-            for cell in dict.fromkeys(labels):
-                label = read_text("label", cell)
+            columns = chunk.columns or {}
+            labels = as_list(columns.get("label", columns.get("labels", [])))
+            for cell, label in _each_label(labels, are_sets="label" not in columns):
                 if not label or (kind == "outcomes" and read_yes_or_no(label) is not None):
                     continue  # An outcome's yes or no is understood in any spelling.
                 gist = normalize("NFKC", label).casefold().removesuffix(".")
@@ -31,3 +31,11 @@ class Spellings:
                         f"{first!r}; spell them alike, or pass --exact-labels if they differ"
                     )
             yield chunk
+
+
+def _each_label(cells: list[object], *, are_sets: bool) -> Iterator[tuple[object, str | None]]:
+    """With its cell. Sets that are lists come from a program, and are left alone."""
+    if are_sets:
+        texts = dict.fromkeys(cell for cell in cells if isinstance(cell, str))
+        return ((text, read_text("labels", part)) for text in texts for part in text.split("|"))
+    return ((cell, read_text("label", cell)) for cell in dict.fromkeys(cells))

@@ -56,7 +56,7 @@ def _whole(first: Chunk, rest: Iterator[Chunk], kind: str | None) -> Iterator[Ch
 
 def _as_table(chunk: Chunk) -> dict[str, Column]:
     """A line that cannot be read becomes a row with nothing in it, which is then refused."""
-    events = [{} for _ in chunk.lines]
+    events: list[dict[str, object]] = [{} for _ in chunk.lines]
     for event, line in zip(events, chunk.lines, strict=True):
         with suppress(Refusal):
             event.update(read_fields(line))

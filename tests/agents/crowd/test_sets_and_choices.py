@@ -64,7 +64,7 @@ def test_the_truth_is_found_and_those_who_know_nothing_are_flagged_and_earn_leas
     crowd.send("outcomes", *({"task": task, field: true} for task, true in truth.items()))
     assert accuracy(crowd, truth, field) == 1
     for name, row in crowd.workers().items():
-        assert workers[name]["score"] == pytest.approx(row["score"], rel=0.15)
+        assert workers[name]["score"] == pytest.approx(row["score"], rel=0.08)
     assert sorted(workers, key=lambda name: workers[name]["score"])[:2] in (
         ["guesser", "habit"],
         ["habit", "guesser"],

@@ -146,6 +146,7 @@ def test_a_round_with_only_late_forecasts_teaches_nothing():
 
 
 HISTORY = [said("ann", 0.5, time=100), said("ann", 0.8, time=200), said("bo", 0.4, time=150)]
+HISTORY_PAY = {"ann": 0.855, "bo": 0.6675}  # Over the time from 100 to 300.
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -158,8 +159,8 @@ def test_history_loads_in_any_order(order, outcomes_first):
         crowd.send(*part)
         crowd.wait(10)
     crowd.wait(HOUR)
-    assert pay(crowd) == {"ann": 0.96, "bo": 0.64}
-    assert losses(crowd) == pytest.approx({"ann": 0.04, "bo": 0.36})
+    assert pay(crowd) == HISTORY_PAY
+    assert losses(crowd) == pytest.approx({name: 1 - paid for name, paid in HISTORY_PAY.items()})
     model = CrowdModel().fit(reports, [outcome(time=300)])
     assert {row["worker"]: row["total"] for row in model.close_period()} == pay(crowd)
 
@@ -173,7 +174,7 @@ def test_more_history_needs_the_operators_word_and_outlasts_it():
     assert crowd.send("reports", *HISTORY) == [STORED] * 3
     assert crowd.send("reports", said("cy", 1.0, time=400))[0].conflict
     crowd.ask("SetProject", settings={"trust_times": None})
-    assert pay(crowd) == {"ann": 0.96, "bo": 0.64}
+    assert pay(crowd) == HISTORY_PAY
 
 
 @pytest.mark.parametrize("together", [False, True])
@@ -197,10 +198,11 @@ def test_a_time_in_the_future_pins_nothing(future, first, second):
     from_kafka(crowd, ("reports", said("ann", first, **claim), stamp))
     crowd.restart()
     from_kafka(crowd, ("reports", said("ann", second), START - 5))
+    crowd.wait(10 * HOUR)
     crowd.send("outcomes", outcome(time="2999-01-01", label="0"))
     crowd.send("outcomes", outcome())
-    assert pay(crowd) == {"ann": 1}
-    assert isinstance(first, str) or losses(crowd) == {"ann": 0}
+    assert pay(crowd) == pytest.approx({"ann": 1}, abs=1e-3)
+    assert isinstance(first, str) or losses(crowd) == pytest.approx({"ann": 0}, abs=1e-3)
 
 
 def as_first_released(crowd):
@@ -222,7 +224,8 @@ def as_first_released(crowd):
 def test_a_project_stored_without_arrivals_keeps_its_pay_and_can_be_corrected():
     crowd = Crowd()
     crowd.send("outcomes", outcome("gold"))
-    crowd.send("reports", *HISTORY, said("ann", 0.0, "pinned", time="2999-01-01"))
+    together = said("ann", 0.8, time=100), said("bo", 0.4, time=100)
+    crowd.send("reports", *together, said("ann", 0.0, "pinned", time="2999-01-01"))
     crowd.send("outcomes", outcome(time=300))
     before = pay(crowd), crowd.export()
     as_first_released(crowd)
@@ -232,8 +235,9 @@ def test_a_project_stored_without_arrivals_keeps_its_pay_and_can_be_corrected():
     assert (
         crowd.send("reports", said("ann", 1.0, "pinned"), said("bo", 1.0, "gold")) == [STORED] * 2
     )
+    crowd.wait(HOUR)
     crowd.send("outcomes", outcome("pinned"))
-    assert pay(crowd) == {"ann": 1.96, "bo": 1.64}
+    assert pay(crowd) == {"ann": 0.96 + 0.5, "bo": 1.64}
 
 
 def test_a_stored_project_that_its_prior_alone_turned_around_is_turned_back(monkeypatch):

@@ -134,7 +134,7 @@ def test_a_row_with_no_choice_is_left_out(replay, text, place):
     ("text", "message"),
     [
         ("task,worker,label\n1,a,\n", "no row has a label"),
-        (export([by(1, {"type": "rating"})]), "only results of type 'rating'"),
+        (export([by(1, {"type": "labels"})]), "only results of type 'labels'"),
         (export([by(1, choice("sad"))], [by(1, result=5)]), "item 2 is not a Label Studio task"),
     ],
 )
