@@ -53,6 +53,10 @@ def retired_among(state: State, stored: StoredProject, tasks: Sequence[str]) -> 
     return np.flatnonzero(found == hashes).tolist()
 
 
+def is_retired(state: State, stored: StoredProject, task: str) -> bool:
+    return bool(stored.header.retirements and retired_among(state, stored, [task]))
+
+
 def keep_period(state: State, stored: StoredProject, period: str, payments: list[Payment]) -> None:
     stored.header.periods.setdefault(period, state.now)
     state.put(stored.table, [(stored.key(f"period:{period}"), compressed(payments))])

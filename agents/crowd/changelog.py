@@ -114,12 +114,14 @@ class Configure(Change):
 
 
 class Lease(Change):
-    """Holds tasks for workers."""
+    """Holds tasks for workers, and adds those that assignment has made up."""
 
     now: float
     pairs: list[tuple[str, str]]
 
     def apply(self, project: Project) -> Indices:
+        if new := [task for task, _ in self.pairs if task not in project.tasks.numbers]:
+            project.add_tasks([Task(task, None, None, None) for task in new], self.now)
         for task, worker in self.pairs:
             project.leases.setdefault(task, {})[worker] = self.now + project.settings.lease
         return _NOTHING

@@ -1,7 +1,8 @@
 """Chooses assignments. Each is a lease, which a report or the clock ends."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, filterfalse, islice
 
 import numpy as np
 
@@ -10,11 +11,19 @@ from trueward.models.crowd import assignment
 from trueward.models.crowd.arrays import SETTLED, Indices
 
 
-def next_tasks(project: Project, worker: str, count: int, now: float) -> list[str]:
+def next_tasks(
+    project: Project,
+    worker: str,
+    count: int,
+    now: float,
+    is_retired: Callable[[str], bool] = lambda task: False,
+) -> list[str]:
     """The worker's current leases come first, so that asking again takes nothing more."""
     _expire(project, now)
     tasks, numbers = project.consensus.view.tasks, project.tasks.numbers
     held = [task for task, holders in project.leases.items() if worker in holders]
+    if proposed := project.kind.propose_tasks(project, worker, count):
+        return list(islice(chain(held, filterfalse(is_retired, proposed)), count))
     leases = _by_number({task: len(holders) for task, holders in project.leases.items()}, numbers)
     allowed = tasks["reports"] + leases < project.settings.assignment_cap
     allowed[[numbers[task] for task in held]] = False

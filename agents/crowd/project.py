@@ -69,7 +69,7 @@ class Project:
 
     @property
     def rule(self) -> str:
-        return self.settings.rule or self.kind.rule
+        return self.kind.rule if self.kind.has_own_rule else self.settings.rule or self.kind.rule
 
     @property
     def is_overturned(self) -> bool:
@@ -91,14 +91,12 @@ class Project:
     def make_room(self, reports: int) -> None:
         sizes = len(self.tasks), len(self.workers), reports, self._width, len(self.columns)
         self.consensus.make_room(*sizes)
+        self.kind.describe_tasks(self)
 
     def add_reports(
         self, reports: Sequence[Report], received: Sequence[float], now: float
     ) -> Indices:
-        if self.kind.name is None:
-            self.kind = self.known_kind or KINDS[reports[0].kind]
-            if self.kind.model is not type(self.consensus):
-                self.refit()
+        self._take_kind(reports[0].kind)
         workers = self.workers.add([report.worker for report in reports])
         values = self._values(self.kind.answers(reports))
         tasks, times = self._touch(reports, now, len(reports)), np.array([r.time for r in reports])
@@ -125,6 +123,7 @@ class Project:
     def add_outcomes(
         self, outcomes: Sequence[Outcome], received: Sequence[float], now: float
     ) -> Indices:
+        self._take_kind(next((outcome.kind for outcome in outcomes if outcome.kind), None))
         labels = [
             self.kind.spelling(o.label, self.classes.names) for o in outcomes if o.label is not None
         ]
@@ -146,6 +145,7 @@ class Project:
         return tasks
 
     def add_tasks(self, tasks: Sequence[Task], now: float) -> Indices:
+        self._take_kind(next((task.kind for task in tasks if task.kind), None))
         numbers = self._touch(tasks, now)
         self._describe(tasks)
         self.consensus.arrays.tasks["unseen"][numbers] += 1
@@ -189,12 +189,23 @@ class Project:
         links[links > 0] = np.searchsorted(topics, links[links > 0]) + 1
         self.topics = Names(self.topics.of(topics - 1))
         self._describe_classes()
+        self.kind.describe_tasks(self)
         timeline.set_lags(self, np.arange(len(tasks)))
         self.consensus.fit()
 
     @property
     def _width(self) -> int:
         return self.consensus.width_for(self.classes.names)
+
+    def _take_kind(self, name: str | None) -> None:
+        """Unless it has one. A kind gives way only to a special case, as number does to rating."""
+        kind = self.known_kind or KINDS.get(name, self.kind)
+        given = KINDS.get(name, kind)
+        if not self.settings.kind and given.fields == kind.fields and isinstance(given, type(kind)):
+            kind = given
+        self.kind = kind
+        if kind.model is not type(self.consensus):
+            self.refit()
 
     def _restore(self, pairs: Sequence[tuple[str, str]]) -> None:
         """For each task and worker with several answers, put the one that counts in the model."""

@@ -12,10 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trueward.agents.crowd.kinds import KINDS, Kind, answer_fields, kind_named
+from trueward.agents.crowd.kinds.base import said_fields
 from trueward.agents.reports.events import (
     OUTCOMES,
     REPORTS,
+    Outcome,
     Report,
+    Task,
     read_each,
     read_name,
     read_names,
@@ -81,8 +84,9 @@ def read_columns(kind: str, columns: Mapping[str, Column], size: int, kind_of: K
     if kind == REPORTS and (batch := _read_plain_reports(columns, [0.0] * size, kind_of)):
         return batch
     rows = zip(*map(as_list, columns.values()), strict=True)
-    sources = (partial(dict, zip(columns, row, strict=True)) for row in rows)
-    return _read_one_by_one(kind, sources, repeat(0.0), kind_of)
+    return _read_one_by_one(
+        kind, (partial(dict, zip(columns, row, strict=True)) for row in rows), repeat(0.0), kind_of
+    )
 
 
 def read_report(fields: Mapping[str, Any], received: float, known: Kind | None = None) -> Report:
@@ -90,8 +94,9 @@ def read_report(fields: Mapping[str, Any], received: float, known: Kind | None =
     stated = read_optional_name(KIND_FIELD, fields.get(KIND_FIELD))
     kind = kind_named(stated) if stated else known
     if not kind or (answer := _answer(kind, fields)) is None:
-        if kind and stated:
-            raise Refusal(kind.fields[0], f"is missing, and the kind is {stated}")
+        if kind and (stated or kind.task_fields):
+            kind.read({**fields, "task": None})  # Which may say what is wrong.
+            raise Refusal(kind.fields[0], f"is missing, and the kind is {kind.option}")
         kind, answer = _only_answer(fields)
     task, worker = kind.read_task(fields), read_name("worker", fields.get("worker"))
     time = received if fields.get("time") is None else read_time(fields["time"])
@@ -99,7 +104,7 @@ def read_report(fields: Mapping[str, Any], received: float, known: Kind | None =
     if stated:
         report.other_kind = kind.name
     if not _plain_fields(kind.fields).issuperset(fields):
-        about = read_task({**fields, "task": task})
+        about = read_task({**fields, "task": "-"})
         report.topic, report.group, report.features = about.topic, about.group, about.features
     return report
 
@@ -133,15 +138,22 @@ def _only_answer(fields: Mapping[str, Any]) -> tuple[Kind, Any]:
     if given:
         both = " and ".join(sorted(filled))
         raise Refusal("label", f"is given twice, in {both}; drop one, or set the project's kind")
-    raise Refusal("label", f"is missing: a report has one of {', '.join(answer_fields())}")
+    raise Refusal("label", f"is missing: a report has one of {', '.join(said_fields())}")
 
 
-def _read_other(kind: str, fields: Mapping[str, Any]) -> Any:
-    """An outcome or a task, which a kind may name by fields of its own."""
-    if fields.get("task") is None or fields.get("label") in (None, ""):
-        for each in KINDS.values():
-            fields = each.as_outcome(fields)
-    return read_outcome(fields) if kind == OUTCOMES else read_task(fields)
+def _read_other(kind: str, fields: Mapping[str, Any], known: Kind | None) -> Outcome | Task:
+    """An outcome or a task, which a kind may give by fields of its own."""
+    read = read_outcome if kind == OUTCOMES else read_task
+    lacks_task = fields.get("task") is None
+    lacks_label = kind == OUTCOMES and fields.get("label") in (None, "")
+    for each in [known] if known else KINDS.values():
+        is_asked = known or (lacks_task if each.task_fields else lacks_label)
+        if is_asked and (own := each.as_outcome(fields)) is not fields:
+            # A name that is made of several fields may be longer than one that is given.
+            event = read({**own, "task": "-"} if each.task_fields else own)
+            event.task, event.kind = own["task"] if each.task_fields else event.task, each.name
+            return event
+    return read(fields)
 
 
 def _read_one_by_one(
@@ -158,9 +170,9 @@ def _read_one_by_one(
             fields = source()
             project = read_project(fields)
             if kind == REPORTS:
-                event = read_report(fields, time, kind_of(project))
+                event: Any = read_report(fields, time, kind_of(project))
             else:
-                event = _read_other(kind, fields)
+                event = _read_other(kind, fields, kind_of(project))
         except Refusal as refusal:
             unread[project].append(i)
             project, event, batch.refusals[i] = "", None, refusal

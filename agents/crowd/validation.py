@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
+from trueward.agents.crowd import numeric_labels
 from trueward.agents.crowd.answers import too_late
 from trueward.agents.crowd.kinds import KINDS, Kind
 from trueward.agents.crowd.project import Project
@@ -26,7 +27,7 @@ class Validation:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._kind = project.known_kind or project.kind
+        self._kind = project.kind
         self.classes = set(self._kind.class_names(project))
         self._labels_seen: set[str] = set()
         self._groups = set(project.groups.names)
@@ -41,6 +42,11 @@ class Validation:
             found = dict.fromkeys(too_late(self._project, events, received, now, closing), _LATE)
         if self._are_familiar(events):
             return found
+        if self._are_measurements(events):
+            cause = (
+                f"looks like a measurement, which classes would misread. {numeric_labels.ADVICE}"
+            )
+            return dict.fromkeys(range(len(events)), Refusal("label", cause))
         for i, event in enumerate(events):
             if type(event) is Report and event.label in self._labels_seen and not event.group:
                 continue
@@ -64,7 +70,10 @@ class Validation:
         if label not in self.classes:
             limit = max(2, min(MAX_CLASSES, _MOST_CELLS // (1 + self._project.rows)))
             if len(self.classes) >= limit:
-                raise Refusal("label", f"is new, and this project has its limit of {limit} classes")
+                cause = f"is new, and this project has its limit of {limit} classes"
+                if numeric_labels.are_numbers(self.classes):
+                    cause += f". {numeric_labels.ADVICE}"
+                raise Refusal("label", cause)
             self.classes.add(label)
 
     def check_kind(self, asked: Kind) -> None:
@@ -73,7 +82,7 @@ class Validation:
         if kind.name is None:
             asked.check_earlier_outcomes(self)
         elif kind.fields != asked.fields:
-            cause = f"this project has reports of the kind {kind.option}; use another project"
+            cause = f"this project has events of the kind {kind.option}; use another project"
             raise Refusal("kind", cause, conflict=True)
 
     def _are_familiar(self, events: Sequence[Any]) -> bool:
@@ -85,14 +94,17 @@ class Validation:
             and not any(map(attrgetter("group"), events))
         )
 
+    def _are_measurements(self, events: Sequence[Any]) -> bool:
+        """Whether a project's first reports have numbers for labels, with no kind stated."""
+        return (
+            type(events[0]) is Report
+            and not self._project.known_kind
+            and not any(map(attrgetter("other_kind"), events))
+            and numeric_labels.are_measurements(events)
+        )
+
     def _check_report(self, report: Report) -> None:
-        kind, given = self._kind, KINDS[report.kind]
-        if kind.name is None:
-            kind = given
-            kind.check_earlier_outcomes(self)
-        elif given.fields != kind.fields or given.name not in (kind.name, _first_with(kind.fields)):
-            cause = f"this project's kind is {kind.option}; use another for {given.option}"
-            raise Refusal(given.fields[0], cause)
+        kind = self._kind_with(KINDS[report.kind])
         if report.group:
             self._check_group(report.group)
         kind.check_report(report, self)
@@ -102,20 +114,30 @@ class Validation:
         if report.group:
             self._groups.add(report.group)
 
+    def _kind_with(self, given: Kind) -> Kind:
+        """The project's kind, once it has an event that this kind has read."""
+        kind = self._kind
+        if kind.name is None:
+            kind = self._project.known_kind or given
+            kind.check_earlier_outcomes(self)
+        if given.fields != kind.fields:
+            cause = f"this project's kind is {kind.option}; use another for {given.option}"
+            raise Refusal(given.fields[0], cause)
+        return kind
+
     def _check_other(self, event: Outcome | Task) -> None:
+        given = KINDS[event.kind] if event.kind else self._project.known_kind
+        kind = self._kind_with(given) if given else self._kind
+        kind.check_task(event.task)
         if isinstance(event, Outcome):
             if event.label is not None:
-                self._kind.check_outcome(event.label, self)
-                self._kind.check_resolution(event, self._project)
+                kind.check_outcome(event.label, self)
+                kind.check_resolution(event, self._project)
         elif event.group:
             self._check_group(event.group)
             self._groups.add(event.group)
+        self._kind = kind
 
     def _check_group(self, group: str) -> None:
         if group not in self._groups and len(self._groups) >= MAX_GROUPS:
             raise Refusal("group", f"is new, and a project has at most {MAX_GROUPS} groups")
-
-
-def _first_with(fields: tuple[str, ...]) -> str | None:
-    """The kind that reads these fields, where no other is stated."""
-    return next(kind.name for kind in KINDS.values() if kind.fields == fields)

@@ -59,6 +59,8 @@ class Task(msgspec.Struct, array_like=True, gc=False):
     topic: str | None
     group: str | None
     features: Features | None
+    kind: str | None = None
+    """The name of the kind whose own fields it had, if any."""
 
 
 class Outcome(msgspec.Struct, array_like=True, gc=False):
@@ -67,6 +69,8 @@ class Outcome(msgspec.Struct, array_like=True, gc=False):
     task: str
     label: str | None
     time: float
+    kind: str | None = None
+    """As for a task."""
 
     def yes_or_no(self) -> int | None:
         """The outcome of a forecast question."""

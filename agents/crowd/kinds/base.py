@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from ast import literal_eval
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import repeat
@@ -53,6 +53,10 @@ class Kind(ABC):
     example: ClassVar[Mapping[str, Any]]
     """The fields of one valid answer, with which kernels are compiled at the start."""
 
+    task_fields: ClassVar[tuple[str, ...]] = ()
+    """Those of `fields` that say what was asked, in place of `task`. They are text."""
+    has_own_rule: ClassVar[bool] = False
+    """Whether `rule` holds whatever the project sets."""
     takes_label: ClassVar[bool] = False
     """Whether a project that is known to have this kind finds an answer in `label` too."""
     own_file: ClassVar[tuple[str, tuple[str, ...]] | None] = None
@@ -82,7 +86,7 @@ class Kind(ABC):
         return read_names("task", columns["task"])
 
     def as_outcome(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Fields that lack `task` or `label`, with those made from any of this kind's own."""
+        """An outcome's or a task's fields, with `task` and `label` made from this kind's own."""
         return fields
 
     def read_columns(self, columns: Mapping[str, Column]) -> Sequence[Any] | None:
@@ -102,6 +106,9 @@ class Kind(ABC):
 
     def check_report(self, report: Report, validation: "Validation") -> None:  # noqa: B027
         """Raise `Refusal` if the project cannot take an answer that was read without fault."""
+
+    def check_task(self, task: str) -> None:  # noqa: B027
+        """The same, for the name in an outcome or a task."""
 
     def check_outcome(self, label: str, validation: "Validation") -> None:  # noqa: B027
         """The same, for an outcome."""
@@ -152,6 +159,21 @@ class Kind(ABC):
         """What is shown beside its row, when one task is looked up."""
         return {}
 
+    def describe_tasks(self, project: "Project") -> None:  # noqa: B027
+        """Tell the model what it must know from the names of tasks that are new to it."""
+
+    def fields_of(self, task: str) -> dict[str, str]:
+        """The `task_fields` that make this name."""
+        return {}
+
+    def propose_tasks(self, project: "Project", worker: str, count: int) -> Iterator[str] | None:
+        """Tasks for a worker, the best first, if the kind can make up new ones."""
+        return None
+
+    def biases(self, project: "Project") -> Floats | None:
+        """Each worker's, if the kind measures one."""
+        return None
+
     def own_rows(self, name: str, project: "Project") -> list[Any]:
         return []
 
@@ -186,8 +208,17 @@ def kind_named(option: str) -> Kind:
 
 def answer_fields(*, text_only: bool = False) -> list[str]:
     """The fields that hold an answer of any kind, sorted."""
-    kinds = (kind for kind in KINDS.values() if kind.model.has_text_answers or not text_only)
-    return sorted({field for kind in kinds for field in kind.fields})
+    texts = (kind for kind in KINDS.values() if kind.model.has_text_answers or not text_only)
+    return sorted({field for kind in texts for field in kind.fields} | _task_fields())
+
+
+def said_fields() -> list[str]:
+    """Those of them that hold what the worker said, and not what was asked."""
+    return sorted(set(answer_fields()) - _task_fields())
+
+
+def _task_fields() -> set[str]:
+    return {field for kind in KINDS.values() for field in kind.task_fields}
 
 
 def read_literal(text: str) -> object:

@@ -20,6 +20,8 @@ class Spellings:
     ) -> Generator[Chunk, None, None]:
         for chunk in chunks:
             columns = chunk.columns or {}
+            if "left" in columns and "right" in columns:
+                columns = {}  # Its labels are the names of items.
             labels = as_list(columns.get("label", columns.get("labels", [])))
             for cell, label in _each_label(labels, are_sets="label" not in columns):
                 if not label or (kind == "outcomes" and read_yes_or_no(label) is not None):

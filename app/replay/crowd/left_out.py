@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.agents.crowd.kinds import answer_fields
+from trueward.agents.crowd.kinds.base import said_fields
 from trueward.streams.columnar import Column
 from trueward.streams.errors import Refusal
 from trueward.streams.events import read_fields
@@ -41,8 +41,8 @@ class LeftOut:
                 yield kept
         if self._counts and not has_answers:
             raise FileError(
-                f"{self._file}: no row has a {' or a '.join(answer_fields())}; name the column of "
-                "answers with --label or --probability"
+                f"{self._file}: no row has a {' or a '.join(said_fields())}; name the column of "
+                "answers with --label, --value or --probability"
             )
 
     def lines(self) -> list[str]:
@@ -61,7 +61,7 @@ def _blank_rows(chunk: Chunk) -> NDArray[np.bool_]:
     """Of a table, or of an array, as exports are. JSON Lines are events, and have to be whole."""
     if chunk.columns is None:
         return np.array(list(map(_is_blank, chunk.lines)) if chunk.unit == "item" else [], bool)
-    gaps = [_gaps(chunk.columns[name]) for name in answer_fields() if name in chunk.columns]
+    gaps = [_gaps(chunk.columns[name]) for name in said_fields() if name in chunk.columns]
     return np.asarray(np.all(gaps, axis=0)) if gaps else np.zeros(0, bool)
 
 
@@ -76,7 +76,7 @@ def _gaps(column: Column) -> NDArray[np.bool_]:
 def _is_blank(event: bytes) -> bool:
     with suppress(Refusal):
         fields = read_fields(event)
-        return all(fields.get(name) in (None, "") for name in answer_fields())
+        return all(fields.get(name) in (None, "") for name in said_fields())
     return False
 
 

@@ -1,0 +1,96 @@
+"""Tasks whose answer is a number, such as a count or a price, or a rating on a scale."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+import numpy as np
+
+from trueward.agents.crowd.kinds.base import Kind, register, rounded, states_of
+from trueward.models.crowd.arrays import Floats, Indices
+from trueward.models.crowd.consensus import Consensus
+from trueward.models.crowd.numbers import BoundedMean, WeightedMean
+from trueward.streams.columnar import Column
+from trueward.streams.errors import Refusal
+
+if TYPE_CHECKING:
+    from trueward.agents.crowd.project import Project
+    from trueward.agents.crowd.validation import Validation
+
+_LARGEST = 1e200
+_DIGITS = 6
+
+
+@register
+class Numbers(Kind):
+    name: ClassVar[str] = "number"
+    fields = ("value",)
+    model: ClassVar[type[Consensus]] = WeightedMean
+    rule = "quadratic"
+    columns = ("value", "low", "high", "confidence")
+    example: ClassVar = {"value": 1.5}
+    takes_label = has_own_rule = has_drift_alarms = True
+
+    def read(self, fields: Mapping[str, Any]) -> float | None:
+        return _read_number("value", fields.get("value"))
+
+    def read_columns(self, columns: Mapping[str, Column]) -> Sequence[Any] | None:
+        values = columns["value"]
+        if isinstance(values, np.ndarray) and (np.abs(values) <= _LARGEST).all():
+            return cast(list[float], values.tolist())
+        return None
+
+    def as_outcome(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+        value = self.read(fields)
+        return fields if value is None else {**fields, "label": value}
+
+    def check_outcome(self, label: str, validation: "Validation") -> None:
+        if _read_number("label", label) is None:
+            raise Refusal("label", "must be a number")
+
+    def class_names(self, project: "Project") -> list[str]:
+        return []
+
+    def rows(self, name: str, project: "Project", tasks: Indices) -> list[Any]:
+        model, records = (
+            cast(WeightedMean, project.consensus),
+            project.consensus.arrays.tasks[tasks],
+        )
+        found = _shown(model, model.estimates(tasks)).T
+        columns = *found, rounded(records["confidence"]).tolist(), states_of(records)
+        names = project.tasks.of(tasks)
+        return list(map(self.row, names, *columns, records["reports"].tolist(), repeat(name)))
+
+    def biases(self, project: "Project") -> Floats:
+        model = cast(WeightedMean, project.consensus)
+        return _shown(model, model.biases())
+
+
+@register
+class Ratings(Numbers):
+    name = "rating"
+    model = BoundedMean
+
+
+def _read_number(field: str, value: object) -> float | None:
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return None
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        number = float(cast(float, value))
+    except (TypeError, ValueError, OverflowError):
+        hint = "; send a class as `label`, which in a file is --label value" * (field == "value")
+        raise Refusal(field, f"must be a number, and this is {value!r:.40}{hint}") from None
+    if abs(number) > _LARGEST:
+        raise Refusal(field, f"must be from {-_LARGEST:g} to {_LARGEST:g}")
+    return None if math.isnan(number) else number
+
+
+def _shown(model: WeightedMean, values: Floats) -> Floats:
+    """Rounded far below the size of an error, however small that is, with None for NaN."""
+    scale = model.scale
+    size = min(scale.spread * (scale.knee or 1), 1) or 1
+    decimals = min(_DIGITS - math.floor(math.log10(size)), 100)
+    return np.where(np.isnan(values), np.array(None), values.round(decimals) + 0.0)
