@@ -2,14 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self, TypeVar
+from functools import partial
+from typing import Annotated, Any, Literal, Self, TypeVar, cast
 
 import msgspec
 import numpy as np
 from pydantic import ValidationError
 
 from trueward.agents.admin import Admin, OwnerRequest, Request
-from trueward.agents.crowd import archive, credits, expiry, leases, payments, scoring
+from trueward.agents.crowd import (
+    archive,
+    credits,
+    expiry,
+    leases,
+    numeric_labels,
+    payments,
+    scoring,
+)
 from trueward.agents.crowd.changelog import Configure, Lease
 from trueward.agents.crowd.kinds import kind_named
 from trueward.agents.crowd.maintenance import Maintenance, finish_fit
@@ -21,6 +30,7 @@ from trueward.agents.crowd.responses import (
     PaymentPage,
     ProjectSummary,
     RankedWorker,
+    RankingPage,
     Task,
     TaskPage,
     WorkerPage,
@@ -98,6 +108,7 @@ class GetProject(ProjectRequest[ProjectSummary | None], kw_only=True):
             "project": stored.name,
             "kind": project.kind.name,
             "classes": sorted(project.kind.class_names(project)),
+            "warning": numeric_labels.warning(project),
             "reports": project.reports,
             "workers": len(project.workers),
             "tasks": dict(zip(STATES, states.tolist(), strict=True)),
@@ -190,6 +201,17 @@ class ListTasks(Paged[TaskPage | None], kw_only=True):
         return {"total": len(numbers), "rows": results.tasks(numbers[self.page])}
 
 
+class GetRanking(Paged[RankingPage | None], kw_only=True):
+    """A page of the items of a project of pairs: group by group, and in each the best first."""
+
+    def answer(self, context: Context) -> RankingPage:
+        results = context.stored.latest()
+        if not results.project.kind.own_file:
+            raise Refusal("project", "has no pairs, and so no ranking", conflict=True)
+        rows = results.own_rows.at(context.state.now)
+        return {"total": len(rows), "rows": rows[self.page]}
+
+
 class Export(ProjectRequest[tuple[list[Any], list[WorkerRow]] | None], kw_only=True):
     """One part of all tasks, retired ones too, and of all workers. No change moves a row."""
 
@@ -278,9 +300,9 @@ class Assign(ProjectRequest[list[Leased] | None], kw_only=True):
     def answer(self, context: Context) -> list[Leased] | None:
         project, now = context.stored.project, context.state.now
         if self.worker and not self.task:
-            pairs = [
-                (t, self.worker) for t in leases.next_tasks(project, self.worker, self.count, now)
-            ]
+            is_retired = partial(archive.is_retired, context.state, context.stored)
+            tasks = leases.next_tasks(project, self.worker, self.count, now, is_retired)
+            pairs = [(task, self.worker) for task in tasks]
         elif self.task and not self.worker:
             if self.task not in project.tasks.numbers:
                 return None
@@ -293,7 +315,13 @@ class Assign(ProjectRequest[list[Leased] | None], kw_only=True):
             raise Refusal("worker", "give a worker or a task, and not both")
         if new := [(task, w) for task, w in pairs if w not in project.leases.get(task, ())]:
             context.stored.apply(context.state, Lease(now, new))
-        return [{"task": t, "worker": w, "expires": project.leases[t][w]} for t, w in pairs]
+        return [
+            cast(
+                Leased,
+                dict(project.kind.fields_of(t), task=t, worker=w, expires=project.leases[t][w]),
+            )
+            for t, w in pairs
+        ]
 
 
 class GetPayments(Paged[PaymentPage | None], kw_only=True):
@@ -346,6 +374,7 @@ AnyRequest = (
     | DeleteProject
     | GetTask
     | ListTasks
+    | GetRanking
     | Export
     | ExportCredits
     | GetWorker

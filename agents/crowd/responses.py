@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from trueward.agents.crowd.kinds.pairs import RankedItem
 from trueward.agents.crowd.payments import Payment
 from trueward.agents.crowd.results import WorkerRow
 from trueward.models.crowd.correlation import Correlation
@@ -11,6 +12,7 @@ class ProjectSummary(TypedDict):
     project: str
     kind: str | None
     classes: list[str]
+    warning: str | None
     reports: int
     workers: int
     tasks: dict[str, int]
@@ -39,6 +41,11 @@ class Task(TypedDict):
     confidence: NotRequired[float]
     label: NotRequired[str | None]
     labels: NotRequired[list[str] | None]
+    value: NotRequired[float | None]
+    low: NotRequired[float | None]
+    high: NotRequired[float | None]
+    left: NotRequired[str]
+    right: NotRequired[str]
     probability: NotRequired[float]
     probabilities: NotRequired[dict[str, float]]
 
@@ -59,6 +66,11 @@ class WorkerPage(TypedDict):
     ranks: list[int]
 
 
+class RankingPage(TypedDict):
+    total: int
+    rows: list[RankedItem]
+
+
 class Erased(TypedDict):
     erased_reports: int
 
@@ -67,6 +79,8 @@ class Leased(TypedDict):
     task: str
     worker: str
     expires: float
+    left: NotRequired[str]
+    right: NotRequired[str]
 
 
 class PaymentPage(TypedDict):

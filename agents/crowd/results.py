@@ -44,6 +44,7 @@ class WorkerRow(msgspec.Struct, gc=False):
     shared_tasks: int | None = None
     partner_agreement: float | None = None
     expected_agreement: float | None = None
+    bias: float | None = None
 
 
 class Leaderboard:
@@ -68,6 +69,7 @@ class Leaderboard:
         self._evidence = view.workers[FIELDS].copy()
         self._rings = {view.workers["ring"][m[0]]: m for m in members_by_ring(view.workers["ring"])}
         self.reputations.flag[view.workers["ring"] > 0] = FLAGS.index("ring")
+        self._biases = project.kind.biases(project)
         by_name = project.workers.in_order(np.arange(count))
         self.ranking = by_name[np.argsort(-self.reputations.reputation[by_name], kind="stable")]
 
@@ -89,6 +91,9 @@ class Leaderboard:
         rows = list(map(WorkerRow, *(c.tolist() for c in columns), [self.project] * len(workers)))
         for place in np.flatnonzero(self._evidence["ring"][workers]):
             self._add_evidence(rows[place], workers[place])
+        if self._biases is not None:
+            for row, bias in zip(rows, self._biases[workers].tolist(), strict=True):
+                row.bias = bias
         return rows
 
     def _add_evidence(self, row: WorkerRow, worker: int) -> None:
@@ -132,11 +137,13 @@ class Results:
         self._name, self.project = name, project
         self.leaderboard = _Cached(project, partial(Leaderboard, name, project))
         self.correlation = _Cached(project, partial(_correlation, project))
+        self.own_rows = _Cached(project, partial(_own_rows, name, project))
         self.contradiction = _Cached(project, partial(prior_contradicts_majority, project))
 
     def forget(self) -> None:
         self.leaderboard.forget()
         self.correlation.forget()
+        self.own_rows.forget()
         self.contradiction.forget()
 
     def tasks(self, numbers: Indices) -> list[Any]:
@@ -151,3 +158,7 @@ class Results:
 
 def _correlation(project: Project) -> Correlation | None:
     return correlation(project.consensus)
+
+
+def _own_rows(name: str, project: Project) -> list[Any]:
+    return project.kind.own_rows(name, project)

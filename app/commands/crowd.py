@@ -81,7 +81,7 @@ def set_(
 @with_admin
 def export(admin: "Admin", out: options.ResultsFolder, project: ProjectName = "default") -> None:
     """Write a project's consensus and workers, as a replay does."""
-    from trueward.agents.crowd.admin import EXPORT_PARTS, Export, GetProject
+    from trueward.agents.crowd.admin import EXPORT_PARTS, MOST_ROWS, Export, GetProject, GetRanking
     from trueward.agents.crowd.kinds import KINDS
     from trueward.replay.crowd.results import result_files
 
@@ -90,6 +90,26 @@ def export(admin: "Admin", out: options.ResultsFolder, project: ProjectName = "d
     with result_files(out, [(kind, about["classes"])]) as files:
         for part in range(EXPORT_PARTS):
             files.write(kind, *_ask(admin, Export, project=project, part=part))
+        for offset in count(0, MOST_ROWS) if kind.own_file else ():
+            page = _ask(admin, GetRanking, project=project, offset=offset, limit=MOST_ROWS)
+            files.write_own(kind, page["rows"])
+            if len(page["rows"]) < MOST_ROWS:
+                break
+    if about["warning"]:
+        print(about["warning"], file=sys.stderr)
+
+
+@commands.command()
+@with_admin
+def ranking(
+    admin: "Admin",
+    project: ProjectName = "default",
+    limit: Annotated[int, Option(metavar="N", help="How many items. `export` writes all.")] = 100,
+) -> object:
+    """Print the ranking of a project of pairs as JSON."""
+    from trueward.agents.crowd.admin import GetRanking
+
+    return _ask(admin, GetRanking, project=project, limit=limit)
 
 
 @commands.command()

@@ -28,6 +28,8 @@ function interval({ reputation, reputation_low: low, reputation_high: high, flag
 const pairs = () => table(([name]) => name, ["", ([name]) => name], ["", ([, value]) => value(), "number"]);
 // The third entry is there so that the table notices a change.
 const row = (name, value, seen = value) => [name, () => value, seen];
+const digits = (value) => (value == null ? "–" : String(Number(value.toPrecision(Math.abs(value) < 1e4 ? 4 : 12))));
+
 const reachOf = (project) => (["forecasts", "choice"].includes(project.kind) ? 0.15 : 1);
 
 export function crowdPage({ project: asked }, refresh) {
@@ -72,10 +74,21 @@ export function crowdPage({ project: asked }, refresh) {
   const needy = card("Tasks that need reports", { size: "third", note: "The least sure first.", empty: "None." }, table(
     (row) => row.task,
     ["Task", (row) => row.task],
-    ["Leading", (row) => row.label ?? row.labels?.join(", ") ?? "–"],
+    ["Leading", (row) => row.label ?? row.labels?.join(", ") ?? digits(row.value)],
     ["Sure", (row) => percent(row.reports ? row.confidence : null), "number"],
     ["Reports", (row) => whole(row.reports), "number"],
   ));
+
+  const ranking = card("Ranking", { note: "The best items of the largest group. Scores are log-odds.", empty: "No items yet." }, table(
+    (row) => row.item,
+    ["Rank", (row) => whole(row.rank), "number quiet"],
+    ["Item", (row) => row.item],
+    ["Score", (row) => fixed(row.score), "number"],
+    ["95% interval", (row) => `${fixed(row.low)} to ${fixed(row.high)}`, "number"],
+    ["Reports", (row) => whole(row.reports), "number optional"],
+  ));
+  const warning = h("p", { class: "quiet", role: "note" });
+  ranking.node.hidden = warning.hidden = true;
 
   async function show() {
     const project = await menu.current();
@@ -94,12 +107,14 @@ export function crowdPage({ project: asked }, refresh) {
       row("Correlation of errors", fixed(facts.correlation.error_correlation)),
     ], facts?.correlation?.notice ?? "How many independent workers a task's reports are worth.");
     needy.show(tasks?.rows);
+    [warning.textContent, warning.hidden, ranking.node.hidden] = [facts?.warning, !facts?.warning, facts?.kind !== "pair"];
+    if (facts?.kind === "pair") ranking.show((await get("ranking", { project, limit: ROWS })).rows.filter((row) => row.group === 1));
     total = page?.total ?? 0;
     position.textContent = total ? `${whole(wanted.offset + 1)} to ${whole(wanted.offset + page.rows.length)} of ${whole(total)}` : "Nobody matches.";
     [steps[0].ariaDisabled, steps[1].ariaDisabled] = [!wanted.offset, wanted.offset + ROWS >= total];
   }
 
-  return { parts: [heading("Crowd", menu.node), totals, board, needy, rings, independence], feeds: [[4, show]] };
+  return { parts: [heading("Crowd", menu.node), warning, totals, ranking, board, needy, rings, independence], feeds: [[4, show]] };
 }
 
 export function workerPage({ project, id = "" }) {
@@ -127,6 +142,7 @@ export function workerPage({ project, id = "" }) {
       row("Estimate", interval(worker, reachOf(about)), worker.reputation),
       row("At least, with 95% confidence", fixed(worker.reputation_low, 3)),
       row("At most", fixed(worker.reputation_high, 3)),
+      ...(worker.bias == null ? [] : [row(about.kind === "pair" ? "Liking for the left" : "Bias", digits(worker.bias))]),
     ]);
     scoring.show(worker && [
       row("Rule", about.settings.rule),

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, Self, cast
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score, r2_score
 
 from trueward.agents.crowd import leases, payments, tables
 from trueward.agents.crowd.offline import OfflineCrowd, check_prior
@@ -23,6 +25,9 @@ from trueward.models.crowd.votes import as_shares
 from trueward.streams.events import read_text
 
 _DEFAULTS = ProjectSettings().model_dump()
+_NAMES = {"task": "task", "worker": "worker"} | dict.fromkeys(
+    ("label", "item", "left", "right"), "label"
+)
 
 
 class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -136,13 +141,17 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self
 
     def fit_predict(self, X: Any, y: Any = None) -> Any:
-        """Each task's label: a series for a data frame, as Crowd-Kit gives, or else a dict."""
-        names = self.fit(X, y)._project.tasks.names
-        tasks = [self._as_given("task", name) for name in names]
-        labels = self.predict(names).tolist()
+        """Each task's consensus, or each item's score. As in Crowd-Kit, a frame gives a series."""
+        if self.fit(X, y)._project.kind.own_file:
+            index, name = "item", "agg_score"
+            found = {row["item"]: row["score"] for row in self.ranking()}
+        else:
+            index, name, tasks = "task", "agg_label", self._project.tasks.names
+            given = (self._as_given("task", task) for task in tasks)
+            found = dict(zip(given, self.predict(tasks).tolist(), strict=True))
         if not hasattr(X, "columns"):
-            return dict(zip(tasks, labels, strict=True))
-        return type(X["worker"])(labels, index=tasks, name="agg_label").rename_axis("task")
+            return found
+        return type(X["worker"])([*found.values()], [*found], name=name).rename_axis(index)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Take more reports as the service would, at a cost that does not grow with history."""
@@ -168,6 +177,10 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         project, (model, numbers) = self._current()._project, self._look_up(X)
         consensus, known = model._project.consensus, sorted(project.kind.class_names(project))
         places = {name: k for k, name in enumerate(model._project.kind.class_names(model._project))}
+        if not places and model._project.kind.name:
+            raise ValueError(
+                f"the kind {model._project.kind.option} has no classes; see consensus()"
+            )
         found, is_set = (
             consensus.estimates(numbers[numbers >= 0]),
             isinstance(consensus, MultiLabel),
@@ -196,6 +209,17 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         model = self._current()
         return model._rows(model._results.tasks(np.arange(len(model._project.tasks))))
 
+    def ranking(self) -> list[dict[str, Any]]:
+        """For pairs, a row for each item, as in ranking.csv."""
+        model = self._current()
+        return model._rows(model._project.kind.own_rows(DEFAULT_PROJECT, model._project))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`, or for numbers and ratings, its R²."""
+        found = self.predict(X)
+        metric = r2_score if found.dtype == float else accuracy_score
+        return float(metric(y, found, sample_weight=sample_weight))
+
     def workers(self) -> list[dict[str, Any]]:
         """A row for each worker, the best first, as in workers.csv."""
         model = self._current()
@@ -211,17 +235,21 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self._rows(payments.close_period(self.refine()._project))
 
     def next_tasks(self, worker: Any, count: int = 1) -> list[Any]:
-        """Lease tasks to a worker."""
+        """Lease tasks to a worker. A pair is its left and right item."""
         name, now = self._started()._remember("worker", worker), time.time()
         tasks = leases.next_tasks(self._project, name, count, now)
         self._crowd.lease(DEFAULT_PROJECT, now, [(task, name) for task in tasks])
-        return [self._as_given("task", task) for task in tasks]
+        pairs = (self._project.kind.fields_of(task).values() for task in tasks)
+        return [
+            tuple(self._as_given("label", item) for item in pair) or self._as_given("task", task)
+            for task, pair in zip(tasks, pairs, strict=True)
+        ]
 
     def best_workers(
         self, task: Any, count: int = 1, among: Iterable[Any] | None = None
     ) -> list[Any]:
         """Lease a known task to workers, from `among` if given. A settled task needs none."""
-        project, name, now = self._started()._project, read_name("task", _plain(task)), time.time()
+        project, name, now = self._started()._project, self._task_name(task), time.time()
         names = None if among is None else [self._remember("worker", worker) for worker in among]
         workers = leases.best_workers(project, name, count, now, names)
         self._crowd.lease(DEFAULT_PROJECT, now, [(name, worker) for worker in workers])
@@ -254,8 +282,9 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         batch = batch._replace(projects=[DEFAULT_PROJECT] * len(rows))
         for row, refusal in self._crowd.add(kind, batch, now, is_history=is_history).items():
             raise ValueError(f"row {rows[row]}: {refusal}")
+        others = chain(options, *(columns.get(f, ()) for f in self._project.kind.task_fields))
         for field, given in self._given.items():
-            for value in {*columns.get(field, ()), *(options if field == "label" else ())}:
+            for value in {*columns.get(field, ()), *(others if field == "label" else ())}:
                 if type(value) is not str:
                     given.setdefault(read_text(field, value), value)
         return self
@@ -265,11 +294,17 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         model, tasks = self._current(), X if hasattr(X, "columns") else list(X)
         if _is_table(tasks):
             model = model.snapshot()._add(REPORTS, tasks, is_history=True).refine()
-            tasks = _columns(tasks)["task"]
+            names = model._project.kind.read_tasks(_columns(tasks))
+        else:
+            names = list(map(model._task_name, tasks))
         known = model._project.tasks.numbers
-        return model, np.array(
-            [known.get(read_name("task", _plain(t)), -1) for t in tasks], np.intp
-        )
+        return model, np.array([known.get(name, -1) for name in names], np.intp)
+
+    def _task_name(self, task: Any) -> str:
+        kind = self._project.kind
+        if kind.task_fields and isinstance(task, tuple):
+            return kind.read_task(dict(zip(kind.task_fields, map(_plain, task), strict=True)))
+        return read_name("task", _plain(task))
 
     def _remember(self, field: str, value: Any) -> str:
         self._given[field].setdefault(name := read_name(field, _plain(value)), value)
@@ -286,9 +321,7 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
             row.pop("project", None)
             if row.get("partners"):
                 row["partners"] = [self._as_given("worker", name) for name in row["partners"]]
-            row.update(
-                {field: self._as_given(field, row[field]) for field in self._given.keys() & row}
-            )
+            row.update({f: self._as_given(_NAMES[f], row[f]) for f in _NAMES.keys() & row})
         return dicts
 
 

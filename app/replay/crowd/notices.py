@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
+from trueward.agents.crowd import numeric_labels
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.scoring import ASSUMED, ASSUMPTION, prior_contradicts_majority
 from trueward.models.crowd.correlation import correlation
@@ -23,6 +24,8 @@ def notices(projects: Mapping[str, Project], statuses: Counter[str]) -> Iterator
                 "--trust-prior."
             )
         where = f"In {name!r}: " * (len(projects) > 1)
+        if warning := numeric_labels.warning(project):
+            yield where + warning
         rings = members_by_ring(project.consensus.view.workers["ring"])
         for members in rings[:_NAMED]:
             names = named(project.workers.of(members))
