@@ -43,6 +43,7 @@ _THINGS = (
 )
 # The first to match counts. A space stands for a break between words, which may be left out.
 _ENDINGS: tuple[tuple[Kind | None, str], ...] = (
+    (None, "(has|is|n|num|count|failed|since) (password|pin|otp|cvc|cvv|secret)"),
     (Kind.POSTCODE, "zip( code)?|post(al)? code|(address|billing|shipping) pin( code)?"),
     (
         Kind.SECRET_DIGITS,
@@ -53,7 +54,7 @@ _ENDINGS: tuple[tuple[Kind | None, str], ...] = (
         Kind.SECRET,
         "pass (word|wd|phrase|code)( hash| confirm(ation)?)?|pwd|(client )?secret( key)?|pin block"
         "|(api|private|access) key|(access|refresh|auth|bearer|session|id|csrf|api|reset) token"
-        "|track( data)?( equivalent)?|mag stripe( data)?|cryptogram|cavv|hmac( signature)?"
+        "|track (data|equivalent)|mag stripe( data)?|cryptogram|cavv|hmac( signature)?"
         "|security answer|encrypted (security code|card number)",
     ),
     (Kind.CARD, "(credit |debit )?card( number| num| no)?|cc( number| num)?|pan"),

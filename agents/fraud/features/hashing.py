@@ -64,6 +64,17 @@ class Hasher:
     def mask(self, field: str, value: object) -> str:
         return MASK_PREFIX + self.hash(field, value).hex()
 
+    def mask_in(self, entity: str, sent: Mapping[str, Any]) -> str | None:
+        """What stands for one transaction's entity, with its former hash if it has one."""
+        if len(parts := self.roles.parts[entity]) > 1:
+            hashes = self.columns(entity, {f: [sent.get(f)] for f in (entity, *parts)}, 1).tobytes()
+        else:
+            hashes = self.fields[entity].hashes[sent.get(entity)]
+        current, former = hashes[:8], hashes[8:]
+        if current == NO_HASH:
+            return None
+        return MASK_PREFIX + current.hex() + ("" if former == NO_HASH else f"/{former.hex()}")
+
     def stored(self, field: str, value: object) -> str | None:
         """What a list or a rule keeps of a value. None for a gap."""
         if (text := read_text(field, value)) is None:
@@ -103,9 +114,3 @@ class Hasher:
         if field in self.roles.dates:
             values = [read_date(field, value) for value in values]
         return np.frombuffer(self.fields[field].hashes_of(values), np.uint64).reshape(size, 2)
-
-
-def as_mask(hashes: Hashes) -> str:
-    """From a row of `Hasher.columns`."""
-    current, former = hashes[:1].tobytes(), hashes[1:].tobytes()
-    return MASK_PREFIX + current.hex() + ("" if former == NO_HASH else f"/{former.hex()}")

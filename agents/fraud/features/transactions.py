@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from trueward.agents.fraud.features.dates import EPOCH_PREFIX, encode_ages, read_date
 from trueward.agents.fraud.features.encoding import Encoded, RowEncoder, encode_columns
 from trueward.agents.fraud.features.field_roles import find
-from trueward.agents.fraud.features.hashing import ODD, Hasher, as_mask
+from trueward.agents.fraud.features.hashing import ODD, Hasher
 from trueward.agents.fraud.features.values import MASK_PREFIX
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.features import cells
@@ -31,7 +31,7 @@ from trueward.streams.events import (
     read_time,
 )
 from trueward.streams.nesting import MAX_FLAT_FIELDS, as_columns, may_be_nested
-from trueward.streams.personal import blanked, redacted
+from trueward.streams.personal import HIDDEN, blanked, redacted
 
 CLOCK_SKEW_SECONDS = 120
 """How far ahead of its arrival a transaction's time is believed."""
@@ -137,23 +137,29 @@ class TransactionReader(Hasher):
         roles = self.roles
         try:
             rest = roles.split(fields := self._flat(event.body))
+            readers = self.fields.shape(tuple(fields)).fields
         except Refusal:
             return msgspec.structs.replace(event, body=blanked(event.body))
+        sent = fields | rest
+        if isinstance(amount := fields.get(roles.amount), str):
+            with suppress(Refusal):
+                fields[roles.amount] = read_amount(roles.amount, amount)
         kept = {name: rest[name] for name in (roles.id, roles.time) if name in rest}
-        kept |= {name: self.fields[name].protected(value) for name, value in fields.items()}
-        sent = {name: [rest.get(name, fields.get(name))] for name in roles.hashed}
-        # What cannot be read stays unreadable, so that to send it again is to be refused again.
+        for (name, value), reader in zip(fields.items(), readers, strict=True):
+            is_plain = type(value) is float and abs(value) < reader.plain_below
+            kept[name] = value if is_plain else reader.protected(value)
         for name in rest.keys() & {roles.time, *roles.dates}:
             try:
-                date = read_date(name, rest[name])
-                if name != roles.time and not math.isnan(date):
+                if name == roles.time:
+                    read_time(rest[name])
+                elif not math.isnan(date := read_date(name, rest[name])):
                     kept[name] = f"{EPOCH_PREFIX}{date}"
-            except Refusal:
-                kept[name], sent[name] = blanked(str(rest[name]).encode()).decode() + "?", [None]
+            except Refusal:  # It stays unreadable, so that to send it again is to be refused again.
+                kept[name], sent[name] = f"{HIDDEN}?", None
         for entity in self._entities:
-            if (hashes := self.columns(entity, sent, 1)[0])[0]:
-                kept[entity] = as_mask(hashes)
-        if kept == rest | fields and event.body.count(b'":') == len(kept):
+            if mask := self.mask_in(entity, sent):
+                kept[entity] = mask
+        if kept == sent and event.body.count(b'":') == len(kept):
             return event
         body = to_json(kept)
         body = body if len(body) <= MAX_EVENT_BYTES else _GROWN + body[1:]

@@ -127,10 +127,11 @@ class Field:
         """The value, or what stands for it if it is personal or a secret."""
         if isinstance(value, int | float) and abs(value) < self.plain_below:
             return value
-        text, _ = self.cells[value]
+        text, number = self.cells[value]
         if hashed := hash_in_text(text):
             return f"{MASK_PREFIX}{hashed.hex()} {as_shown(text[:-1])}"
-        found = None if text else recognise(read_text(self.name, value) or HIDDEN, self._hint)
+        is_gap = not text and number != number and value is not None
+        found = recognise(read_text(self.name, value) or HIDDEN, self._hint) if is_gap else None
         return HIDDEN if found and found.kind is Kind.SECRET else value
 
     def _cell(self, value: Any) -> Cell:
@@ -163,7 +164,7 @@ class Field:
         return found
 
     def _hashes(self, value: object) -> bytes:
-        if (text := read_text(self.name, value)) is None:
+        if (text := read_text(self.name, value)) is None or text in NULLS:
             return NO_HASH * 2
         if text.startswith(MASK_PREFIX) and (mask := MASK.fullmatch(text)):
             return bytes.fromhex(mask[1] + (mask[2] or NO_HASH.hex()))

@@ -1,6 +1,7 @@
 import json
 import pickle
 import re
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -182,6 +183,36 @@ def test_what_format_1_stored_under_a_spelling_goes_on_matching():
     assert pipeline.call(RemoveFromList.read({"entries": entries})) == {"removed": 1}
     erased = pipeline.call(EraseEntity.read({"entity": {"field": "a", "value": "evil@x.com"}}))
     assert erased["transactions"] == 7
+
+
+@pytest.mark.parametrize(
+    ("settings", "fingerprint"),
+    [
+        ({}, 12602397904892436781),
+        (
+            {"entities": ["email"], "categorical": ["shop"], "ignore": ["note"]},
+            15376920975279522648,
+        ),
+    ],
+)
+def test_a_retry_of_what_format_1_stored_is_no_conflict(settings, fingerprint):
+    """The fingerprints are those that the release which wrote format 1 gives."""
+    body = {"id": 1, "time": START, "Email": "Evil@x.com", "card": "4111 1111 1111 1111"}
+    body |= {
+        "cvc": 737,
+        "zip": "02139",
+        "amount": "1,200.00",
+        "ok": "TRUE",
+        "shop": 7,
+        "note": "NA",
+    }
+    pipeline = Pipeline(**settings)
+    stored = replace(read(body, **settings), fingerprints=np.array([fingerprint], np.uint64))
+    pipeline._run(partial(pipeline.processor.scoring.decide, stored))
+    pipeline.earlier.append(pipeline.settings)
+    pipeline.restart()
+    assert pipeline.score(body)["decision"] == "approve"
+    assert pipeline.score(body | {"shop": 8}).conflict
 
 
 def test_a_history_moves_by_message_when_another_worker_owns_it():

@@ -113,7 +113,7 @@ def test_a_worker_names_what_it_is_denied_and_needs_only_read_and_write(
     assert trueward("send", "transactions", file, **deployment.variables).returncode == 0
     topics.produce("labels", [b"k"] * 21, [*map(encode, labels), b"junk"])
     [letter] = wait_for(lambda: worker.request("/v1/dead-letters")[1])
-    assert letter["event"] == "junk"
+    assert letter["event"] == "****"
     assert {worker.request("/v1/dead-letters")[0] for _ in range(15)} == {200}
     deployment.settle()
     assert len(deployment.decisions()) == 20
