@@ -33,7 +33,7 @@ def read_table(
 ) -> dict[str, Column] | None:
     """A column for each name, or None unless each body is sound and has no other field.
 
-    Columns in `exact` are never made floats, which would round a long card number.
+    Columns in `exact` are never made floats, and nor is a long card number, which would be rounded.
     """
     if max(map(len, bodies)) > MAX_EVENT_BYTES:
         return None
@@ -44,8 +44,16 @@ def read_table(
             rows = list(map(astuple, map(decode, bodies[start : start + _BLOCK_ROWS])))
         except (ValueError, RecursionError):
             return None
-        columns = zip(names, zip(*rows, strict=True), strict=True)
-        blocks.append([values if name in exact else _numbers(values) for name, values in columns])
+        columns = list(zip(*rows, strict=True))
+        block = [
+            v if name in exact else _numbers(v) for name, v in zip(names, columns, strict=True)
+        ]
+        if _is_rounded(b"".join([part for part in block if type(part) is bytes])):
+            block = [
+                values if type(part) is bytes and _is_rounded(part) else part
+                for values, part in zip(columns, block, strict=True)
+            ]
+        blocks.append(block)
     return dict(zip(names, map(_joined, zip(*blocks, strict=True)), strict=True))
 
 
@@ -94,6 +102,10 @@ def _numbers(values: tuple[object, ...]) -> bytes | tuple[object, ...]:
         return _packer(len(values))(*values)
     except struct.error:
         return values
+
+
+def _is_rounded(floats: bytes) -> bool:
+    return bool(np.frombuffer(floats).max(initial=0) >= 2**53)
 
 
 def _joined(parts: Sequence[Any]) -> Column:

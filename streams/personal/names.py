@@ -38,7 +38,7 @@ class Kind(StrEnum):
 
 _THINGS = (
     "product|item|sku|merchant|store|shop|brand|bank|issuer|acquirer|company|business|city|country"
-    "|state|region|file|host|domain|os|browser|app|device|model|plan|category|source|event|table"
+    "|state|region|file|host|domain|os|browser|app|device|model|plan|category|event|table"
     "|field|type|method|network|scheme|currency|channel|campaign|service|rule|carrier|provider"
 )
 # The first to match counts. A space stands for a break between words, which may be left out.

@@ -37,7 +37,6 @@ CLOCK_SKEW_SECONDS = 120
 """How far ahead of its arrival a transaction's time is believed."""
 
 _FEWEST_FOR_A_TABLE = 32
-_EXACT_INTEGERS = 2**53
 # Flat and masked, an event may be larger than it was allowed to come. This start says so.
 _GROWN, _MAX_GROWN_BYTES = b'{"%b":null,' % MASK_PREFIX.encode(), 16 * MAX_EVENT_BYTES
 
@@ -85,7 +84,6 @@ class TransactionReader(Hasher):
     def __init__(self, settings: FraudSettings, entity_key: bytes) -> None:
         super().__init__(settings, entity_key)
         self._raw: tuple[str, ...] = ()
-        self._long_numbers: set[str] = set()
 
     def keep_raw(self, fields: frozenset[str]) -> None:
         """Keep these as they were sent, for rules and lists."""
@@ -96,7 +94,8 @@ class TransactionReader(Hasher):
 
     def read(self, events: Sequence[Event]) -> tuple[Transactions, dict[int, Refusal]]:
         """A transaction for every event, and by position, those that are only placeholders."""
-        roles, arrivals = self.roles, [event.received for event in events] * bool(self.roles.dates)
+        roles = self.roles
+        arrivals = [event.received for event in events] if roles.dates else []
         if len(events) >= _FEWEST_FOR_A_TABLE:
             with suppress(Refusal):
                 columns = self._as_table([event.body for event in events])
@@ -175,7 +174,7 @@ class TransactionReader(Hasher):
     def _as_table(self, bodies: list[bytes]) -> Columns:
         """Fastest if no event has a field that the first lacks."""
         roles, names = self.roles, tuple(read_object(bodies[0]))
-        as_sent = {roles.id, roles.time, roles.amount, *roles.hashed, *self._long_numbers}
+        as_sent = {roles.id, roles.time, roles.amount, *roles.hashed}
         exact = frozenset(
             name
             for name in names
@@ -183,16 +182,7 @@ class TransactionReader(Hasher):
         )
         exact = exact.union(find(self._raw, dict(zip(names, names, strict=True))).values())
         columns = read_table(bodies, names, exact) if len(names) <= MAX_FLAT_FIELDS else None
-        if not columns:
-            return roles.nesting.flatten_columns(as_columns(list(map(read_object, bodies))))
-        numeric = {name: c for name, c in columns.items() if isinstance(c, np.ndarray)}
-        peaks = np.fmax.reduce(list(numeric.values()), axis=1).tolist() if numeric else []
-        if rounded := [
-            n for n, peak in zip(numeric, peaks, strict=True) if peak >= _EXACT_INTEGERS
-        ]:
-            self._long_numbers = {*map(roles.spelled, rounded), *self._long_numbers & set(names)}
-            columns = read_table(bodies, names, exact.union(rounded)) or columns
-        return roles.nesting.flatten_columns(columns)
+        return roles.nesting.flatten_columns(columns or as_columns(list(map(read_object, bodies))))
 
     def _read_table(self, features: Columns, size: int, arrivals: list[float]) -> Transactions:
         roles = self.roles

@@ -5,8 +5,8 @@ A value means the same whatever came before it, so workers agree without sharing
 
 import math
 import re
+from collections import deque
 from collections.abc import Callable
-from functools import partial
 from hashlib import blake2b
 from typing import Any, Generic, TypeVar
 
@@ -106,7 +106,7 @@ class Field:
 
     def hashes_of(self, values: list[Any]) -> bytearray:
         texts, normals, masks = self._in_bulk(values, self.hashes)
-        if not masks or self._is_folded:
+        if texts and (not masks or self._is_folded):
             texts = [text for text, same in zip(texts, normals, strict=True) if text == same]
             hashes = [hashed + NO_HASH for hashed in digests(self._as_named, texts)]
             self.hashes.update(zip(texts, hashes, strict=True))
@@ -192,7 +192,9 @@ def digest(of_field: blake2b, text: str) -> bytes:
 
 
 def digests(of_field: blake2b, texts: list[str]) -> list[bytes]:
-    return list(map(partial(digest, of_field), texts))
+    hashers = [of_field.copy() for _ in texts]
+    deque(map(blake2b.update, hashers, map(str.encode, texts)), maxlen=0)
+    return list(map(blake2b.digest, hashers))
 
 
 def category_cell(text: str) -> Cell:

@@ -160,6 +160,12 @@ def test_refusals_and_dead_letters_hold_nothing_personal(bad):
     assert not any('": 737' in (text := x["event"]) or '":737' in text for x in pipeline.letters)
 
 
+def test_a_long_card_number_is_read_alike_in_a_batch_and_alone():
+    events = [{"id": i, "d": BODY["d"] if i < 300 else None} for i in range(400)]
+    pipeline = Pipeline()
+    assert pipeline.send("transactions", *events)[0] == pipeline.score(events[0])
+
+
 def test_case_sensitive_tokens_stay_apart():
     entities = [read({"id": 1, "t": v}, entities=["t"]).entities for v in ("aB3", "Ab3")]
     assert entities[0] != entities[1]

@@ -99,5 +99,5 @@ def test_a_file_is_sent_under_the_names_that_the_service_has(tmp_path, compiled)
         again = write(tmp_path / "a.parquet", list(events(5)))
         done = trueward("send", "transactions", again, "--url", service.url)
         assert (done.stdout, done.stderr) == ("Sent 5 transactions.\n", "")
-        inputs = service.request("/v1/fraud/decisions/t4")[1]["inputs"]
+        inputs = service.request("/v1/transactions/t4")[1]["inputs"]
         assert (inputs["pay.sum"], inputs["user.email"]) == (1004.5, "u***@x.com")
