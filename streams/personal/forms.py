@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from trueward.streams.personal.names import Kind
 from trueward.streams.personal.values import HIDDEN, TIME_OR_UUID
@@ -61,6 +61,17 @@ _FORMS = (
     ),
 )
 _SAMPLE = 8
+_SHORT = 8
+
+
+def are_short_words(values: list[Any], hint: Kind | None) -> bool:
+    """Whether all are a few letters and digits, too few to be personal, as most ids are."""
+    try:
+        joined = "".join(values)
+    except TypeError:
+        return False
+    is_plain = hint in _UNHINTED and joined.isascii() and joined.isalnum()
+    return is_plain and max(map(len, values)) <= _SHORT
 
 
 def of_one_form(texts: list[str], hint: Kind | None) -> tuple[list[str], Form | None]:

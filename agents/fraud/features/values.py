@@ -5,7 +5,6 @@ A value means the same whatever came before it, so workers agree without sharing
 
 import math
 import re
-from collections import deque
 from collections.abc import Callable
 from hashlib import blake2b
 from typing import Any, Generic, TypeVar
@@ -17,7 +16,7 @@ from trueward.streams.amounts import MISSING, NULLS, evident_sum
 from trueward.streams.events import read_text
 from trueward.streams.nesting import path_key
 from trueward.streams.personal import HIDDEN, Found, Kind, hint_of, recognise
-from trueward.streams.personal.forms import of_one_form
+from trueward.streams.personal.forms import are_short_words, of_one_form
 
 MASK_PREFIX = "keyed-hash:"
 KEPT_CHARACTERS = 64
@@ -105,6 +104,8 @@ class Field:
         return list(map(self.cells.__getitem__, values))
 
     def hashes_of(self, values: list[Any]) -> bytearray:
+        if are_short_words(values, self._hint) and _NULLS.isdisjoint(values):
+            return bytearray(NO_HASH).join([*digests(self._as_named, values), b""])
         texts, normals, masks = self._in_bulk(values, self.hashes)
         if texts and (not masks or self._is_folded):
             texts = [text for text, same in zip(texts, normals, strict=True) if text == same]
@@ -192,9 +193,11 @@ def digest(of_field: blake2b, text: str) -> bytes:
 
 
 def digests(of_field: blake2b, texts: list[str]) -> list[bytes]:
-    hashers = [of_field.copy() for _ in texts]
-    deque(map(blake2b.update, hashers, map(str.encode, texts)), maxlen=0)
-    return list(map(blake2b.digest, hashers))
+    found = []
+    for text in texts:
+        (hasher := of_field.copy()).update(text.encode())
+        found.append(hasher.digest())
+    return found
 
 
 def category_cell(text: str) -> Cell:

@@ -166,6 +166,21 @@ def test_a_long_card_number_is_read_alike_in_a_batch_and_alone():
     assert pipeline.send("transactions", *events)[0] == pipeline.score(events[0])
 
 
+@pytest.mark.parametrize(
+    "values",
+    [["c1", "C1", "7"], ["c1", "NULL"], ["a@x.com", "A@x.com"], ["cus_NTua6xVeB6", 7, None]],
+)
+def test_an_entity_has_the_same_hashes_in_a_batch_as_alone(values):
+    bodies = [
+        {"id": i, "e": v if i % 2 or v is None else f"{v}{i}"} for i, v in enumerate(values * 21)
+    ]
+    reader = TransactionReader(FraudSettings(entities=["e"]), b"key")
+    batch, _ = reader.read([Event("transactions", encode(body), START) for body in bodies])
+    alone = [read(body, entities=["e"]) for body in bodies]
+    assert batch.entities.tolist() == [each.entities[0].tolist() for each in alone]
+    assert batch.former.tolist() == [each.former[0].tolist() for each in alone]
+
+
 def test_case_sensitive_tokens_stay_apart():
     entities = [read({"id": 1, "t": v}, entities=["t"]).entities for v in ("aB3", "Ab3")]
     assert entities[0] != entities[1]
