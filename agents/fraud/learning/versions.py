@@ -54,7 +54,7 @@ class ModelFile(msgspec.Struct):
 
     def pages_for(self, settings: FraudSettings) -> Pages:
         """Refuses a model that is damaged, or that was learned from other features."""
-        for setting, live in _binding(settings).items():
+        for setting, live in (dict.fromkeys(self.settings) | _binding(settings)).items():
             if (theirs := self.settings.get(setting, [])) != live:
                 raise Refusal(setting, f"the model had {theirs}, but the service has {live}")
         try:

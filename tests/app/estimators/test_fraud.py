@@ -77,7 +77,7 @@ def test_frames_dicts_and_matrices_agree():
         ([[1], [2]], [1], "2 rows"),
         ([[1]], [2], "label"),
         ([1, 2], [0, 1], "two axes"),
-        ([{"a": []}], [1], "a: is a list"),
+        ([{"amount": []}], [1], "amount: is a list"),
     ],
 )
 def test_bad_input_is_named(X, y, message):
