@@ -95,6 +95,12 @@ def close_at_last_forecast(project: "Project", tasks: Indices) -> None:
 def _in_force(answers: list[Answer], is_history: bool) -> list[Answer]:
     """In order, without those that came after one with a later time."""
     kept: list[Answer] = []
+    # One that is dated in the future yields to whatever was read after it.
+    answers = [
+        a
+        for i, a in enumerate(answers)
+        if a.time <= a.arrived or all(a.arrived <= b.arrived for b in answers[i:])
+    ]
     for answer in sorted(
         answers, key=lambda a: min(a.time, a.arrived) if is_history else a.arrived
     ):

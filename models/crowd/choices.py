@@ -8,6 +8,7 @@ import numpy as np
 
 from trueward.models.crowd import scores
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Floats, Indices
+from trueward.models.crowd.channel import FEWEST_TASKS
 from trueward.models.crowd.forecasting import PRIOR_FORECASTS, WEIGHT_PER_MERIT, Forecasting
 from trueward.models.crowd.options import Entries, OptionsConsensus, yes_or_no_tasks
 from trueward.models.crowd.reputation import Reputations, beyond_chance
@@ -17,6 +18,8 @@ from trueward.models.crowd.votes import Votes
 _LEAST_OF_EVEN = 0.02  # No chance is below this share of an even one, so nobody has a veto.
 _LEAST_SCORED = 0.01  # An option that gets less on average is too rare to have a reference.
 _MOST_GROUPS = 8
+_MOST_LEANS = 16  # The first options, which are likely to be those that tasks share.
+_MOST_STRETCH = 5.0
 _decode = msgspec.json.Decoder(dict[str, float]).decode
 
 
@@ -43,7 +46,8 @@ class ChoicePool(Forecasting, OptionsConsensus):
 
     A task's options are those that its forecasts name, and one that a forecast omits has a chance
     of 0 there. `weight[w]` is exp(30 * the worker's mean merit). Until a task has its outcome,
-    merit is by the plain mean of the other forecasts, so that weights never feed on themselves.
+    merit is by a surrogate for it: the plain mean of the other forecasts, stretched away from what
+    the crowd usually says until it varies as outcomes would.
 
     A forecast is a JSON object, and any other text is the option that came true.
 
@@ -64,6 +68,10 @@ class ChoicePool(Forecasting, OptionsConsensus):
     @staticmethod
     def parse(text: str) -> Mapping[str, float]:
         return _decode(text) if text.startswith("{") else {text: 1.0}
+
+    def width_for(self, classes: Sequence[str]) -> int:
+        """`classes[0]` has how far the crowd leans to each option, beyond an even chance."""
+        return max(super().width_for(classes), min(len(self.options), _MOST_LEANS))
 
     def chances(self, tasks: Indices) -> Entries:
         """Of the options that each task has. They are certain if it has its outcome."""
@@ -157,11 +165,8 @@ class ChoicePool(Forecasting, OptionsConsensus):
         tasks = np.unique(tasks)
         cells, records, reports = self._cells(tasks), self.arrays.tasks, self.arrays.reports
         (rows, _, values), owners = cells.entries, cells.owners
-        own = self.arrays.workers["weight"][reports["worker"][cells.reports]]
-        rest = (
-            np.bincount(cells.of_entries, own[rows] * values)[cells.of_entries] - own[rows] * values
-        )
-        others = rest / (np.bincount(owners, own)[owners] - own).clip(1e-9)[rows]
+        others, usual = self._others(cells)
+        others += (self.arrays.totals[0]["slope"] - 1) * (others - usual)
         is_known = records["outcome"][tasks[owners[rows]]] > UNKNOWN
         truth = np.where(is_known, cells.is_true[cells.of_entries], others)
         earned = _brier(rows, values, np.bincount(rows, values * truth, len(owners)))
@@ -183,6 +188,32 @@ class ChoicePool(Forecasting, OptionsConsensus):
         records["label"][tasks[cells.task[best]]] = best - np.searchsorted(
             cells.task, cells.task[best]
         )
+
+    def _fit_globals(self, sample: Indices) -> None:
+        """Two forecasts' covariance is the outcome's variance times the square of their gap."""
+        cells = self._cells(sample[self.arrays.tasks["reports"][sample] > 1])
+        (rows, _, values), even = cells.entries, 1 / np.bincount(cells.task).clip(2)
+        shares = values / np.bincount(cells.owners)[cells.owners[rows]]
+        excess = np.bincount(cells.of_entries, shares, len(cells.task)) - even[cells.task]
+        leans, counts = (np.bincount(cells.option, x, self.width) for x in (excess, None))
+        self.arrays.classes[0] = (leans / (counts + FEWEST_TASKS))[: self.width]
+        others, usual = self._others(cells)
+        covariance = values @ (others - usual) / max((1 - even[cells.owners]).sum(), 1)
+        stretch = max(covariance, _MOST_STRETCH**-2) ** -0.5 if len(even) >= FEWEST_TASKS else 1
+        totals = self.arrays.totals[0]
+        totals["moved"] += abs(stretch - totals["slope"]) * totals["tasks"]
+        totals["slope"] = stretch
+
+    def _others(self, cells: Cells) -> tuple[Floats, Floats]:
+        """For each entry, its option's mean chance in the other forecasts, and its usual one."""
+        (rows, options, values), owners = cells.entries, cells.owners
+        own = self.arrays.workers["weight"][self.arrays.reports["worker"][cells.reports]]
+        rest = (
+            np.bincount(cells.of_entries, own[rows] * values)[cells.of_entries] - own[rows] * values
+        )
+        leans = np.append(self.arrays.classes[0], 0)[options.clip(max=self.width)]
+        others = rest / (np.bincount(owners, own)[owners] - own).clip(1e-9)[rows]
+        return others, 1 / np.bincount(cells.task)[owners[rows]] + leans
 
     def _cells(self, tasks: Indices, among: Indices | None = None) -> Cells:
         records, reports = self.arrays.tasks, self.arrays.reports

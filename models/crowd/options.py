@@ -58,8 +58,26 @@ class OptionsConsensus(Consensus):
 
     def agreement(self, first: Indices, second: Indices) -> Floats:
         values = self.arrays.reports["value"]
-        gaps = self.vectors(values[first]) - self.vectors(values[second])
-        return np.asarray(1 - gaps.multiply(gaps).sum(axis=1) / self._most_squared_distance())
+        return 1 - self.distance(values[first], values[second]) / self._most_squared_distance()
+
+    def distance(self, first: Floats, second: Floats) -> Floats:
+        gaps = self.vectors(first) - self.vectors(second)
+        return np.asarray(gaps.multiply(gaps).sum(axis=1))
+
+    def alpha(self) -> float | None:
+        """With too many distinct answers to compare in pairs, sums of squares give it."""
+        reports = self.view.reports
+        sizes = np.bincount(reports["task"])
+        reports = reports[sizes[reports["task"]] > 1]
+        rows, options, values = self.entries(reports["value"])
+        tasks, shape = reports["task"][rows], (len(sizes), len(self.options))
+        sums, squares = (
+            csr_array((values, (tasks, options)), shape),
+            np.bincount(tasks, values**2, len(sizes)),
+        )
+        within = (sizes * squares - sums.multiply(sums).sum(axis=1)) @ (1 / (sizes - 1).clip(1))
+        overall = len(reports) * squares.sum() - np.square(sums.sum(axis=0)).sum()
+        return float(1 - within * (len(reports) - 1) / overall) if overall > 1e-9 else None
 
     def entries(self, classes: Floats) -> Entries:
         ends, numbers = np.frombuffer(self._ends, np.int64), classes.astype(np.intp)

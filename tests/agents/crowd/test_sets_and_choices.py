@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 from tests.crowd import Crowd, served
 from trueward import CrowdModel
+from trueward.models.crowd.consensus import Consensus
 
 LABELS = np.array(list("abcde"))
 
@@ -108,6 +109,19 @@ def test_a_ring_is_found(make, field):
         np.mean([a == b for a, b in zip(model.predict(list(truth)), truth.values(), strict=True)])
         > 0.88
     )
+
+
+def test_hedging_towards_what_the_others_usually_say_wins_no_weight():
+    reports, _ = choices()
+    for chances in (report["probabilities"] for report in reports if report["worker"] == "w0"):
+        chances |= {option: 0.3 * p + 0.7 / len(chances) for option, p in chances.items()}
+    assert CrowdModel().fit(reports).workers()[-3]["worker"] == "w0"
+
+
+@both
+def test_alpha_is_as_if_all_pairs_of_answers_were_compared(make, field):
+    model = CrowdModel().fit(make(20)[0][:-6])._project.consensus
+    assert model.alpha() == pytest.approx(Consensus.alpha(model))
 
 
 def test_the_chance_of_a_whole_set_is_honest():
