@@ -23,6 +23,12 @@ from trueward.agents.crowd.changelog import Configure, Lease
 from trueward.agents.crowd.kinds import kind_named
 from trueward.agents.crowd.maintenance import Maintenance, finish_fit
 from trueward.agents.crowd.project_store import ProjectStore, StoredProject, list_projects
+from trueward.agents.crowd.quality import (
+    ConfusionRow,
+    calibration_of,
+    confusion_matrix,
+    confusion_rows,
+)
 from trueward.agents.crowd.responses import (
     Deleted,
     Erased,
@@ -118,6 +124,8 @@ class GetProject(ProjectRequest[ProjectSummary | None], kw_only=True):
             "prior_contradicts_majority": results.contradiction.at(context.state.now),
             "rings": len(set(project.consensus.view.workers["ring"].tolist()) - {0}),
             "correlation": results.correlation.at(context.state.now),
+            "alpha": results.alpha.at(context.state.now),
+            "calibration": calibration_of(project),
             "closed_periods": list(stored.header.periods),
             "settings": project.settings.model_dump() | {"rule": project.rule},
         }
@@ -228,6 +236,17 @@ class Export(ProjectRequest[tuple[list[Any], list[WorkerRow]] | None], kw_only=T
         return [*results.tasks(tasks), *retired], leaderboard.rows(workers)
 
 
+class ExportConfusion(ProjectRequest[list[ConfusionRow] | None], kw_only=True):
+    """The confusion matrices of one part of all workers."""
+
+    part: Annotated[int, msgspec.Meta(ge=0, lt=EXPORT_PARTS)]
+
+    def answer(self, context: Context) -> list[ConfusionRow]:
+        project = context.stored.latest().project
+        parts = np.array(list(map(archive.bucket_of, project.workers.names)))
+        return confusion_rows(self.project, project, np.flatnonzero(parts == self.part))
+
+
 class ExportCredits(ProjectRequest[credits.Reports], kw_only=True):
     """Every report with its credit, for a private release to read."""
 
@@ -240,7 +259,7 @@ class ExportCredits(ProjectRequest[credits.Reports], kw_only=True):
 
 
 class GetWorker(ProjectRequest[RankedWorker | None], kw_only=True):
-    """A worker's reputation, score and rank."""
+    """A worker's reputation, score, rank and confusion matrix."""
 
     worker: str
 
@@ -251,7 +270,10 @@ class GetWorker(ProjectRequest[RankedWorker | None], kw_only=True):
             return None
         [row], rank = leaderboard.rows(np.array([number])), (leaderboard.ranking == number).argmax()
         return RankedWorker(
-            **msgspec.structs.asdict(row), rank=int(rank) + 1, of=len(leaderboard.ranking)
+            **msgspec.structs.asdict(row),
+            rank=int(rank) + 1,
+            of=len(leaderboard.ranking),
+            confusion=confusion_matrix(results.project, self.worker),
         )
 
 
@@ -259,7 +281,7 @@ class ListWorkers(Paged[WorkerPage | None], kw_only=True):
     """A page of workers, the best first."""
 
     search: str = ""
-    flag: Literal["spammer", "contrary", "ring"] | None = None
+    flag: Literal["spammer", "contrary", "ring", "declining"] | None = None
 
     def answer(self, context: Context) -> WorkerPage:
         leaderboard = context.stored.latest().leaderboard.at(context.state.now)
@@ -376,6 +398,7 @@ AnyRequest = (
     | ListTasks
     | GetRanking
     | Export
+    | ExportConfusion
     | ExportCredits
     | GetWorker
     | ListWorkers

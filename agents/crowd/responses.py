@@ -4,6 +4,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from trueward.agents.crowd.kinds.pairs import RankedItem
 from trueward.agents.crowd.payments import Payment
+from trueward.agents.crowd.quality import Calibration
 from trueward.agents.crowd.results import WorkerRow
 from trueward.models.crowd.correlation import Correlation
 
@@ -22,6 +23,8 @@ class ProjectSummary(TypedDict):
     prior_contradicts_majority: bool
     rings: int
     correlation: Correlation | None
+    alpha: float | None
+    calibration: Calibration | None
     closed_periods: list[str]
     settings: dict[str, Any]
 
@@ -58,6 +61,7 @@ class TaskPage(TypedDict):
 class RankedWorker(WorkerRow, kw_only=True):
     rank: int
     of: int
+    confusion: dict[str, dict[str, float]] | None = None
 
 
 class WorkerPage(TypedDict):

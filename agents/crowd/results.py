@@ -9,6 +9,7 @@ import numpy as np
 
 from trueward.agents.crowd.kinds.base import rounded
 from trueward.agents.crowd.project import Project
+from trueward.agents.crowd.quality import alpha_of
 from trueward.agents.crowd.scoring import (
     ASSUMED,
     folds_of,
@@ -16,8 +17,9 @@ from trueward.agents.crowd.scoring import (
     prior_contradicts_majority,
     score_reports,
 )
-from trueward.models.crowd.arrays import UNKNOWN, Indices
+from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices
 from trueward.models.crowd.correlation import Correlation, correlation
+from trueward.models.crowd.recent import means_by_worker, recent_accuracy
 from trueward.models.crowd.reputation import FLAGS
 from trueward.models.crowd.rings import FIELDS, members_by_ring
 
@@ -45,6 +47,8 @@ class WorkerRow(msgspec.Struct, gc=False):
     partner_agreement: float | None = None
     expected_agreement: float | None = None
     bias: float | None = None
+    recent_accuracy: float | None = None
+    agreement: float | None = None
 
 
 class Leaderboard:
@@ -70,6 +74,9 @@ class Leaderboard:
         self._rings = {view.workers["ring"][m[0]]: m for m in members_by_ring(view.workers["ring"])}
         self.reputations.flag[view.workers["ring"] > 0] = FLAGS.index("ring")
         self._biases = project.kind.biases(project)
+        credit = project.consensus.credit_for(np.arange(project.reports))
+        self._recent = _shown(recent_accuracy(view, *credit))
+        self._agreement = _shown(means_by_worker(view, project.consensus.peer_agreement()))
         by_name = project.workers.in_order(np.arange(count))
         self.ranking = by_name[np.argsort(-self.reputations.reputation[by_name], kind="stable")]
 
@@ -89,6 +96,8 @@ class Leaderboard:
             ),
         )
         rows = list(map(WorkerRow, *(c.tolist() for c in columns), [self.project] * len(workers)))
+        for row, worker in zip(rows, workers.tolist(), strict=True):
+            row.recent_accuracy, row.agreement = self._recent[worker], self._agreement[worker]
         for place in np.flatnonzero(self._evidence["ring"][workers]):
             self._add_evidence(rows[place], workers[place])
         if self._biases is not None:
@@ -102,6 +111,11 @@ class Leaderboard:
         row.partners = sorted(self.names[members[members != worker][:_PARTNERS_SHOWN]])
         shown = rounded(np.array([weight, agreement, expected])).tolist()
         row.weight, row.partner_agreement, row.expected_agreement = shown
+
+
+def _shown(values: Floats) -> list[float | None]:
+    shown: list[float | None] = np.where(np.isnan(values), np.array(None), rounded(values)).tolist()
+    return shown
 
 
 class _Cached(Generic[T]):
@@ -138,12 +152,14 @@ class Results:
         self.leaderboard = _Cached(project, partial(Leaderboard, name, project))
         self.correlation = _Cached(project, partial(_correlation, project))
         self.own_rows = _Cached(project, partial(_own_rows, name, project))
+        self.alpha = _Cached(project, partial(alpha_of, project))
         self.contradiction = _Cached(project, partial(prior_contradicts_majority, project))
 
     def forget(self) -> None:
         self.leaderboard.forget()
         self.correlation.forget()
         self.own_rows.forget()
+        self.alpha.forget()
         self.contradiction.forget()
 
     def tasks(self, numbers: Indices) -> list[Any]:

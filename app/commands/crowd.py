@@ -81,7 +81,14 @@ def set_(
 @with_admin
 def export(admin: "Admin", out: options.ResultsFolder, project: ProjectName = "default") -> None:
     """Write a project's consensus and workers, as a replay does."""
-    from trueward.agents.crowd.admin import EXPORT_PARTS, MOST_ROWS, Export, GetProject, GetRanking
+    from trueward.agents.crowd.admin import (
+        EXPORT_PARTS,
+        MOST_ROWS,
+        Export,
+        ExportConfusion,
+        GetProject,
+        GetRanking,
+    )
     from trueward.agents.crowd.kinds import KINDS
     from trueward.replay.crowd.results import result_files
 
@@ -90,6 +97,7 @@ def export(admin: "Admin", out: options.ResultsFolder, project: ProjectName = "d
     with result_files(out, [(kind, about["classes"])]) as files:
         for part in range(EXPORT_PARTS):
             files.write(kind, *_ask(admin, Export, project=project, part=part))
+            files.write_confusion(_ask(admin, ExportConfusion, project=project, part=part))
         for offset in count(0, MOST_ROWS) if kind.own_file else ():
             page = _ask(admin, GetRanking, project=project, offset=offset, limit=MOST_ROWS)
             files.write_own(kind, page["rows"])

@@ -17,7 +17,7 @@ const WHY_UNSCORED = {
 /** A reputation with its 95% interval, on a scale from minus `reach` to `reach`. */
 function interval({ reputation, reputation_low: low, reputation_high: high, flag }, reach) {
   const at = (value) => 50 + 50 * Math.max(-1, Math.min(1, value / reach));
-  const tone = { spammer: "warn", contrary: "bad", ring: "bad" }[flag] ?? "accent";
+  const tone = { spammer: "warn", declining: "warn", contrary: "bad", ring: "bad" }[flag] ?? "accent";
   const label = `from ${fixed(low)} to ${fixed(high)}`;
   return h("span", { class: `interval ${tone}`, role: "img", "aria-label": label, title: label },
     h("span", { class: "zero", style: "left: 50%" }),
@@ -44,7 +44,7 @@ export function crowdPage({ project: asked }, refresh) {
     type: "search", placeholder: "Search workers", "aria-label": "Search workers",
     oninput: (event) => narrow({ search: event.target.value }),
   });
-  const flags = choice("Flag", { "": "Everyone", spammer: "Spammers", contrary: "Reliably wrong", ring: "In rings" }, "", (flag) => narrow({ flag }));
+  const flags = choice("Flag", { "": "Everyone", spammer: "Spammers", contrary: "Reliably wrong", ring: "In rings", declining: "Declining" }, "", (flag) => narrow({ flag }));
 
   const totals = figures("Reports", "Workers", "Tasks settled", "Need reports", "Resolved");
   const workers = table(
@@ -54,6 +54,7 @@ export function crowdPage({ project: asked }, refresh) {
     ["Reputation", (row) => fixed(row.reputation), "number"],
     ["95% interval", (row) => interval(row, row.reach)],
     ["Accuracy", (row) => percent(row.accuracy), "number optional"],
+    ["Recent", (row) => percent(row.recent_accuracy), "number optional"],
     ["Score", (row) => fixed(row.score), "number optional"],
     ["Reports", (row) => whole(row.reports), "number optional"],
     ["Flag", (row) => tag(row.flag)],

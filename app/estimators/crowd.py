@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, Self, cast
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score, r2_score
 
-from trueward.agents.crowd import leases, payments, tables
+from trueward.agents.crowd import leases, payments, quality, tables
 from trueward.agents.crowd.offline import OfflineCrowd, check_prior
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.reading import read_columns
@@ -229,6 +230,24 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
     def correlation(self) -> Correlation | None:
         """How far workers err together, and how many independent ones a task's are worth."""
         return correlation(self._current()._project.consensus)
+
+    def alpha(self) -> float | None:
+        """Krippendorff's alpha: 1 if workers always agree, and 0 if only as often as by chance."""
+        return quality.alpha_of(self._current()._project)
+
+    def calibration(self) -> quality.Calibration | None:
+        """For labels: how the consensus does on gold answers, and whether there are enough."""
+        return quality.calibration_of(self._current()._project)
+
+    def confusion(self, worker: Any) -> dict[Any, dict[Any, float]]:
+        """A worker's confusion matrix: for each true label, the share of each answer."""
+        project, name = self._current()._project, read_name("worker", _plain(worker))
+        if name not in project.workers.numbers:
+            raise ValueError(f"the worker {worker!r} has no reports")
+        if (matrix := quality.confusion_matrix(project, name)) is None:
+            raise ValueError("only workers who give labels have a confusion matrix")
+        given = partial(self._as_given, "label")
+        return {given(k): {given(j): x for j, x in row.items()} for k, row in matrix.items()}
 
     def close_period(self) -> list[dict[str, Any]]:
         """Each worker's pay since the last call, with adjustments to what was paid before."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import coo_array, csr_array, diags_array
 
 from trueward.models.crowd.arrays import Floats, Indices
 
@@ -37,13 +37,20 @@ def krippendorffs_alpha(tasks: Indices, values: Floats, distance: Distance) -> f
     References:
         K. Krippendorff. Content Analysis: An Introduction to Its Methodology. Sage, 2004.
     """
-    sizes, distinct = np.bincount(tasks), np.unique(values)
-    if len(distinct) < 2:
+    if len(distinct := np.unique(values)) < 2:
         return None
-    counts = csr_array(((sizes > 1)[tasks] * 1.0, (tasks, np.searchsorted(distinct, values))))
-    coincidences = (counts.T @ (diags_array(1 / (sizes - 1).clip(1)) @ counts)).tocoo()
+    counts = csr_array((np.ones(len(tasks)), (tasks, np.searchsorted(distinct, values))))
+    return alpha_of_counts(counts, distinct, distance)
+
+
+def alpha_of_counts(
+    counts: Floats | csr_array, distinct: Floats, distance: Distance
+) -> float | None:
+    """The same, from how often each task has each of the distinct answers."""
+    sizes = counts @ np.ones(len(distinct))
+    coincidences = coo_array(counts.T @ (diags_array((sizes > 1) / (sizes - 1).clip(1)) @ counts))
     observed = coincidences.data @ distance(distinct[coincidences.row], distinct[coincidences.col])
-    totals = counts.sum(axis=0)
+    totals = (sizes > 1) * 1.0 @ counts
     expected = sum(
         total * totals @ distance(np.full(len(distinct), value), distinct)
         for total, value in zip(totals, distinct, strict=True)

@@ -5,8 +5,6 @@ Its log-odds are divided by a **temperature**, and a share of tasks is taken to 
 with reports that say nothing. Both follow from how far errors are shared, and then from outcomes.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import softmax, xlogy
 
@@ -32,25 +30,9 @@ _SHARES, _SPREAD_OF_SHARES = np.linspace(0, 0.99, 25) ** 2, 0.3
 _Z_OF_A_BIAS, _LEAST_BIAS, _BIAS_OF_A_PANEL = 4.0, 0.15, 0.25
 
 
-class Calibration(NamedTuple):
-    """How the consensus did on the tasks that have outcomes, each judged without its own."""
-
-    outcomes: int
-    accuracy: float | None
-    confidence: float | None
-
-
 def gold_tasks(view: Arrays) -> Indices:
     """Those that have both reports and an outcome."""
     return np.flatnonzero((view.tasks["outcome"] > UNKNOWN) & (view.tasks["reports"] > 0))
-
-
-def check(view: Arrays) -> Calibration:
-    if not len(gold := gold_tasks(view)):
-        return Calibration(0, None, None)
-    chances = view.chances[gold]
-    is_right = chances.argmax(axis=1) == view.tasks["outcome"][gold] - 1
-    return Calibration(len(gold), float(is_right.mean()), float(chances.max(axis=1).mean()))
 
 
 @helper

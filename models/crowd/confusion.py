@@ -23,9 +23,11 @@ class Cells(NamedTuple):
     """Of the worker's tasks of that true class."""
 
 
-def confusion_cells(view: Arrays, worker: int | None = None) -> Cells:
-    """Of one worker, or of all. Tasks count as they do in reputations."""
-    reports = view.reports if worker is None else view.reports[view.reports["worker"] == worker]
+def confusion_cells(view: Arrays, workers: Indices | None = None) -> Cells:
+    """Of some workers, or of all. Tasks count as they do in reputations."""
+    reports = view.reports
+    if workers is not None:
+        reports = reports[np.isin(reports["worker"], workers)]
     outcomes, width = view.tasks["outcome"], view.belief.shape[1]
     weight = np.where(outcomes > UNKNOWN, 1, view.totals[0]["unresolved_weight"])
     truths = with_outcomes(view.belief.copy(), outcomes) * (weight * view.tasks["counted"])[:, None]

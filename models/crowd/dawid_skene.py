@@ -3,6 +3,7 @@
 import numpy as np
 
 from trueward.models.crowd import calibration, incremental_em, lapses
+from trueward.models.crowd.agreement import alpha_of_counts
 from trueward.models.crowd.arrays import UNKNOWN, Arrays, Floats, Indices
 from trueward.models.crowd.categorical import CategoricalConsensus
 from trueward.models.crowd.label_switching import (
@@ -92,7 +93,13 @@ class DawidSkene(CategoricalConsensus):
         return found
 
     def peer_agreement(self) -> Floats:
-        return lapses.peer_agreement(self.view)
+        task, label = (self.view.reports[name].astype(np.intp) for name in ("task", "value"))
+        same, sizes = lapses.votes_by_task(self.view)[task, label], self.view.tasks["reports"]
+        return np.asarray((same - 1) / np.where(sizes > 1, sizes - 1, np.nan)[task])
+
+    def alpha(self) -> float | None:
+        votes = lapses.votes_by_task(self.view).astype(float)
+        return alpha_of_counts(votes, np.arange(self.width), self.distance)
 
     def credit_for(self, reports: Indices) -> tuple[Floats, Floats]:
         """The chance that each label is right."""

@@ -28,7 +28,7 @@ def find_discounts(view: Arrays, *, by_peers: bool) -> tuple[Floats, Floats]:
     It is the share of their lead over chance that the worker lost in the lapse.
     """
     of_reports, of_workers = np.zeros(len(view.reports), np.float32), np.zeros(len(view.workers))
-    votes, order = _votes(view), in_order_of_arrival(view.reports)
+    votes, order = votes_by_task(view), in_order_of_arrival(view.reports)
     worker, agreed = np.empty(len(order), np.intp), np.empty(len(order))
     _judge(view, votes, order, by_peers, worker, agreed)
     tested = np.count_nonzero(view.workers["reports"] >= 2 * _SHORTEST)
@@ -47,14 +47,7 @@ def find_discounts(view: Arrays, *, by_peers: bool) -> tuple[Floats, Floats]:
     return of_reports, of_workers
 
 
-def peer_agreement(view: Arrays) -> Floats:
-    """For each report, the share of its task's others that have its label. NaN if it is alone."""
-    task, sizes = view.reports["task"].astype(np.intp), view.tasks["reports"]
-    same = _votes(view)[task, view.reports["value"].astype(np.intp)]
-    return np.asarray((same - 1) / np.where(sizes > 1, sizes - 1, np.nan)[task])
-
-
-def _votes(view: Arrays) -> Indices:
+def votes_by_task(view: Arrays) -> Indices:
     """The number of reports, by task and label."""
     _tally(view.reports, votes := np.zeros(view.belief.shape, np.int32))
     return votes

@@ -20,9 +20,16 @@ def in_order_of_arrival(reports: Records) -> Indices:
 def recent_accuracy(view: Arrays, credit: Floats, is_checked: Floats) -> Floats:
     """Each worker's mean credit on their latest checked reports. NaN if they have none."""
     order = in_order_of_arrival(view.reports)
+    return means_by_worker(view, np.where(is_checked, credit, np.nan), order, RECENT_REPORTS)
+
+
+def means_by_worker(
+    view: Arrays, values: Floats, order: Indices | slice = slice(None), most: int = 2**31
+) -> Floats:
+    """Of the values by report that are not NaN, or of each worker's last few in some order."""
     total, squares, count = np.zeros((3, len(view.workers)))
-    workers, known = view.reports["worker"].astype(np.intp), np.where(is_checked, credit, np.nan)
-    sum_latest(workers[order], known[order], RECENT_REPORTS, total, squares, count)
+    workers = view.reports["worker"].astype(np.intp)
+    sum_latest(workers[order], values[order], most, total, squares, count)
     return np.asarray(total / np.where(count, count, np.nan))
 
 

@@ -50,6 +50,7 @@ def crowd(
     from collections import Counter
 
     from trueward import settings
+    from trueward.agents.crowd.quality import confusion_rows
     from trueward.commands.common.reading import chunks_with_progress, crowd_layout, with_options
     from trueward.replay.crowd.label_spellings import Spellings
     from trueward.replay.crowd.left_out import LeftOut
@@ -70,7 +71,7 @@ def crowd(
     chosen = settings.load(config, crowd=flags)
     written = {
         (out / f"{name}.csv").resolve()
-        for name in ("consensus", "workers", "ranking", "payments", "bonuses")
+        for name in ("consensus", "workers", "confusion", "ranking", "payments", "bonuses")
     }
     if written & {file.resolve(), (outcomes or file).resolve()}:
         raise BadParameter("that would overwrite the input", param_hint="--out")
@@ -97,6 +98,7 @@ def crowd(
             statuses.update(row.score_status for row in workers)
         for name, project in sorted(replaying.projects.items()):
             files.write_own(project.kind, project.kind.own_rows(name, project))
+            files.write_confusion(confusion_rows(name, project, None))
     for noun, counts in (("tasks", states), ("workers", statuses)):
         print(
             f"{counts.total():,} {noun}: {', '.join(f'{n:,} {k}' for k, n in counts.most_common())}"

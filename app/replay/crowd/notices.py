@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
+import numpy as np
+
 from trueward.agents.crowd import numeric_labels
 from trueward.agents.crowd.project import Project
+from trueward.agents.crowd.quality import alpha_of, calibration_of
 from trueward.agents.crowd.scoring import ASSUMED, ASSUMPTION, prior_contradicts_majority
 from trueward.models.crowd.correlation import correlation
 from trueward.models.crowd.rings import members_by_ring
@@ -34,6 +37,12 @@ def notices(projects: Mapping[str, Project], statuses: Counter[str]) -> Iterator
             yield f"{where}workers.csv has {len(rings) - _NAMED:,} more rings."
         if (found := correlation(project.consensus)) and found["notice"]:
             yield where + found["notice"]
+        if len(declining := np.flatnonzero(project.consensus.view.workers["discount"])):
+            yield f"{where}Accuracy has lately fallen for {named(project.workers.of(declining))}"
+        if (alpha := alpha_of(project)) is not None:
+            yield f"{where}Krippendorff's alpha is {alpha:.3f}."
+        if calibration := calibration_of(project):
+            yield where + calibration["notice"]
     if statuses[ASSUMED]:
         yield ASSUMPTION
     if statuses["mirror-unresolved"]:

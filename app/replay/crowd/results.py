@@ -8,12 +8,16 @@ from typing import Any
 
 from trueward.agents.crowd.kinds import Kind
 from trueward.agents.crowd.kinds.undecided import UNDECIDED
+from trueward.agents.crowd.quality import ConfusionRow
 from trueward.agents.crowd.results import WorkerRow
+from trueward.models.crowd.dawid_skene import DawidSkene
 from trueward.streams.files import CsvWriter, FileError
+
+CONFUSION = "confusion.csv"
 
 
 class ResultFiles:
-    """consensus.csv, workers.csv, and any file that a kind has of its own."""
+    """consensus.csv, workers.csv, confusion.csv for labels, and any file of a kind's own."""
 
     def __init__(self, files: Mapping[str, tuple[CsvWriter, Sequence[str]]]) -> None:
         self._files, self.names = files, list(files)
@@ -22,6 +26,10 @@ class ResultFiles:
         """The tasks are structs or dicts, of one kind. Other kinds' columns are left blank."""
         self._write("consensus.csv", list(kind.table_rows(tasks)))
         self._write("workers.csv", workers)
+
+    def write_confusion(self, rows: Sequence[ConfusionRow]) -> None:
+        if rows:
+            self._write(CONFUSION, rows)
 
     def write_own(self, kind: Kind, rows: Sequence[Any]) -> None:
         if kind.own_file:
@@ -54,6 +62,8 @@ def result_files(
     tasks = ["task", *results, "state", "reports", "project"]
     files = {"consensus.csv": tasks, "workers.csv": list(WorkerRow.__struct_fields__)}
     files |= {kind.own_file[0]: list(kind.own_file[1]) for kind, _ in projects if kind.own_file}
+    if any(kind.model is DawidSkene for kind, _ in projects):
+        files[CONFUSION] = list(ConfusionRow.__struct_fields__)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -176,7 +176,7 @@ def test_a_confusion_matrix_shows_a_workers_bias():
     truth = truths(3000, [1 / 3] * 3)
     labels = answers([0.9] * 5, truth, 3)
     labels[:, 1] = np.where(truth == 2, 0, truth)
-    cells = confusion_cells(fitted(labels).view, 1)
+    cells = confusion_cells(fitted(labels).view, np.array([1]))
     matrix = np.zeros((3, 3))
     matrix[cells.truth, cells.answer] = cells.share
     assert matrix == pytest.approx(np.eye(3)[[0, 1, 0]], abs=0.02)
