@@ -6,11 +6,13 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array, diags_array
 
 from trueward.models.crowd.arrays import Floats, Indices
+from trueward.models.crowd.sampling import generator
 
 Distance = Callable[[Floats, Floats], Floats]
 """Between two flat arrays of answers, pair by pair. It is symmetric, and 0 for equal answers."""
 
-_BINS = 1024
+_BINS = 256
+_MOST_PAIRS, _REPORTS_OF_A_LARGE_TASK = 1_000_000, 50
 _MOST_PEERS = 32
 
 
@@ -27,7 +29,8 @@ def interval(first: Floats, second: Floats) -> Floats:
 def krippendorffs_alpha(tasks: Indices, values: Floats, distance: Distance) -> float | None:
     """1 less the distance between two answers to one task, over that between any two answers.
 
-    It is None if no task has two answers, or if all answers are the same.
+    It is None if no task has two answers, or if all answers are the same. With more than
+    1,000 distinct answers it is estimated from samples, to within about 0.01.
 
     Examples:
         >>> tasks, labels = np.array([0, 0, 1, 1, 2, 2]), np.array([0.0, 0, 1, 1, 0, 1])
@@ -39,7 +42,14 @@ def krippendorffs_alpha(tasks: Indices, values: Floats, distance: Distance) -> f
     """
     if len(distinct := np.unique(values)) < 2:
         return None
-    counts = csr_array((np.ones(len(tasks)), (tasks, np.searchsorted(distinct, values))))
+    sizes = np.bincount(tasks)
+    if len(distinct) ** 2 > _MOST_PAIRS and sizes @ sizes > _MOST_PAIRS:
+        kept = generator().random(len(tasks)) * sizes[tasks] < _REPORTS_OF_A_LARGE_TASK
+        tasks, values = tasks[kept], values[kept]
+    counts = csr_array(
+        (np.ones(len(tasks)), (tasks, np.searchsorted(distinct, values))),
+        (len(sizes), len(distinct)),
+    )
     return alpha_of_counts(counts, distinct, distance)
 
 
@@ -51,10 +61,14 @@ def alpha_of_counts(
     coincidences = coo_array(counts.T @ (diags_array((sizes > 1) / (sizes - 1).clip(1)) @ counts))
     observed = coincidences.data @ distance(distinct[coincidences.row], distinct[coincidences.col])
     totals = (sizes > 1) * 1.0 @ counts
-    expected = sum(
-        total * totals @ distance(np.full(len(distinct), value), distinct)
-        for total, value in zip(totals, distinct, strict=True)
-    )
+    if not coincidences.nnz:
+        return None
+    if len(distinct) ** 2 <= _MOST_PAIRS:
+        first, second = np.divmod(np.arange(len(distinct) ** 2), len(distinct))
+        expected = (totals[first] * totals[second]) @ distance(distinct[first], distinct[second])
+    else:
+        pairs = generator().choice(distinct, (2, _MOST_PAIRS // 4), p=totals / totals.sum())
+        expected = distance(*pairs).mean() * totals.sum() ** 2
     return float(1 - observed * (totals.sum() - 1) / expected) if expected else None
 
 

@@ -200,3 +200,10 @@ def test_bins_hardly_change_the_alpha_of_many_numbers():
     exact = 1 - table.var(axis=1, ddof=1).mean() / table.var(ddof=1)
     found = krippendorffs_alpha(np.arange(9000) // 3, binned(table.ravel()), interval)
     assert found == pytest.approx(exact, abs=1e-3)
+
+
+def test_the_alpha_of_large_tasks_whose_answers_all_differ_is_sampled():
+    table = np.linspace(-2, 2, 200)[:, None] + np.random.default_rng(0).normal(size=(200, 500))
+    exact = 1 - table.var(axis=1, ddof=1).mean() / table.var(ddof=1)
+    found = krippendorffs_alpha(np.arange(table.size) // 500, table.ravel(), interval)
+    assert found == pytest.approx(exact, abs=0.02)
