@@ -34,6 +34,7 @@ nav:
       - concepts/gaming.md
       - concepts/consensus.md
       - concepts/pay.md
+      - concepts/rings.md
       - concepts/experts.md
       - concepts/alarms.md
       - concepts/privacy.md

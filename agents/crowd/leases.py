@@ -3,12 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, filterfalse, islice
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from trueward.agents.crowd.project import Project
+from trueward.agents.crowd.scoring import score_reports
 from trueward.models.crowd import assignment
-from trueward.models.crowd.arrays import SETTLED, Indices
+from trueward.models.crowd.arrays import SETTLED, Floats, Indices
+from trueward.models.crowd.consensus import Consensus
+
+_GROWTH_PER_SCORING = 1.05
+_scored: WeakKeyDictionary[Consensus, tuple[int, Floats]] = WeakKeyDictionary()
+"""A model's offsets, and its reports at the time. A refit makes a new model."""
 
 
 def next_tasks(
@@ -28,7 +35,9 @@ def next_tasks(
     allowed = tasks["reports"] + leases < project.settings.assignment_cap
     allowed[[numbers[task] for task in held]] = False
     number = project.workers.numbers.get(worker)
-    more = assignment.rank_tasks(project.consensus, number, leases, allowed, count)
+    more = assignment.rank_tasks(
+        project.consensus, number, leases, allowed, count, _offsets(project)
+    )
     return [*held, *project.tasks.of(more)][:count]
 
 
@@ -41,13 +50,25 @@ def best_workers(
     record, known = project.consensus.arrays.tasks[number], project.workers.numbers
     room = 0 if record["state"] >= SETTLED else project.settings.assignment_cap - record["reports"]
     busy = Counter(worker for holders in project.leases.values() for worker in holders)
-    bounds = assignment.worker_bounds(project.consensus, number, busy=_by_number(busy, known))
+    bounds = assignment.worker_bounds(
+        project.consensus, number, _by_number(busy, known), _offsets(project)
+    )
     if among is None:
         among = project.workers.of(np.argsort(-bounds[:-1], kind="stable")[: count + len(held)])
     # Whoever is new shares the last place in `bounds`, and the less busy go first.
     ranked = sorted(among, key=lambda worker: (-bounds[known.get(worker, -1)], busy[worker]))
     able = [worker for worker in ranked if bounds[known.get(worker, -1)] > -np.inf]
     return list(dict.fromkeys([*held, *able]))[: min(count, max(room, len(held)))]
+
+
+def _offsets(project: Project) -> Floats:
+    consensus = project.consensus
+    reports, offsets = _scored.get(consensus, (0, np.zeros(0)))
+    if project.reports > reports * _GROWTH_PER_SCORING:
+        scores, blind = score_reports(project).of_reports, consensus.blind_score(project.rule)
+        offsets = assignment.score_offsets(consensus, scores, blind)
+        _scored[consensus] = project.reports, offsets
+    return np.append(offsets, np.zeros(project.reports - len(offsets)))
 
 
 def _by_number(counts: Mapping[str, int], numbers: Mapping[str, int]) -> Indices:

@@ -81,6 +81,7 @@ TOTALS = np.dtype(
         *((total, "f8") for total in ("count", "credit", "moved", "shared_error")),
         *((setting, "f8") for setting in ("slope", "intercept", "settle_at", "min_reports")),
         ("centre", "f8"),  # the mean of forecasts' pooled log-odds
+        *((term, "f8") for term in ("stretch", "offset")),  # from their reference to a surrogate
         ("subtypes", "i8"),  # of each class
         ("unresolved_weight", "f8"),  # of a task with no outcome, in its workers' records
         ("misleading", "f8"),  # the share of tasks whose reports say nothing of the truth

@@ -1,7 +1,8 @@
 """Assignment: tasks by how unsure their consensus is, and workers by an upper confidence bound.
 
 Choosing by the bound, as a bandit algorithm does, gives work to those who are good and to those
-who have hardly been tried.
+who have hardly been tried. A worker's record is their surrogate score (Liu and Chen, 2016), so that
+what pays best also wins the next task.
 """
 
 import numpy as np
@@ -14,8 +15,10 @@ from trueward.models.crowd.votes import as_shares
 
 _SHORTLIST = 256
 _REPORTS_COMPARED = 20_000
-_REPORTS_OF_A_WORKER = 500
+_REPORTS_OF_A_WORKER, _REPORTS_OF_A_LAPSE = 500, 50
 _OVERALL_RECORD_IN_REPORTS = 3.0
+_NO_OFFSET = 10.0  # In reports, since a few scores are mostly noise.
+_LEAST_LEAD = 0.1
 _EXPLORATION = 0.5
 _SIMILARITY_POWER = 4  # Of the cosine, so that only close tasks count.
 
@@ -26,25 +29,51 @@ def upper_bounds(mean: Floats, count: Floats, total: float) -> Floats:
     return np.asarray(mean + np.sqrt(_EXPLORATION * spread / (count + 0.5)))
 
 
-def worker_bounds(consensus: Consensus, task: int, busy: Indices) -> Floats:
+def score_offsets(consensus: Consensus, scores: Floats, blind: float) -> Floats:
+    """What turns each report's credit into its score, on the scale of credit.
+
+    Scores are slow to compute, so a report that came after them goes by its credit for a while.
+    """
+    scored, offsets = np.flatnonzero(~np.isnan(scores)), np.zeros(len(scores))
+    credit, scores = consensus.credit_for(scored)[0], scores[scored]
+    if len(scored) and scores.mean() > blind:
+        scale = max(credit.mean() - 1 / consensus.width, _LEAST_LEAD) / (scores.mean() - blind)
+        workers = consensus.view.reports["worker"][scored]
+        trust = 1 / (1 + _NO_OFFSET / np.bincount(workers)[workers])
+        offsets[scored] = trust * (credit.mean() + scale * (scores - scores.mean()) - credit)
+    return offsets
+
+
+def worker_bounds(consensus: Consensus, task: int, busy: Indices, offsets: Floats) -> Floats:
     """How well each worker might do the task, and last, how well a newcomer might.
 
-    It is minus infinity for those who have answered it. `busy` counts each worker's leases.
+    It is minus infinity for those who, or whose rings, have answered it.
+    `busy` counts each worker's leases.
     """
     view = consensus.view
-    mean, count = _records(consensus)
+    (mean, count), discount = _records(consensus, offsets), view.workers["discount"].copy()
     if view.tasks["topic"][task] or view.features[task].any():
         recent = np.arange(max(0, len(view.reports) - _REPORTS_COMPARED), len(view.reports))
         tasks, places = np.unique(view.reports["task"][recent], return_inverse=True)
         credit, weight = consensus.credit_for(recent)
         weight *= _similarity(view, np.array([task]), tasks)[0, places]
         workers = view.reports["worker"][recent]
-        sums = (np.bincount(workers, w, len(mean)) for w in (weight * credit, weight))
+        sums = (
+            np.bincount(workers, w, len(mean))
+            for w in (weight * (credit + offsets[recent]), weight)
+        )
         mean, count = _localised(mean, count, *sums)
+        for worker in np.flatnonzero(discount):  # A lapse on other tasks says little of this one.
+            if (own := weight[workers == worker]).any():
+                discount[worker] *= min(own[-_REPORTS_OF_A_LAPSE:].mean() / own.mean(), 1)
+    mean = mean.clip(0, 1)
+    mean -= discount * np.maximum(mean - 1 / consensus.width, 0)
     # Work under way counts as tried, so that an unknown worker is not sent every task at once.
     usual = (mean @ count + 1) / (count.sum() + 2)
     bounds = upper_bounds(np.append(mean, usual), np.append(count + busy, 0), count.sum())
-    bounds[view.reports["worker"][view.reports["task"] == task]] = -np.inf
+    bounds[:-1][
+        _have_answered(view, view.reports["worker"][view.reports["task"] == task])
+    ] = -np.inf
     return bounds
 
 
@@ -54,12 +83,15 @@ def rank_tasks(
     leases: Indices,
     allowed: NDArray[np.bool_],
     count: int,
+    offsets: Floats,
 ) -> Indices:
     """The tasks on which a worker would do the most good. `leases` is by task."""
     view = consensus.view
     allowed = allowed & (view.tasks["state"] < SETTLED)
     own = np.flatnonzero(view.reports["worker"] == (-1 if worker is None else worker))
     allowed[view.reports["task"][own]] = False
+    if worker is not None and (ring := view.workers["ring"][worker]):
+        allowed[view.reports["task"][view.workers["ring"][view.reports["worker"]] == ring]] = False
     tasks = np.flatnonzero(allowed)
     doubt = np.where(view.tasks["reports"][tasks], 1 - view.tasks["confidence"][tasks], 1.0)
     need = doubt / (1 + leases[tasks]) ** 2
@@ -68,18 +100,30 @@ def rank_tasks(
     if worker is not None and len(own):
         own = own[-_REPORTS_OF_A_WORKER:]
         credit, weight = consensus.credit_for(own)
+        credit = credit + offsets[own]
         weights = _similarity(view, tasks, view.reports["task"][own]) * weight
-        means, counts = _records(consensus)
+        means, counts = _records(consensus, offsets)
         mean, tried = _localised(means[worker], counts[worker], weights @ credit, weights.sum(1))
         edge = np.minimum(upper_bounds(mean, tried, counts.sum()), 1) - 1 / consensus.width
         need = need * edge.clip(0.01) ** 2
     return tasks[np.argsort(-need, kind="stable")[:count]]
 
 
-def _records(consensus: Consensus) -> tuple[Floats, Floats]:
+def _records(consensus: Consensus, offsets: Floats) -> tuple[Floats, Floats]:
     credit, count = consensus.worker_credit()
     crowd = (credit.sum() + 1) / (count.sum() + 2)
-    return (credit + crowd) / (count + 1), count
+    view = consensus.view
+    offset = np.bincount(view.reports["worker"], offsets, len(count)) / view.workers[
+        "reports"
+    ].clip(1)
+    return (credit + crowd) / (count + 1) + offset, count
+
+
+def _have_answered(view: Arrays, workers: Indices) -> NDArray[np.bool_]:
+    rings = view.workers["ring"]
+    answered = np.isin(rings, rings[workers][rings[workers] > 0])
+    answered[workers] = True
+    return answered
 
 
 def _localised(

@@ -25,7 +25,7 @@ _LARGE_TASK = 64
 _TASKS_FOR_GLOBALS = 20_000
 _REPORTS_PER_GLOBAL_UPDATE, _GROWTH_PER_GLOBAL_UPDATE = 200, 0.15
 _REPORTS_SEARCHED, _REPORTS_SEARCHED_IN_STREAM = 150_000, 20_000
-_MOST_REPORTS_PER_SEARCH, _REPORTS_SEARCHED_OFTEN = 100_000, 8000
+_MOST_REPORTS_PER_SEARCH, _REPORTS_SEARCHED_OFTEN = 200_000, 8000
 _FEW_OUTCOMES = 5
 _CONVERGED = 2e-4  # The mean movement of a task's belief in one pass.
 
@@ -263,10 +263,10 @@ class Consensus(ABC):
     def rings_are_due(self) -> bool:
         """Whether enough reports have come since the last search to pay for another."""
         reports, screened = self.arrays.totals[["reports", "screened"]].item()
-        gap = screened / 4 if screened < _REPORTS_SEARCHED_OFTEN else screened
-        return bool(
-            reports > screened + _REPORTS_PER_GLOBAL_UPDATE + min(gap, _MOST_REPORTS_PER_SEARCH)
-        )
+        gap = screened / 4
+        if screened > _REPORTS_SEARCHED_OFTEN:
+            gap = max(gap, min(screened, _MOST_REPORTS_PER_SEARCH))
+        return bool(reports > screened + gap + _REPORTS_PER_GLOBAL_UPDATE)
 
     def find_rings(self, *, afresh: bool) -> bool:
         """Search in full, or else briefly for new rings. True if any worker's weight has changed.

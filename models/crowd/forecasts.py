@@ -20,6 +20,7 @@ from trueward.models.crowd.arrays import (
     supersede,
 )
 from trueward.models.crowd.categorical import CategoricalConsensus
+from trueward.models.crowd.channel import FEWEST_TASKS
 from trueward.models.crowd.deadlines import is_late_forecast
 from trueward.models.crowd.forecasting import PRIOR_FORECASTS, WEIGHT_PER_MERIT, Forecasting
 from trueward.models.crowd.label_switching import Naming
@@ -29,7 +30,11 @@ from trueward.models.crowd.votes import as_shares
 
 _LEAST_CHANCE = 0.01
 _SHARPENING = 2.0
+_MOST_STRETCH = 5.0
 _RIDGE = 4.0  # Of slope 1 and intercept 0, against what the outcomes and the prior say.
+
+_Sums = tuple[float, float, float, float]
+"""Of a task's forecasts: weighted log-odds, their weights, plain values, and their number."""
 
 
 class LogOddsPool(Forecasting, CategoricalConsensus):
@@ -40,9 +45,9 @@ class LogOddsPool(Forecasting, CategoricalConsensus):
         sigmoid(slope * sum(weight[w] * logit(p[w])) / sum(weight[w]) + intercept)
 
     A forecast's *merit* is how far its Brier score beats the mean of its task's. It is scored
-    against the outcome or, until there is one, against the pool of the other forecasts, sharpened
-    away from the project's mean. Sharpened away from a half, it would reward leaning as the crowd
-    leans, which would make the crowd lean further.
+    against the outcome or, until there is one, against a surrogate for it: a reference made of the
+    other forecasts, stretched until its mean is 0 for a no and 1 for a yes. Without the stretch,
+    forecasting what the others will say would beat an honest forecast.
     `weight[w]` is exp(30 * the worker's mean merit). The slope and intercept are a logistic
     regression on the outcomes, which starts from 1 and 0; see `recalibrate`.
 
@@ -113,6 +118,22 @@ class LogOddsPool(Forecasting, CategoricalConsensus):
         totals["moved"] += abs(slope - totals["slope"]) * totals["tasks"]
         totals["centre"] = tasks["pooled"][sample].sum() / max(len(sample), 1)
         totals["slope"], totals["intercept"], totals["overturned"] = slope, intercept, slope < 0
+        self._fit_surrogate(sample, prior)
+
+    def _fit_surrogate(self, sample: Indices, prior: float | None) -> None:
+        """Two answers' covariance is the outcome's variance times each one's gap from no to yes."""
+        totals, sums = self.arrays.totals[0], np.zeros(6)
+        _add_moments(self.arrays, sample, sums)
+        own, reference, yes, with_others, with_reference = sums[1:] / max(sums[0], 1e-9)
+        among, share = with_others - own**2, yes if prior is None else prior
+        covariance, totals["stretch"], totals["offset"] = (
+            abs(with_reference - own * reference),
+            0,
+            0,
+        )
+        if len(sample) >= FEWEST_TASKS and among > 0 and covariance > 0:
+            factor = np.clip(np.sqrt(among * share * (1 - share)) / covariance, 1, _MOST_STRETCH)
+            totals["stretch"], totals["offset"] = factor - 1, share - factor * reference
 
 
 @helper
@@ -139,20 +160,52 @@ def _weight(a: Arrays, report: Any) -> float:
 
 
 @helper
-def _pool(a: Arrays, t: int) -> tuple[float, float]:
-    total = weights = 0.0
+def _pool(a: Arrays, t: int) -> _Sums:
+    total = weights = plain = voices = 0.0
     link = a.tasks[t]["first"]
     while link:
         report = a.reports[link - 1]
         if not is_late_forecast(a, report):
-            weight = _weight(a, report)
+            weight, voice = _weight(a, report), a.workers[report["worker"]]["weight"]
             total, weights = total + weight * report["logit"], weights + weight
+            plain, voices = plain + voice * report["value"], voices + voice
         link = report["next"]
-    return total, weights
+    return total, weights, plain, voices
 
 
 @helper
-def _update_merits(a: Arrays, t: int, total: float, weights: float) -> None:
+def _reference(a: Arrays, report: Any, own: float, sums: _Sums) -> tuple[float, float]:
+    """From the other forecasts: the reference, and their plain mean, which is half of it.
+
+    The other half is their pool, sharpened away from the project's mean. Sharpened away from a
+    half, it would reward leaning as the crowd leans, which would make the crowd lean further.
+    """
+    (total, weights, plain, voices), totals = sums, a.totals[0]
+    others = (total - own * report["logit"]) / max(weights - own, 1e-12 * weights)
+    others += (_SHARPENING - 1) * (others - totals["centre"])
+    voice = a.workers[report["worker"]]["weight"]
+    mean = (plain - voice * report["value"]) / max(voices - voice, 1e-12)
+    pooled = _sigmoid(totals["slope"] * others + totals["intercept"])
+    return (pooled + (mean if totals["slope"] >= 0 else 1 - mean)) / 2, mean
+
+
+@kernel
+def _add_moments(a: Arrays, tasks: Indices, moments: Floats) -> None:
+    for t in tasks:
+        sums, link = _pool(a, t), a.tasks[t]["first"]
+        while link:
+            report = a.reports[link - 1]
+            voice, link = a.workers[report["worker"]]["weight"], report["next"]
+            if sums[3] > voice + 1e-6 and not is_late_forecast(a, report):
+                reference, mean = _reference(a, report, _weight(a, report), sums)
+                yes = _sigmoid(a.totals[0]["slope"] * report["logit"] + a.totals[0]["intercept"])
+                own = report["value"]
+                for i, term in enumerate((1.0, own, reference, yes, own * mean, own * reference)):
+                    moments[i] += voice * term
+
+
+@helper
+def _update_merits(a: Arrays, t: int, sums: _Sums) -> None:
     """Replace the merits of a task's forecasts."""
     task, totals = a.tasks[t], a.totals[0]
     losses, count, link = 0.0, 0, task["first"]
@@ -167,9 +220,8 @@ def _update_merits(a: Arrays, t: int, total: float, weights: float) -> None:
         if report["row"]:
             truth = task["outcome"] - 1.0
             if task["outcome"] == UNKNOWN:
-                others = (total - own * report["logit"]) / max(weights - own, 1e-12 * weights)
-                others += (_SHARPENING - 1) * (others - totals["centre"])
-                truth = _sigmoid(totals["slope"] * others + totals["intercept"])
+                truth = _reference(a, report, own, sums)[0]
+                truth += totals["stretch"] * truth + totals["offset"]
             loss = truth * (1 - report["value"]) ** 2 + (1 - truth) * report["value"] ** 2
             loss += report["lag"]
             report["merit"], losses, count = -loss, losses + loss, count + 1
@@ -187,9 +239,9 @@ def _update_merits(a: Arrays, t: int, total: float, weights: float) -> None:
 def _refresh(a: Arrays, tasks: Indices) -> None:
     totals = a.totals[0]
     for t in tasks:
-        total, weights = _pool(a, t)
-        a.tasks[t]["pooled"] = pooled = total / weights if weights else 0.0
-        _update_merits(a, t, total, weights)
+        sums = _pool(a, t)
+        a.tasks[t]["pooled"] = pooled = sums[0] / sums[1] if sums[1] else 0.0
+        _update_merits(a, t, sums)
         chance = _sigmoid(totals["slope"] * pooled + totals["intercept"])
         totals["moved"] += 2 * abs(chance - a.belief[t, 1])
         a.belief[t, 0], a.belief[t, 1] = 1 - chance, chance
@@ -205,7 +257,7 @@ def _decide(a: Arrays, tasks: Indices) -> None:
 def _pool_equally(a: Arrays) -> None:
     """Pool with equal weights, so that a bias is found before anyone is rewarded for it."""
     for t in range(a.totals[0]["tasks"]):
-        total, weights = _pool(a, t)
+        total, weights, _, _ = _pool(a, t)
         a.tasks[t]["pooled"] = total / weights if weights else 0.0
 
 

@@ -119,4 +119,5 @@ def shuffled_within(workers: Indices, stream: int = 0) -> Indices:
 
 
 def means(owners: Indices, values: Floats, count: int = 0) -> Floats:
-    return np.bincount(owners, values, count) / np.bincount(owners, minlength=count).clip(1)
+    sums: Floats = np.bincount(owners, values, count)
+    return np.asarray(sums / np.bincount(owners, minlength=count).clip(1))

@@ -193,10 +193,13 @@ class _Inquiry:
 
     def _is_ring(self, found: Evidence, sample: Sample) -> bool:
         """Two groups that each agree only within: which is the ring, and which the crowd?"""
-        lead, shared_mistakes = self._on_gold(found.members, sample)
-        if lead > _Z_OF_GOLD and shared_mistakes < 0.5:
+        lead, shared_mistakes, outsiders_least = self._on_gold(found.members, sample)
+        is_apart = 5 * found.support < found.kappa(found.agreement)
+        # Two sides that are both right would agree. If they do not, this one has spotted the gold.
+        has_spotted = is_apart and outsiders_least > found.chance.mean()
+        if lead > _Z_OF_GOLD and shared_mistakes < 0.5 and not has_spotted:
             return False
-        if lead < -_Z_OF_GOLD and 3 * found.support < found.kappa(found.agreement):
+        if lead < -_Z_OF_GOLD and is_apart:
             return True
         if found.outsiders < _FEWEST_OUTSIDERS and np.median(found.copied) < _COPIED_PLAINLY:
             return False
@@ -207,20 +210,23 @@ class _Inquiry:
         )
         return len(found.members) ** 3 * ours <= found.outsiders**3 * theirs
 
-    def _on_gold(self, members: Indices, sample: Sample) -> tuple[float, float]:
-        """Their lead over outsiders, in standard errors, and the correlation of their mistakes."""
+    def _on_gold(self, members: Indices, sample: Sample) -> tuple[float, float, float]:
+        """Their lead over outsiders in standard errors, the correlation of their own mistakes,
+        and the least that the outsiders' credit can be.
+        """
         gold = sample.where(self._view.tasks["outcome"][sample.task] > UNKNOWN)
         credit, is_member = self._credit(gold.report)[0], np.isin(gold.worker, members)
         tasks = np.intersect1d(gold.task[is_member], gold.task[~is_member])
         if len(tasks) < _FEWEST_GOLD:
-            return 0.0, 0.0
+            return 0.0, 0.0, 0.0
         ours, theirs = (means(gold.task[s], credit[s])[tasks] for s in (is_member, ~is_member))
         lead = (ours - theirs).mean() * len(tasks) ** 0.5 / ((ours - theirs).std() + 1e-9)
         surprise = credit[is_member] - credit[is_member].mean()
         left, right = pairs_within(gold.task[is_member], _REPORTS_IN_A_TEST)
         # One shared mistake is not yet a habit.
         spread = len(left) * (surprise.var() + 4 * credit.var() / len(tasks)) + 1e-12
-        return float(lead), float(surprise[left] @ surprise[right] / spread)
+        least = theirs.mean() - _Z_OF_EXCESS * theirs.std() / len(tasks) ** 0.5
+        return float(lead), float(surprise[left] @ surprise[right] / spread), float(least)
 
     def _recruit(self, found: Evidence) -> None:
         """Test those who follow the ring as its members do, whom the first look can miss."""

@@ -22,7 +22,7 @@ def assignments_in(batches: Iterable[Path]) -> dict[str, str]:
         for cells in chunk.rows():
             row = dict(zip(chunk.columns or (), cells, strict=True))
             if row.get(_WORKER) and row.get(_ASSIGNMENT) and row.get(_STATUS) != "Rejected":
-                found[row[_WORKER].strip()] = row[_ASSIGNMENT].strip()
+                found[str(row[_WORKER]).strip()] = str(row[_ASSIGNMENT]).strip()
     return found
 
 
@@ -30,7 +30,7 @@ def write_pay(
     out: Path, rows: Sequence[Payment], rate: float, assignments: dict[str, str] | None = None
 ) -> list[str]:
     """As bonuses, if there are `assignments`. Returns what the user should be told."""
-    notes = []
+    notes: list[str] = []
     if assignments is None:
         with CsvWriter(out, [*Payment.__struct_fields__, "amount"]) as writer:
             writer.write([*astuple(row), round(rate * row.total, 6)] for row in rows)

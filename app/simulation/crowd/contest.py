@@ -66,13 +66,17 @@ RULES = {
 }
 
 
-def run_contest(tasks: int, prior: float, error: float, seed: int) -> Pay:
+def make_world(tasks: int, prior: float, error: float, seed: int) -> World:
     random = np.random.default_rng(seed)
     truth = random.random(tasks) < prior
-    world = World(truth, random.random(tasks) < np.where(truth, 0.55, 0.35), error, random)
+    return World(truth, random.random(tasks) < np.where(truth, 0.55, 0.35), error, random)
+
+
+def run_contest(tasks: int, prior: float, error: float, seed: int) -> Pay:
+    world = make_world(tasks, prior, error, seed)
     pay: Pay = {}
     for crowd, (strategy, is_recorded) in CROWDS.items():
-        chosen = random.random((tasks, _PEERS)).argsort(axis=1)[:, :_PEERS_PER_TASK]
+        chosen = world.random.random((tasks, _PEERS)).argsort(axis=1)[:, :_PEERS_PER_TASK]
         groups = world.cheap_signal.tolist() if is_recorded else [None] * tasks
         peers = [
             r for column in chosen.T for r in _reports(column.tolist(), strategy(world), groups)

@@ -5,6 +5,7 @@ from rich import box
 from rich.table import Column, Table
 
 from trueward.plotting import BLUE, GREY, ORANGE, PINK, RED, styled
+from trueward.simulation.crowd.cheats import RingResult
 from trueward.simulation.crowd.contest import RULES, STRATEGIES, Pay
 
 _HEADLINE = "Mean pay for each strategy, by what the peers do"
@@ -28,6 +29,32 @@ def tabulate(pay: Pay) -> Table:
             cells = ("-" if s is None else f"{'*' * (s == best)}{s:.2f}" for s in scores.values())
             table.add_row("" if row else crowd, rule, *cells, end_section=row == len(RULES) - 1)
     return table
+
+
+def tabulate_rings(rings: dict[str, RingResult]) -> Table:
+    names = "flagged", "accuracy, unguarded", "accuracy", "pay, unguarded", "pay"
+    table = _figures("A ring joins five honest reports a task", "ring", names)
+    table.caption = "Unguarded is with detect_rings off. The median honest report's pay is 1."
+    for name, (flagged, *figures) in rings.items():
+        table.add_row(name, f"{flagged:.0%}", *(f"{figure:.2f}" for figure in figures))
+    return table
+
+
+def tabulate_agreeing(
+    labels: dict[str, tuple[float, float]], forecasts: dict[str, tuple[float, float]]
+) -> Table:
+    names = "labels that agree", "new tasks won", "forecasts that agree", "merit, for weight"
+    table = _figures("What agreeing with the crowd wins", "worker", names)
+    table.caption = "One gives the usual label, or forecasts what the others will say."
+    for name, shares in labels.items():
+        alike, merit = forecasts[name]
+        table.add_row(name, *(f"{share:.0%}" for share in (*shares, alike)), f"{merit:.3f}")
+    return table
+
+
+def _figures(title: str, first: str, names: tuple[str, ...]) -> Table:
+    columns = (Column(name, justify="right", max_width=10) for name in names)
+    return Table(first, *columns, title=title, box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
 
 
 def draw(pay: Pay) -> Figure:

@@ -50,3 +50,13 @@ def test_a_record_on_similar_tasks_counts(birds, dogs):
 
 def test_assignment_halves_the_reports_on_a_mixed_crowd():
     assert share_of_reports_needed(*simulated(seed=0, tasks=600, workers=30))[1] <= 0.5
+
+
+def test_a_ring_gets_no_task_that_it_has_answered():
+    reports, truth = votes([0.7] * 12)
+    shared = votes([0.5], seed=1, shares=(0.5, 0.5))[0]
+    crowd = Crowd()
+    crowd.send("reports", *reports, *(r | {"worker": w} for r in shared for w in "abc"))
+    crowd.send("reports", {"task": "new", "worker": "a", "label": truth["t0"]})
+    assert assigned(crowd, "worker", task="new", count=3, among=["b", "w0"]) == ["w0"]
+    assert assigned(crowd, "task", worker="c") == []

@@ -123,6 +123,12 @@ def test_gold_finds_a_ring_that_outnumbers_the_honest():
     assert flagged(honest + cheats, gold(truth, 40)) == names(cheats)
 
 
+def test_a_ring_that_knows_the_gold_answers_is_not_cleared_by_them():
+    honest, truth = votes(HONEST)
+    cheats = ring(coin(truth) | {each["task"]: each["label"] for each in gold(truth, 30)})
+    assert flagged(honest + cheats, gold(truth, 30)) == names(cheats)
+
+
 def test_gold_does_not_clear_copies_of_the_best_worker():
     honest, truth = votes([0.88] + [0.7] * 6, 800, per_task=7)
     source = {each["task"]: each["label"] for each in honest if each["worker"] == "w0"}
