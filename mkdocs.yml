@@ -16,6 +16,8 @@ nav:
       - Forecasting: tutorials/forecasting.md
   - Guides:
       - guides/fraud.md
+      - guides/event-streams.md
+      - guides/labels.md
       - guides/operating-fraud.md
       - guides/rules.md
       - guides/labelling.md

@@ -29,7 +29,7 @@ export function verdictButtons(id, refresh) {
 
 export function decisionPage({ id = "" }, refresh) {
   const missing = "No transaction with this id is stored.";
-  const facts = figures("Score", "Decision", "Label", "Label from", "Model version");
+  const facts = figures("Score", "Decision", "Label", "Source", "Model version");
   const reasons = card("Main reasons", { empty: "There are none: the model had not learned yet, or nothing is stored." },
     chart("How much each field moved the score", {
       hovermode: "closest", yaxis: { type: "category", autorange: "reversed", showgrid: false },

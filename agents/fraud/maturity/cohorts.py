@@ -11,7 +11,8 @@ from trueward.streams.durations import DAY
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
 
-Floats, Flags = NDArray[np.float64], NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 COHORT = np.dtype(
     [

@@ -135,4 +135,5 @@ def _key(place: _Place, number: int) -> bytes:
 
 
 def _put(place: _Place, number: int, page: _Page | None, state: State) -> None:
-    state.put(Table(_PAGES, place[1]), [(_key(place, number), page and msgpack.encode(page))])
+    stored = msgpack.encode(page) if page else None
+    state.put(Table(_PAGES, place[1]), [(_key(place, number), stored)])
