@@ -43,7 +43,7 @@ SINGLE = 2**31
 EXACT = 256
 BUCKETS_PER_AGE = 16
 LATE = 16
-"""An event that comes behind this many later ones still finds its distinct values and place."""
+"""An event this many places late, and a day at most, finds its distinct values and place."""
 
 SPAN = np.dtype([(name, np.int64) for name in ("start", "size", "capacity", "shrunk")], align=True)
 """Where an entity's items lie. `shrunk` is set when one has expired or been taken out."""
@@ -142,9 +142,11 @@ def expire(items: Items, span: Record, change: Record, retention: float) -> None
     if end and np.floor(change["time"] / _DAY) > np.floor(items[end - 1]["time"] / _DAY):
         kept, oldest = 0, change["time"] - retention - _DAY  # The day is for late events.
         for i in range(span["size"]):
-            if items[i]["time"] < oldest and items[i]["series"] & KIND_BITS != EARLIEST:
+            kind = items[i]["series"] & KIND_BITS
+            is_stale = kind == VALUES and items[i]["value"] < change["time"] - _DAY
+            if items[i]["time"] < oldest and kind != EARLIEST:
                 span["shrunk"] = 1
-            elif items[i]["time"] < np.inf:
+            elif items[i]["time"] < np.inf and not is_stale:
                 items[kept] = items[i]
                 kept += 1
         span["size"] = kept

@@ -19,8 +19,10 @@ class FieldNames:
     def note(self, names: set[str], rows: Rows, state: State) -> None:
         """Remember those of the names that the rows really use."""
         if len(self._known) < MAX_NAMES_PER_SHARD and (new := sorted(names - self._known)):
-            used = np.isin([number_key(name) for name in new], rows.keys & ~np.uint32(1))
-            self.add([name for name, is_used in zip(new, used, strict=True) if is_used], state)
+            # This way round it is quick for the few features that stay missing for long.
+            keys = rows.keys & ~np.uint32(1)
+            used = set(keys[np.isin(keys, np.array(list(map(number_key, new)), "u4"))].tolist())
+            self.add([name for name in new if number_key(name) in used], state)
 
     def add(self, names: list[str], state: State) -> None:
         names = [n for n in names if n not in self._known][: MAX_NAMES_PER_SHARD - len(self._known)]

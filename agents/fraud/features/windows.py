@@ -7,6 +7,8 @@ import math
 import struct
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import compress
+from operator import add
 
 import numpy as np
 from msgspec import msgpack
@@ -62,21 +64,19 @@ class WindowTable(EntityTable):
             state.send(shard, message)
         for i in foreign:
             news[i] = b""
-        self._forget(keys[i] for i in foreign)
 
         spans, now = self.arena.spans[slots], struct.pack("<d", state.now)
         # At this length, changelogs and snapshots come to about as many bytes as each other.
         longest = ITEM.itemsize * np.sqrt(8 * spans["size"]).clip(_SHORTEST_CHANGELOG)
         longest[spans["shrunk"] > 0] = 0  # What has gone must not stay in the store.
-        changelogs, written, due = self._changelogs, {}, []
-        for i, (key, new, most) in enumerate(zip(keys, news, longest.tolist(), strict=True)):
-            if new:
-                changelogs[key] = changelog = changelogs[key] + new
-                written[key] = now + changelog
-                if len(changelog) > most:
-                    due.append(i)
-        state.put(self._table, written.items())
-        if due:
+        logs = list(map(add, map(self._changelogs.__getitem__, keys), news))
+        is_changed = np.fromiter(map(bool, news), np.bool_, len(news))
+        is_due = is_changed & (np.fromiter(map(len, logs), np.int64, len(logs)) > longest)
+        self._changelogs.update(zip(keys, logs, strict=True))
+        written = zip(keys, map(now.__add__, logs), strict=True)
+        state.put(self._table, compress(written, is_changed.tolist()))
+        self._forget(keys[i] for i in foreign)
+        if due := np.flatnonzero(is_due).tolist():
             self._take_snapshots([keys[i] for i in due], slots[due], now, state)
 
     def merge(self, changes: Iterable[tuple[bytes, bytes]], state: State) -> None:

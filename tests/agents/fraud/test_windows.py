@@ -99,7 +99,7 @@ EVENT = st.fixed_dictionaries(
     {
         "card": st.sampled_from("ab"),
         "shop": st.sampled_from([*"wxyz", None]),
-        "time": st.sampled_from([0, 1, 299, 300, 301, 600, 3600, 3900, 2 * DAY]).map(PAST.__add__),
+        "time": st.sampled_from([0, 1, 299, 300, 301, 600, 3600, 3900, DAY]).map(PAST.__add__),
         "amount": st.sampled_from([None, 0.01, 19.99, 333.33, 1000.01]),
         "items": st.integers(-2, 3),
         "status": st.sampled_from(["Failed", "paid", None]),
