@@ -32,6 +32,8 @@ def standing(project: "Project", tasks: Indices) -> Standing:
     is_gold = (records["closed"][tasks] == 0) & (closes < records["opened"][tasks])
     chosen = (records["outcome"][tasks] != UNKNOWN) & ~is_gold
     tasks, closes = tasks[chosen], closes[chosen]
+    if not len(tasks):
+        return Standing(tasks, [], closes, closes)
     places, rows = reports_on(records, stored, tasks)
     timely = ~model.are_late(stored[places])
     places, rows, reports = places[timely], rows[timely], stored[places[timely]]
@@ -59,9 +61,9 @@ def standing(project: "Project", tasks: Indices) -> Standing:
 def scores_over_time(project: "Project", tasks: Indices, rule: str) -> tuple[Indices, Floats]:
     """The positions and scores of the reports on those tasks where time makes a difference."""
     model = project.consensus
-    if not isinstance(model, Forecasting):
+    tasks = tasks[model.arrays.tasks["outcome"][tasks] > UNKNOWN]
+    if not isinstance(model, Forecasting) or not (found := standing(project, tasks)).answers:
         return np.zeros(0, np.intp), np.zeros(0)
-    found = standing(project, tasks[model.arrays.tasks["outcome"][tasks] > UNKNOWN])
     places, which = np.unique(found.reports, return_inverse=True)
     task_of = model.arrays.reports["task"]
     earned = model.outcome_scores(rule, task_of[found.reports], found.answers)
@@ -72,7 +74,7 @@ def scores_over_time(project: "Project", tasks: Indices, rule: str) -> tuple[Ind
 def set_lags(project: "Project", tasks: Indices) -> None:
     """Tell the model how much worse the forecasts on these tasks were than the last ones."""
     model = project.consensus
-    if isinstance(model, Forecasting) and project.has_had_outcomes:
+    if isinstance(model, Forecasting) and model.arrays.tasks["outcome"][tasks].any():
         places, scores = scores_over_time(project, tasks, "brier")
         records, reports = model.arrays.tasks, model.arrays.reports
         dated = np.unique(tasks[records["closed"][tasks] != 0])  # A new date may undo a lag.

@@ -117,7 +117,10 @@ class LoadedRounds:
         entries[:, SERIAL], entries[:, _EXPERT_ROW] = experts[rows, registry.SERIAL], rows
         entries[places[: len(stored_keys)]] = stored[still_here]
         starts = np.searchsorted(self._owners, np.arange(len(tasks) + 1))
-        timelines = self._timelines(rounds, np.unique(step_rounds[~reporting]), timelines)
+        ending = step_rounds[~reporting]
+        ending = ending[(rounds[ending, STATUS] != NEW) & (rounds[ending, STATUS] != OPEN)]
+        if len(ending) or len(timelines):
+            timelines = self._timelines(rounds, ending, timelines)
         changes, work = self._changes(timelines, entries), np.empty(SUMS_SIZE + len(entries))
         self.batch = RoundBatch(rounds, starts, entries, rows, *changes, work)
         self.step_entries = step_rows.copy()
@@ -149,7 +152,7 @@ class LoadedRounds:
         order = np.argsort(places, kind="stable")
         packed = _runs(given[order, 1:], places[order], len(owners))
         state.put(table, zip((self._tasks[k] for k in owners.tolist()), packed, strict=True))
-        others = np.setdiff1d(ending[~np.isin(rounds[ending, STATUS], (NEW, OPEN))], owners)
+        others = np.setdiff1d(ending, owners)
         records = [r or b"" for r in state.get(table, [self._tasks[k] for k in others.tolist()])]
         stored = np.frombuffer(b"".join(records)).reshape(-1, 3)
         owners = np.repeat(others, [len(record) // 24 for record in records])

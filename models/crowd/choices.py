@@ -81,9 +81,10 @@ class ChoicePool(Forecasting, OptionsConsensus):
         return Entries(cells.task, cells.option, chances)
 
     def estimates(self, tasks: Indices) -> Floats:
-        """A column for each of `options`."""
+        """A column for each of `options`. A task that has none yet gets even chances."""
         rows, options, chances = self.chances(tasks)
-        found = np.zeros((len(tasks), len(self.options)))
+        found = np.full((len(tasks), len(self.options)), 1 / max(len(self.options), 1))
+        found[np.unique(rows)] = 0
         found[rows, options] = chances
         return found
 
