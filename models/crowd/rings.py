@@ -34,6 +34,7 @@ FIELDS = ["weight", "ring", "ring_tasks", "ring_agreement", "ring_expected"]
 # Shares of the expected disagreement that must be missing. Two honest people with a habit in
 # common reach a half, but three seldom share one.
 _COPIED_BY_TWO, _COPIED_BY_MORE, _COPIED_PLAINLY = 0.55, 0.2, 0.75
+_COPIED_PER_SKILL = 0.5  # Experts also share what the crowd misses, in step with their skill.
 _Z_OF_A_RING, _Z_OF_EXCESS, _Z_OF_A_SUSPICION, _Z_OF_GOLD = 4.5, 3.0, 2.5, 2.0
 _EXACT, _CLOSE = 0.995, 0.7  # Of kappa. Between them, closeness is as likely to be skill.
 _FEWEST_OUTSIDERS, _FEWEST_GOLD = 4, 8
@@ -164,7 +165,9 @@ class _Inquiry:
             if (found := weigh(sample, self._agreement, members)) is None:
                 self._budget -= len(sample.task) + _OVERHEAD_IN_REPORTS
                 return None
-            least = _COPIED_BY_TWO if len(found.members) == 2 else _COPIED_BY_MORE
+            skill = (found.expected - found.chance) / (found.agreement - found.chance).clip(1e-9)
+            least = _COPIED_BY_MORE + _COPIED_PER_SKILL * skill.clip(0, 1)
+            least = least.clip(_COPIED_BY_TWO * (len(found.members) == 2))
             shown = found.copied / least, found.z / _Z_OF_EXCESS, found.z_if_honest / _Z_OF_A_RING
             if (margin := np.min(shown, axis=0)).min() >= 1 and self._is_ring(found, sample):
                 return found

@@ -26,7 +26,7 @@ from trueward.models.crowd.overlaps import (
 from trueward.models.crowd.sampling import generator
 
 MEMBERS_ON_A_TASK, _OUTSIDERS_ON_A_TASK = 16, 10
-_SHUFFLES = 3
+_SHUFFLES, _PAIRS_SHUFFLED = (3, 12), 40_000  # A small sample can afford more, and needs them.
 _Z_OF_A_SIGNAL = 2.5
 
 
@@ -63,7 +63,8 @@ def weigh(sample: Sample, agreement: Agreement, members: Indices) -> Evidence | 
         return None
     is_member = np.isin(worker, members)
     left, right = pairs_within(task, np.inf)
-    shuffles = (report[shuffled_within(worker, stream)] for stream in range(_SHUFFLES))
+    streams = range(int(np.clip(_PAIRS_SHUFFLED // len(left), *_SHUFFLES)))
+    shuffles = (report[shuffled_within(worker, stream)] for stream in streams)
     chance = np.mean([agreement(other[left], other[right]) for other in shuffles], axis=0)
     agreed = agreement(report[left], report[right])
     within, among = is_member[left], ~is_member[right]
