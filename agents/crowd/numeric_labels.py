@@ -1,7 +1,9 @@
 """Tells class codes, such as 0 to 4, from numbers that were sent as labels by mistake."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -16,40 +18,40 @@ ADVICE = (
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 _MOST_PLAIN_CODES = 11
 _FEWEST_DISAGREEMENTS = 20
-_NEAR = 0.8  # The gap between two answers to a task, as a share of that between any two.
+_NEAR = 0.95  # The gap between two answers to a task, as a share of that between any two.
 
 
 def are_numbers(labels: Collection[str]) -> bool:
     return all(map(_NUMBER.fullmatch, labels))
 
 
-def is_fraction(label: str) -> bool:
-    return are_numbers([label]) and ("." in label or "," in label)
-
-
 def are_measurements(reports: Sequence[Report]) -> bool:
-    """Whether labels are numbers with fractions, or many among which workers miss narrowly.
+    """Whether labels are numbers with fractions, or many that are round or that miss narrowly.
 
     A few whole numbers could be either, and are taken as classes.
     """
-    labels = {report.label or "" for report in reports}
+    labels = Counter(report.label or "" for report in reports)
     if not are_numbers(labels):
         return False
-    if any(map(is_fraction, labels)):
+    numbers = {label: float(label.replace(",", ".")) for label in labels}
+    if not all(number.is_integer() for number in numbers.values()):
         return True
     if len(labels) <= _MOST_PLAIN_CODES:
         return False
-    rank = {label: i for i, label in enumerate(sorted(labels, key=float))}
-    by_task = sorted(reports, key=lambda report: report.task)
-    tasks, ranks = (
-        np.array([r.task for r in by_task]),
-        np.array([rank[r.label or ""] for r in by_task]),
-    )
+    # The commonest is often a default, such as 0, which is near nothing.
+    del numbers[labels.most_common(1)[0][0]]
+    rounded = sum(labels[label] for label, number in numbers.items() if number % 5 == 0)
+    if rounded > sum(map(labels.__getitem__, numbers)) / 2:  # People round what they estimate.
+        return True
+    rank = {label: i for i, label in enumerate(sorted(numbers, key=numbers.__getitem__))}
+    ranked = [(report.task, rank[report.label]) for report in reports if report.label in rank]
+    tasks, ranks = map(np.array, zip(*sorted(ranked, key=itemgetter(0)), strict=True))
     gaps = np.abs(np.diff(ranks))[tasks[1:] == tasks[:-1]]
-    if np.count_nonzero(gaps) < _FEWEST_DISAGREEMENTS:
+    if len(gaps := gaps[gaps > 0]) < _FEWEST_DISAGREEMENTS:
         return False
     by_chance = np.abs(np.diff(np.random.default_rng(0).permutation(ranks)))
-    return bool(gaps[gaps > 0].mean() < _NEAR * by_chance[by_chance > 0].mean())
+    at_most = gaps.mean() + 3 * gaps.std() / np.sqrt(len(gaps))
+    return bool(at_most < _NEAR * by_chance[by_chance > 0].mean())
 
 
 def warning(project: Project) -> str | None:

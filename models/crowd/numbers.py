@@ -32,6 +32,7 @@ _PRIOR_SCATTER = 4.0  # Reports of usual scatter, which every task starts with.
 _PRIOR_OUTCOMES = 3.0
 _SHARED_VARIANCE = 0.25  # Of an error that all make, as a share of a report's, until outcomes say.
 _LEAST_TRUST = 1e-6
+_FEW_WILD = 3
 _SURE = 0.99
 _DAMPING = 0.7
 _CLEAR_DIFFERENCE = 0.7  # The standard deviation, among workers, of the logarithm of the variance.
@@ -109,7 +110,9 @@ class WeightedMean(Consensus):
         y = np.where(is_wild, z + error.clip(-reach, reach), y)
         moments = Moments.of(worker, len(view.workers), y, z, view.reports["row"] * 1.0)
         found = concordance(moments, self.worker_credit()[0], view.workers["reports"])
-        found.flag[(found.flag == 0) & (view.seen[:, DOUBT] > _SURE)] = FLAGS.index("spammer")
+        is_blind = np.bincount(worker, is_wild, len(view.workers)) > moments.count / 2 + _FEW_WILD
+        is_blind |= view.seen[:, DOUBT] > _SURE
+        found.flag[is_blind & (found.flag == 0)] = FLAGS.index("spammer")
         return found
 
     def credit_for(self, reports: Indices) -> tuple[Floats, Floats]:
@@ -160,7 +163,11 @@ class WeightedMean(Consensus):
         y, trust = said - a.seen[worker, BIAS], self._trust(worker)
         # A number far beyond every task's counts for less in the median.
         votes = trust / np.maximum(1, np.abs(y) / (100 + 100 * a.classes[NOISE, 1])).clip(max=10)
-        trust *= _inliers(y - weighted_medians(y, rows, votes, 0.0)[rows])
+        gaps = np.abs(y - weighted_medians(y, rows, votes, 0.0)[rows])
+        # Where half of a task's reports are far from the rest, nothing says which half is wild.
+        trust *= _inliers(
+            gaps / (weighted_medians(gaps, rows, votes, gaps.max()) / 3).clip(1)[rows]
+        )
         weights = trust * np.exp(-a.seen[worker, LOG_VARIANCE])
         total = np.bincount(rows, weights)
         mean = np.bincount(rows, weights * y) / total
@@ -272,7 +279,8 @@ class WeightedMean(Consensus):
         freedom = (belief[:, COUNT] - 1).clip(0).sum()
         width = np.ptp(np.quantile(belief[:, MEAN], [0.05, 0.95])) / 3.3
         # Until reports have been compared, one is taken to say little about its task.
-        noise = np.sqrt((belief[:, SCATTER].sum() + 1) / (freedom + 1))
+        scatter = np.minimum(belief[:, SCATTER], belief[:, COUNT] * FENCE**2).sum()
+        noise = np.sqrt((scatter + 1) / (freedom + 1))
         a.classes[NOISE, :2] = noise, width
         gaps = self.scale.units(view.reports["value"]) - a.belief[view.reports["task"], MEAN]
         sound = view.reports["value"][np.abs(gaps) <= np.abs(gaps).min() + FENCE]

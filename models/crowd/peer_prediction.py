@@ -116,20 +116,28 @@ def chance_of_effort(workers: Moments) -> Floats:
     It compares two accounts of the slope of a worker's answers on their references: 0, or about
     the usual slope. Where tasks hardly differ, neither is favoured, and everyone is trusted.
     """
-    slope = ratio(workers.yz, workers.zz)
-    spare, fit = (workers.count - 2).clip(0), workers.correlation.clip(0) ** 2
-    evidence = (spare * fit - 1).clip(0)
-    agreement = ratio(workers.yz.sum(), np.sqrt(workers.yy.sum() * workers.zz.sum()))
-    if not evidence.any() or agreement * np.sqrt(spare.sum()) < _Z_OF_A_SIGNAL:
-        return np.ones(len(slope))
-    usual = np.average(slope, weights=evidence)
+    if not (usual := _usual_slope(workers)):
+        return np.ones(len(workers.count))
+    slope, spare = ratio(workers.yz, workers.zz), (workers.count - 2).clip(0)
+    freedom = spare.sum() + 1
     left = (workers.yy - slope * workers.yz).clip(0)
-    noise = (left + _PRIOR_REPORTS * left.sum() / spare.sum()) / (spare + _PRIOR_REPORTS)
+    noise = (left + _PRIOR_REPORTS * left.sum() / freedom) / (spare + _PRIOR_REPORTS)
     # In units of the usual slope: how well each slope is known, and what it is.
-    precision = ratio(workers.zz * usual**2, noise + 1e-12 * workers.yy.sum() / spare.sum())
+    precision = ratio(workers.zz * usual**2, noise + 1e-12 * workers.yy.sum() / freedom)
     slope, widening = (slope / usual).clip(0, 1), 1 + precision * _SLOPES_DIFFER_BY**2
     odds = precision * (slope**2 - (slope - 1) ** 2 / widening) - np.log(widening)
     return np.asarray(expit(_LOG_ODDS_OF_EFFORT + odds / 2))
+
+
+def _usual_slope(workers: Moments) -> float:
+    """Among those who clearly have one, or 0 if nobody has. Occasional workers count as one."""
+    is_rare = workers.count < _FEWEST_REPORTS
+    both = zip(workers, workers.pooled(is_rare), strict=True)
+    groups = Moments(*(np.append(column[~is_rare], rare) for column, rare in both))
+    z = groups.correlation * np.sqrt((groups.count - 2).clip(0))
+    if max(z.max(), z.sum() / np.sqrt(len(z))) < _Z_OF_A_SIGNAL:
+        return 0.0
+    return float(np.average(ratio(groups.yz, groups.zz), weights=z.clip(0) ** 2))
 
 
 def concordance(workers: Moments, hits: Floats, reports: Indices) -> Reputations:

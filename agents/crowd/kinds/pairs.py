@@ -164,7 +164,10 @@ def _word(label: str | None, left: str, right: str) -> str | None:
         raise Refusal("right", "is the same item as left")
     word = "left" if label == left else "right" if label == right else label and label.casefold()
     if word and word not in ANSWERS:
-        raise Refusal("label", f"must be the item that won, {left!r} or {right!r}, or 'tie'")
+        raise Refusal(
+            "label",
+            f"must be the item that won, {left!r} or {right!r}, or 'tie'; this is {label!r}",
+        )
     return word
 
 

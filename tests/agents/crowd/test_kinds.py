@@ -142,7 +142,12 @@ def test_other_kinds_fields_are_ambiguous_only_until_the_kind_is_known():
     assert crowd.labels() == {"1": "cat", "2": "match"}
 
 
-@pytest.mark.parametrize("values", [NUMBERS["value"], (5 * NUMBERS["value"]).round().astype(int)])
+WHOLE = (5 * NUMBERS["value"]).round().astype(int)
+
+
+@pytest.mark.parametrize(
+    "values", [NUMBERS["value"], WHOLE, WHOLE.mask(WHOLE.index % 3 == 0, 0), NUMBERS.index % 20 * 5]
+)
 def test_measurements_in_a_label_column_need_a_stated_kind(values, tmp_path):
     reports = NUMBERS.drop(columns="value").assign(label=values)
     code, said = replayed(tmp_path, reports)

@@ -41,9 +41,9 @@ def test_it_matches_the_mean_and_beats_it_where_workers_differ(crowd, most):
         lambda random, n: random.normal(0, 1e12, n),
     ],
 )
-@pytest.mark.parametrize("per_task", [3, 5])
-def test_three_guessers_on_every_task_are_flagged_and_cost_little(guess, per_task):
-    (reports, truth), random = numbers(per_task=per_task), RANDOM(1)
+@pytest.mark.parametrize(("workers", "per_task"), [(12, 3), (12, 5), (1000, 3)])
+def test_three_guessers_on_every_task_are_flagged_and_cost_little(guess, workers, per_task):
+    (reports, truth), random = numbers(300, workers, per_task), RANDOM(1)
     guessers = {name: lambda n: guess(random, n) for name in "abc"}
     model = CrowdModel().fit(with_workers(reports, **guessers))
     found = table(model.consensus(), "task")["value"]
@@ -130,3 +130,10 @@ def test_the_smallest_projects_have_finite_results(values):
     assert -np.inf < row["low"] <= row["value"] <= row["high"] < np.inf
     assert min(values) <= row["value"] <= max(values)
     assert [worker["score"] for worker in model.workers()] == [None] * len(values)
+
+
+def test_two_reports_that_disagree_both_count_and_widen_the_interval():
+    reports, _ = numbers()
+    split = pd.DataFrame({"task": "split", "worker": ["w0", "w1"], "value": [0, 30]})
+    row = consensus(pd.concat([reports, split])).loc["split"]
+    assert row["value"] == pytest.approx(15, abs=1) and row["high"] - row["low"] > 20
