@@ -19,6 +19,7 @@ from trueward.models.crowd.votes import Votes
 
 _PRIOR_IN_TASKS = 10.0
 _WIDEST_WITH_SUBTYPES = 16
+_MANY_TASKS, _NEARLY_CONVERGED = 50_000, 2e-3  # The last passes are dear, and change few labels.
 _REPORTS_OF_A_TASK, _REPORTS_OF_A_WORKER = 2.75, 60  # That subtypes need.
 
 
@@ -174,6 +175,12 @@ class DawidSkene(CategoricalConsensus):
             self._decide(gold)
             totals["slope"], totals["misleading"] = calibration.fit_to_outcomes(view, gold)
             self._decide(gold)
+
+    def _has_converged(self) -> bool:
+        totals = self.arrays.totals[0]
+        is_large = totals["tasks"] >= _MANY_TASKS and totals["subtypes"] == 1
+        is_close = totals["moved"] <= _NEARLY_CONVERGED * totals["tasks"]
+        return bool(is_large and is_close) or super()._has_converged()
 
     def _permute_classes(self, source: Indices) -> bool:
         """Take what was believed of class `source[k]` to be true of class `k`."""
