@@ -210,7 +210,7 @@ class DawidSkene(CategoricalConsensus):
         """Two classes do, even beside typos. With few reports, one would swallow the other."""
         view = self.view
         are_two = self.width <= _WIDEST_WITH_SUBTYPES and (view.classes[2] == 0).sum() <= 2
-        of_task = len(view.reports) / max(np.count_nonzero(view.tasks["reports"]), 1)
+        of_task = len(view.reports) / (np.count_nonzero(view.tasks["reports"]) or 1)
         of_worker = np.square(view.workers["reports"]).sum() / max(len(view.reports), 1)
         return bool(are_two and of_task >= _REPORTS_OF_A_TASK and of_worker >= _REPORTS_OF_A_WORKER)
 

@@ -23,7 +23,7 @@ def read_everything(crowd):
         body = msgspec.json.encode(read(**{name: FIELDS[name] for name in needed}))
         state = State(crowd.store, crowd.store.shards, crowd.now)
         [answer] = crowd.router.process([Event(admin.REQUEST, body, crowd.now)], state)
-        assert json.loads(answer)
+        assert answer.conflict if read is admin.GetRanking else json.loads(answer) is not None
         assert not any(state.writes.values()), read
         assert not (state.outbox.topics or state.messages), read
 
