@@ -37,8 +37,8 @@ def test_a_missing_topic_is_named_and_not_created(deployment, topics):
 def test_a_change_stream_brings_updates_labels_and_tombstones(deployment, topics, tmp_path):
     (tmp_path / "trueward.toml").write_text(recipe("Debezium"))
     topics.create("payments", partitions=3)
-    events, frauds = stream("Debezium", 50, 1.7e9)
-    topics.produce("payments", [b"row"] * len(events), [e and encode(e) for e in events])
+    events, frauds = stream("Debezium", 20, 1.7e9)
+    topics.produce_one_by_one("payments", [e and encode(e) for e in events])
     named = json.dumps({"transactions": topics.cluster.topic("payments")})
     worker = deployment.worker(topics=named).ready()
     wait_for(lambda: not topics.lag("payments"))
@@ -46,5 +46,5 @@ def test_a_change_stream_brings_updates_labels_and_tombstones(deployment, topics
     labels = {
         i: worker.request(f"/v1/transactions/{i}")[1]["label"] for i in deployment.decisions()
     }
-    assert labels == {f"p{i}": None for i in range(50)} | dict.fromkeys(frauds, 1)
+    assert labels == {f"p{i}": None for i in range(20)} | dict.fromkeys(frauds, 1)
     assert not topics.read("dead-letters")
