@@ -16,6 +16,7 @@ nav:
       - Forecasting: tutorials/forecasting.md
   - Guides:
       - guides/fraud.md
+      - guides/roles.md
       - guides/event-streams.md
       - guides/labels.md
       - guides/operating-fraud.md

@@ -18,6 +18,7 @@ from trueward.commands import (
     decide,
     erase,
     experts,
+    init,
     lists,
     load,
     model,
@@ -39,7 +40,7 @@ program = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (run.demo, run.run, send.send, load.load):
+for command in (run.demo, init.init, run.run, send.send, load.load):
     program.command()(command)
 for module in (model, reviews, policy, experts, alarms, audit, erase, backup):
     program.add_typer(module.commands)

@@ -33,7 +33,7 @@ def fraud(python):
     with scratch() as folder:
         source, out = folder / "in.csv", folder / "out.csv"
         frame.to_csv(source, index_label="id")
-        ours = [*TRUEWARD, "replay", "fraud", source, "--out", out]
+        ours = [*TRUEWARD, "replay", "fraud", source, "--out", out, "--no-infer"]
         peer = [python, PEERS / "vw_replay.py", source, out]
         yield {"ours": partial(_rate, ours, out, ROWS), "peer": partial(_rate, peer, out, ROWS)}
 

@@ -18,6 +18,7 @@ from trueward.agents.fraud.features.transactions import (
 )
 from trueward.agents.fraud.labelling import Labelling
 from trueward.agents.fraud.labels import Label
+from trueward.agents.fraud.learning.cold_start import score_rows
 from trueward.agents.fraud.learning.learner import Learner
 from trueward.agents.fraud.policy.conditions import ATTACHED
 from trueward.agents.fraud.policy.decider import Deciders
@@ -252,7 +253,8 @@ class Scoring:
     ) -> _Decided:
         serving, deciders, (inputs, others) = self.learner.serving, self._deciders, described
         rows = cells.side_by_side(inputs, others) if others else inputs
-        scored, members = serving.model.score(inputs, batch.fingerprints)
+        entities = self._settings.entities
+        scored, members = score_rows(serving.model, inputs, batch.fingerprints, entities)
         headers = np.zeros(rows.size, records.HEADER)
         headers["maturing"] = self._labelling.maturity.is_on
         headers["label"] = headers["learned"] = NO_LABEL
@@ -274,7 +276,7 @@ class Scoring:
             )
         shadow_members = None
         if (shadow := self.learner.shadow) and not is_past:
-            theirs, shadow_members = shadow.model.score(inputs, batch.fingerprints)
+            theirs, shadow_members = score_rows(shadow.model, inputs, batch.fingerprints, entities)
             headers["shadow"] = self.learner.shadow_mark
             headers["shadow_score"] = scores = theirs.probabilities.round(_SCORE_DECIMALS)
             headers["shadow_decision"], _ = deciders.shadow.decide(

@@ -75,6 +75,11 @@ class FraudSettings(ModelSettings):
     time: str = Field(
         default="time", min_length=1, description="The field that says when it happened."
     )
+    label: str = Field(
+        default="label",
+        min_length=1,
+        description="The column of a file of history that holds the label. It is never a feature.",
+    )
     amount: str = Field(default="amount", description="The field that holds the sum of money.")
     entities: tuple[str, ...] = Field(
         default=(),
@@ -102,6 +107,14 @@ class FraudSettings(ModelSettings):
         max_length=MAX_PLACES,
         description="Up to 4 places, each as its two fields, `LAT,LON`. The model sees distances "
         "and speeds in their place.",
+    )
+    infer_roles: bool = Field(
+        default=True,
+        description="Whether a replay gives roles to the fields that have none here, and a service "
+        "that it seeded keeps them.",
+    )
+    keep: frozenset[str] = Field(
+        default=frozenset(), description="Fields that stay as they are when roles are inferred."
     )
     features: tuple[str, ...] = Field(
         default=(),
@@ -175,7 +188,7 @@ class FraudSettings(ModelSettings):
 
     @property
     def never_features(self) -> tuple[str, ...]:
-        return self.id, self.time, *NEVER_FEATURES
+        return self.id, self.time, self.label, *NEVER_FEATURES
 
     @property
     def field_names(self) -> dict[str, list[str] | str]:

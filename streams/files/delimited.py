@@ -68,11 +68,15 @@ def _find_header(lines: Lines, layout: Layout) -> tuple[list[str], str]:
     while lines.count < HEADER_SEARCH_LINES and (line := lines.read().decode()):
         if "\0" in line:
             raise FileError(f"line {lines.count} is not UTF-8 text; save as CSV UTF-8")
-        for delimiter in _DELIMITERS if line.strip() else "":
+        # With no column to look for, it is the first line that has several names.
+        needs_none = not layout.missing([])
+        delimiters = sorted(_DELIMITERS, key=line.count)[-1:] if needs_none else _DELIMITERS
+        for delimiter in delimiters if line.strip() else "":
             with suppress(csv.Error):
                 header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
                 candidates.append((header, delimiter))
-                if not layout.missing(header) or _is_export(header, layout):
+                fits = sum(map(bool, header)) > 1 if needs_none else not layout.missing(header)
+                if fits or _is_export(header, layout):
                     return header, delimiter
     if not candidates:
         raise FileError("the file is empty, or has no header")

@@ -22,6 +22,10 @@ Entities = Annotated[
     list[str] | None,
     Option("--entity", metavar="COL", help="Keep history by this field, or by A+B. Repeatable."),
 ]
+NoEntities = Annotated[bool, Option("--no-entities", help="Keep no history, and infer no entity.")]
+Keep = Annotated[
+    list[str] | None, Option(metavar="COL", help="A field to infer no role for. Repeatable.")
+]
 Categorical = Annotated[
     list[str] | None, Option(metavar="COL", help="A field whose numbers are codes. Repeatable.")
 ]

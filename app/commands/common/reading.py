@@ -30,7 +30,8 @@ def fraud_layout(
     has_features = set(required) != {"id", "label"}
     if has_features:
         given = {field: column for field, column in renames.items() if column}
-        renames = {"id": settings.id if settings.id != "id" else None, **given}
+        own = {"id": settings.id} | ({"label": settings.label} if "label" in required else {})
+        renames = {field: column for field, column in own.items() if column != field} | given
     parts = {part for entity in settings.entities for part in parts_of(entity)}
     named = [part for n in named for part in (parts_of(n) if n in settings.entities else [n])]
     dates = settings.dates if has_features else frozenset()

@@ -1,5 +1,6 @@
 """`trueward replay fraud`."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -32,9 +33,14 @@ def fraud(
         Path | None, Option(metavar="FILE", help="Rules and thresholds to try, as JSON or TOML.")
     ] = None,
     entities: options.Entities = None,
+    no_entities: options.NoEntities = False,
     categorical: options.Categorical = None,
     ignore: options.Ignore = None,
     amount: options.Amount = None,
+    keep: options.Keep = None,
+    no_infer: Annotated[
+        bool, Option("--no-infer", help="Give no field a role but those that you name.")
+    ] = False,
     id_column: options.IdColumn = None,
     time_columns: options.TimeColumns = None,
     time_zone: options.TimeZone = None,
@@ -57,6 +63,7 @@ def fraud(
     from trueward import settings
     from trueward.agents.fraud.maturity.window import in_words
     from trueward.commands.common.reading import chunks_with_progress, fraud_layout, with_options
+    from trueward.commands.common.roles import chosen_entities, print_roles, without_hashing
     from trueward.models.features import cells
     from trueward.models.features.rows import number_key
     from trueward.replay.fraud.backtest import Backtest, Backtests
@@ -64,8 +71,11 @@ def fraud(
     from trueward.replay.fraud.replay import LabelDelay, Replay
     from trueward.replay.fraud.rows import LABEL_TIME, with_ids
     from trueward.replay.fraud.scores import score_file
+    from trueward.replay.fraud.seed import seed
+    from trueward.roles.of_file import readable_twice, roles_of
+    from trueward.roles.seeded import record_roles, with_roles, with_seeded_roles
     from trueward.service import deployment
-    from trueward.streams.files import Chunk
+    from trueward.streams.files import Chunk, Layout
     from trueward.streams.files.ordering import in_time_order
     from trueward.streams.files.writer import is_stream
 
@@ -81,22 +91,43 @@ def fraud(
         raise BadParameter("that would overwrite the input or the scores", param_hint="--report")
     if report and (report.is_dir() or not report.parent.is_dir()):
         raise BadParameter("must be a file in a folder that exists", param_hint="--report")
-    roles = {"entities": entities, "categorical": categorical, "ignore": ignore, "amount": amount}
-    chosen = settings.load(config, data_dir=data_dir, redis=redis, maturity=maturity, **roles)
-    named = [*chosen.fraud.entities, *(categorical or ()), *([amount] if amount else ())]
-    renames = {"id": id_column, "label": label_column}
-    layout = fraud_layout(chosen.fraud, ("label",), named, date_format, **renames)
-    layout = with_options(layout, time_columns, time_zone, label_words)
-    layout = as_history(file, layout, chosen.fraud, label_time)
-    delay = delay._replace(dated=LABEL_TIME in layout.dates)
-    if delay.dated and delay.rows:
-        raise BadParameter("must be a time, since labels have times", param_hint="--label-delay")
+    roles = {"categorical": categorical, "ignore": ignore, "amount": amount, "keep": keep}
+    given = {"entities": chosen_entities(entities, no_entities), "maturity": maturity}
+    places = {"data_dir": data_dir, "redis": redis}
+    chosen = settings.load(
+        config, infer_roles=False if no_infer else None, **places, **given, **roles
+    )
+    named = [*chosen.fraud.entities, *(categorical or ()), *(keep or ())]
+    named += [amount] if amount else []
     rules = read_document(policy) if policy else {}
+
+    def layout_of(path: Path) -> Layout:
+        renames = {"id": id_column, "label": label_column}
+        layout = fraud_layout(chosen.fraud, ("label",), named, date_format, **renames)
+        layout = with_options(layout, time_columns, time_zone, label_words)
+        return as_history(path, layout, chosen.fraud, label_time)
 
     with ExitStack() as stack:
         store = (
             stack.enter_context(deployment.attach(chosen, create=True)) if seed_service else None
         )
+        path, inferred = file, []
+        has_run = store and deployment.as_last_run(chosen, store).fraud is not chosen.fraud
+        if store and has_run:
+            chosen = with_seeded_roles(chosen, store)
+        elif chosen.fraud.infer_roles:
+            path = stack.enter_context(readable_twice(file))
+            inferred = roles_of(path, layout_of(path), chosen.fraud, rules)
+            if store and chosen.redis and not chosen.entity_key:
+                inferred = without_hashing(inferred)
+            chosen = with_roles(chosen, inferred)
+            print_roles(inferred, sys.stderr if is_stream(out) else None)
+        layout = layout_of(path)
+        delay = delay._replace(dated=LABEL_TIME in layout.dates)
+        if delay.dated and delay.rows:
+            raise BadParameter(
+                "must be a time, since labels have times", param_hint="--label-delay"
+            )
         key = deployment.entity_key(chosen, store) if store else _KEY_OF_A_BACKTEST
 
         def start() -> Replay:
@@ -120,14 +151,12 @@ def fraud(
                     write(scored)
             return replay, backtests.chosen(has_maturity=bool(replay.maturity["seconds"]))
 
-        if store:  # Nothing is learned yet, so this only finds out early if it would be refused.
-            from trueward.replay.fraud.seed import seed
-
+        if store and has_run:  # With nothing learned, this only finds out if it would be refused.
             seed(chosen, store, start().store, replace)
         replay, backtest = in_time_order(
-            lambda: chunks_with_progress(file, layout),
+            lambda: chunks_with_progress(path, layout),
             run,
-            can_restart=not is_stream(file) and not is_stream(out),
+            can_restart=not is_stream(path) and not is_stream(out),
         )
         Console().print(backtest.table())
         if replay.maturity["estimated"]:
@@ -149,5 +178,7 @@ def fraud(
                 "their own times" if delay.dated else label_delay,
             )
         if store:
+            if inferred:
+                record_roles(inferred, store)
             seed(chosen, store, replay.store, replace)
-            print("Seeded. Run the service with the same entities, categories and amount.")
+            print("Seeded. Run the service with the same roles that you named here.")

@@ -1,0 +1,41 @@
+"""What `init` and `replay fraud` share about the roles of fields."""
+
+import sys
+from collections.abc import Sequence
+from typing import TextIO
+
+from pydantic import ValidationError
+from typer import BadParameter
+
+from trueward.agents.fraud.settings import FraudSettings
+from trueward.roles.choices import Choice, Role, summary
+from trueward.streams.validation import refusals
+
+
+def chosen_entities(entities: list[str] | None, none: bool) -> tuple[str, ...] | None:
+    """None if the choice is left open."""
+    if entities and none:
+        raise BadParameter("cannot go with --entity", param_hint="--no-entities")
+    return tuple(entities or ()) if entities or none else None
+
+
+def told_by(**flags: object) -> FraudSettings:
+    """The settings of these flags alone, with nothing from a file or the environment."""
+    try:
+        return FraudSettings.model_validate({k: v for k, v in flags.items() if v not in (None, [])})
+    except ValidationError as error:
+        raise BadParameter(str(refusals(error)[0])) from None
+
+
+def without_hashing(choices: Sequence[Choice]) -> list[Choice]:
+    """For a deployment that has no entity key."""
+    for field in (choice.field for choice in choices if choice.role is Role.ENTITY):
+        print(f"{field!r} would be an entity, if TRUEWARD_ENTITY_KEY were set.", file=sys.stderr)
+    return [choice for choice in choices if choice.role not in (Role.ENTITY, Role.PERSONAL)]
+
+
+def print_roles(choices: Sequence[Choice], file: TextIO | None = None) -> None:
+    if choices:
+        print("Roles, from the fields' values:", file=file)
+    for role, fields in summary(choices):
+        print(f"  {role:13}{fields}", file=file)

@@ -1,0 +1,142 @@
+"""The roles that were chosen for fields, as settings, as a summary and as a settings file."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from trueward.agents.fraud.settings import FraudSettings, parts_of
+from trueward.streams.errors import OperatorError
+from trueward.streams.nesting import path_key
+from trueward.streams.validation import refusals
+
+
+class Role(StrEnum):
+    ID = "id"
+    TIME = "time"
+    LABEL = "label"
+    AMOUNT = "amount"
+    ENTITY = "entity"
+    CODE = "code"
+    DATE = "date"
+    COORDINATES = "coordinates"
+    PERSONAL = "personal"
+    LEAK = "leak"
+    NOISE = "noise"
+    CATEGORY = "category"
+    NUMBER = "number"
+    SECRET = "secret"
+
+
+class Choice(NamedTuple):
+    field: str
+    """For coordinates, `LAT,LON`."""
+    role: Role
+    why: str = ""
+
+
+SINGLE = (Role.ID, Role.TIME, Role.LABEL, Role.AMOUNT)
+"""Each has a setting of its own name."""
+LISTED = {
+    Role.ENTITY: "entities",
+    Role.CODE: "categorical",
+    Role.DATE: "dates",
+    Role.COORDINATES: "coordinates",
+    Role.PERSONAL: "personal",
+    Role.LEAK: "ignore",
+    Role.NOISE: "ignore",
+}
+"""The setting that lists the fields of each role. The remaining roles need none."""
+
+_COMMENTS = {
+    "id": "What tells one transaction from another.",
+    "time": "When it happened.",
+    "label": "In a file of history, whether it was fraud.",
+    "amount": "The sum of money.",
+    "entities": "Things that come back. Each has a history, and is stored as a keyed hash.",
+    "categorical": "Numbers that are codes, and not quantities.",
+    "dates": "Each gives the model its age at the time of the transaction.",
+    "coordinates": "Latitude and longitude. They give distances and speeds.",
+    "personal": "Stored only as a keyed hash and a masked form.",
+    "ignore": "Dropped on arrival. Take a field off this list if a rule or a reviewer needs it.",
+}
+
+
+def named_in(settings: FraudSettings) -> set[str]:
+    """The fields that have a role, by `path_key`."""
+    fields = [*settings.never_features, *settings.categorical, *settings.ignore, *settings.dates]
+    fields += [*settings.personal, *settings.scores, *settings.all_costs, *settings.keep]
+    fields += [part for entity in settings.entities for part in parts_of(entity)]
+    fields += [part for pair in settings.coordinates for part in pair.split(",")]
+    fields += [settings.amount] if "amount" in settings.model_fields_set else []
+    return set(map(path_key, fields))
+
+
+def applied(choices: Iterable[Choice], settings: FraudSettings) -> FraudSettings:
+    """The settings with these roles added. Whatever they already say wins."""
+    given, named = settings.model_dump(exclude_unset=True), named_in(settings)
+    for field, role, _ in choices:
+        parts = field.split(",") if role is Role.COORDINATES else [field]
+        if named.isdisjoint(map(path_key, parts)) or (path_key(field) == role != field):
+            if role in SINGLE:
+                given.setdefault(role.value, field)
+            elif role in LISTED and (role is not Role.ENTITY or given.get("entities", True)):
+                given[LISTED[role]] = [*given.get(LISTED[role], ()), field]
+    try:
+        return FraudSettings.model_validate(given)
+    except ValidationError as error:
+        raise OperatorError(
+            f"The inferred roles do not fit the settings: {refusals(error)[0]}. Name the field's "
+            "role yourself, or set infer_roles = false."
+        ) from None
+
+
+def summary(choices: Iterable[Choice]) -> Iterator[tuple[str, str]]:
+    """Each role and its fields. Those that are left out are grouped by the reason."""
+    groups: dict[tuple[Role, str], list[str]] = {}
+    for field, role, why in sorted(choices, key=lambda choice: list(Role).index(choice.role)):
+        is_left_out = role in (Role.LEAK, Role.NOISE, Role.SECRET)
+        groups.setdefault((role, why if is_left_out else ""), []).append(field)
+    for (role, why), fields in groups.items():
+        shown = ", ".join(f if f.isprintable() else repr(f) for f in fields)
+        yield role, f"{shown} (left out: {why})" if why else shown
+
+
+def as_toml(choices: list[Choice], settings: FraudSettings, heading: str) -> str:
+    """`settings` have had the choices applied."""
+    reasons = {field: why for field, _, why in choices}
+    found = {role for _, role, _ in choices} | settings.model_fields_set
+    lines = [*(f"# {_comment(line)}" for line in heading.splitlines()), "", "[fraud]"]
+    lines += ["# A replay uses these roles as they are, and adds none.", "infer_roles = false"]
+    for name, comment in _COMMENTS.items():
+        value = getattr(settings, name)
+        lines += ["", f"# {comment}"]
+        if isinstance(value, str):
+            line = f"{name} = {_quoted(value)}"
+            lines.append(line if name in found else f"# {line}  # The sample showed none.")
+        else:
+            lines += _list(name, value if isinstance(value, tuple) else sorted(value), reasons)
+    plain = [c for c in choices if c.role not in SINGLE and c.role not in LISTED]
+    lines += ["", "# These need no setting."] if plain else []
+    lines += [f"# {role}: {_comment(fields)}" for role, fields in summary(plain)]
+    return "\n".join(lines) + "\n"
+
+
+def _list(name: str, fields: Iterable[str], reasons: Mapping[str, str]) -> list[str]:
+    items = [
+        f"    {_quoted(field)}," + (f"  # {_comment(why)}" if (why := reasons.get(field)) else "")
+        for field in fields
+    ]
+    return [f"{name} = [", *items, "]"] if items else [f"{name} = []"]
+
+
+def _quoted(text: str) -> str:
+    """JSON's strings are TOML's, apart from this one character."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")
+
+
+def _comment(text: str) -> str:
+    """A field's name must not end the comment that it is in."""
+    return "".join(character if character.isprintable() else " " for character in text)
