@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
+from unicodedata import normalize
 
 from trueward.agents.crowd.kinds import answer_fields
 from trueward.streams.columnar import Column, as_list
@@ -76,7 +77,9 @@ def refuse_split_answers(columns: Mapping[str, Column]) -> None:
 
 
 def _keys(columns: Mapping[str, Column]) -> list[tuple[Any, ...]]:
-    cells = ([repr(cell) for cell in as_list(columns[name])] for name in _KEY if name in columns)
+    """As names are read: 7 is "7", and an accent may be a character of its own."""
+    given = (as_list(columns[name]) for name in _KEY if name in columns)
+    cells = ([normalize("NFC", str(cell)) for cell in column] for column in given)
     return list(zip(*cells, strict=True))
 
 

@@ -99,10 +99,10 @@ class ChoicePool(Forecasting, OptionsConsensus):
         )
         lucky = 1 / np.bincount(cells.task)[cells.owners]
         workers, counted = view.reports["worker"][cells.reports], self._are_checkable(cells.reports)
-        count, right, lucky = (
+        count, hits, by_luck = (
             np.bincount(workers, counted * x, len(view.workers)) for x in (1.0, right, lucky)
         )
-        return self._by_merit(beyond_chance(count, right, lucky, view.workers["reports"].copy()))
+        return self._by_merit(beyond_chance(count, hits, by_luck, view.workers["reports"].copy()))
 
     def score(self, rule: Any, folds: Indices, *, trust_majority: bool) -> scores.Scores:
         """The Brier score, whatever the rule.

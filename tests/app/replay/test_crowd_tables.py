@@ -62,6 +62,11 @@ def test_the_rows_of_a_forecast_are_gathered_from_anywhere_in_a_table(replay):
         replay(table.sort_values(["task", "time"]).rename(columns={"option": "answer"}))
 
 
+def test_the_rows_of_a_forecast_may_spell_an_accent_in_two_ways(replay):
+    found = replay("task,worker,option,probability\n1,Zo\u00e9,a,0.2\n1,Zoe\u0301,b,0.8\n")
+    assert found["probability"].tolist() == [0.2, 0.8]
+
+
 def result(type_, name, **value):
     return {"from_name": name, "to_name": "x", "type": type_, "value": value}
 
