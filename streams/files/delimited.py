@@ -26,6 +26,7 @@ def read_delimited(lines: Lines, layout: Layout) -> Iterator[Chunk]:
     header, delimiter = _find_header(lines, layout)
     if not _is_export(header, layout):
         return _read_rows(lines, layout, header, delimiter)
+    header = [name.strip() for name in header]
     if mturk.is_batch(header):
         layout = mturk.batch_layout(header, layout)
         return mturk.read_batch(_read_rows(lines, layout, header, delimiter), layout)
@@ -36,9 +37,10 @@ def read_delimited(lines: Lines, layout: Layout) -> Iterator[Chunk]:
 
 
 def _is_export(header: list[str], layout: Layout) -> bool:
-    """Of reports, from a tool whose columns are known."""
-    is_known = mturk.is_batch(header) or label_studio_table.is_table(header)
-    return is_known and "worker" in layout.required
+    """Of reports, from a tool whose columns are known, unless someone has added our own."""
+    names = {name.strip() for name in header}
+    is_known = mturk.is_batch(names) or label_studio_table.is_table(names)
+    return is_known and "worker" in layout.required and not {"task", "worker"} <= names
 
 
 def _read_rows(lines: Lines, layout: Layout, header: list[str], delimiter: str) -> Iterator[Chunk]:
