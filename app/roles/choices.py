@@ -79,7 +79,8 @@ def applied(choices: Iterable[Choice], settings: FraudSettings) -> FraudSettings
     given, named = settings.model_dump(exclude_unset=True), named_in(settings)
     for field, role, _ in choices:
         parts = field.split(",") if role is Role.COORDINATES else [field]
-        if named.isdisjoint(map(path_key, parts)) or (path_key(field) == role != field):
+        is_respelled = role in SINGLE and path_key(field) == role != field  # Such as `ID`.
+        if is_respelled or named.isdisjoint(map(path_key, parts)):
             if role in SINGLE:
                 given.setdefault(role.value, field)
             elif role in LISTED and (role is not Role.ENTITY or given.get("entities", True)):

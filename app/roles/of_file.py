@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trueward.agents.fraud.features import names
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.roles.choices import Choice
+from trueward.roles.choices import SINGLE, Choice
 from trueward.roles.inference import infer_roles
 from trueward.roles.sample import Sample, read_sample
 from trueward.streams.files import FileError, Layout
@@ -32,7 +32,7 @@ def roles_of(file: Path, layout: Layout, settings: FraudSettings, policy: object
     needed = words.union(*(definition.fields for definition in definitions if definition))
     choices = infer_roles(sample_of(file, layout), settings, needed)
     # A field that is called what it is may be one that an option named, and needs no setting.
-    return [choice for choice in choices if choice.field != choice.role]
+    return [c for c in choices if c.role not in SINGLE or c.field != c.role]
 
 
 def _texts(document: object) -> Iterator[str]:

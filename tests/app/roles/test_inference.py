@@ -83,6 +83,11 @@ def test_nested_fields_go_by_their_paths(infer):
     assert (expected | {"case.opened": "leak"}).items() <= roles.items()
 
 
+def test_a_column_may_be_called_what_its_role_is(infer):
+    roles = infer(payments(300).rename(columns={"signed_up": "date", "mcc": "code"}))
+    assert (roles["date"], roles["code"]) == ("date", "code")
+
+
 def test_semicolons_and_a_title_are_read(infer):
     assert infer("Payments\n" + payments().to_csv(index=False, sep=";", decimal=",")) == ROLES
 
