@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.crowd import votes
+from tests.kinds import numbers, pairs
 from tests.pipeline import traffic
 from tests.services import Service, trueward, wait_for
 
@@ -170,3 +171,21 @@ def test_an_empty_service_says_what_to_do_and_a_stopped_one_says_so(tmp_path, co
         expect(page.get_by_role("alert")).to_contain_text("not answering")
         empty.start()
         expect(page.get_by_text("Live", exact=True)).to_be_visible()
+
+
+def test_the_crowd_page_shows_numbers_and_a_ranking(service, visit):
+    compared = pairs(10, 300)[0].replace("i0", MARKUP).assign(project="pairs")
+    measured = numbers(30, per_task=2)[0].assign(project="numbers")
+    for reports in (compared, measured):
+        service.post("reports", reports.to_dict("records"))
+    expect(
+        visit(service, "crowd?project=pairs").get_by_text(MARKUP, exact=True).first
+    ).to_be_visible()
+    page = visit(service, "crowd?project=numbers")
+    tasks = service.request("/v1/tasks?project=numbers&state=needs-reports")[1]["rows"]
+    expect(page.get_by_text(f"{tasks[0]['value']:.4g}", exact=True)).to_be_visible()
+    expect(page.get_by_text("Ranking", exact=True)).to_be_hidden()
+        p = visit(service, f"crowd?project={project}")
+        p.wait_for_timeout(3000)
+    page = visit(service, "crowd/worker?project=pairs&id=w0")
+    expect(page.get_by_text("Liking for the left")).to_be_visible()
