@@ -185,7 +185,5 @@ def test_the_crowd_page_shows_numbers_and_a_ranking(service, visit):
     tasks = service.request("/v1/tasks?project=numbers&state=needs-reports")[1]["rows"]
     expect(page.get_by_text(f"{tasks[0]['value']:.4g}", exact=True)).to_be_visible()
     expect(page.get_by_text("Ranking", exact=True)).to_be_hidden()
-        p = visit(service, f"crowd?project={project}")
-        p.wait_for_timeout(3000)
     page = visit(service, "crowd/worker?project=pairs&id=w0")
     expect(page.get_by_text("Liking for the left")).to_be_visible()
