@@ -140,4 +140,4 @@ def correlation(a: Floats, b: Floats) -> float:
     both = np.flatnonzero(~np.isnan(a + b))
     both = both[:: len(both) // _CORRELATED_ROWS + 1]
     a, b = _centred_ranks(a[both]), _centred_ranks(b[both])
-    return float(a @ b / max(np.sqrt((a @ a) * (b @ b)), 1e-9))
+    return float(a @ b) / max(float(np.sqrt((a @ a) * (b @ b))), 1e-9)

@@ -33,7 +33,7 @@ def read_sample(path: Path, layout: Layout) -> Sample:
     """Runs of rows at even steps. A file that is sorted by label is read until that changes."""
     runs: list[_Run] = []
     count, step, labels, spans_file = 0, 1, set[object](), True
-    with closing(read_chunks(path, layout)) as chunks:
+    with closing(chunk for chunk in read_chunks(path, layout)) as chunks:
         for chunk in chunks:
             if count * RUN_ROWS >= ENOUGH_READ and len(labels) != 1:
                 spans_file = False
@@ -71,5 +71,5 @@ def _single(value: object) -> object:
 def _joined(runs: list[_Run], name: str) -> Column:
     parts = [columns.get(name, np.full(size, np.nan)) for size, columns in runs]
     if all(isinstance(part, np.ndarray) for part in parts):
-        return np.concatenate(parts, dtype=np.float64)
+        return np.concatenate([np.asarray(part, np.float64) for part in parts])
     return [cell for part in parts for cell in as_list(part)]

@@ -31,7 +31,7 @@ def fraud_layout(
     if has_features:
         given = {field: column for field, column in renames.items() if column}
         own = {"id": settings.id} | ({"label": settings.label} if "label" in required else {})
-        renames = {field: column for field, column in own.items() if column != field} | given
+        renames = {**{field: name for field, name in own.items() if name != field}, **given}
     parts = {part for entity in settings.entities for part in parts_of(entity)}
     named = [part for n in named for part in (parts_of(n) if n in settings.entities else [n])]
     dates = settings.dates if has_features else frozenset()
