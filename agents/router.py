@@ -1,4 +1,4 @@
-"""Routes events to pipelines, which share one engine and so one commit."""
+"""Routes events to pipelines, of one group, which share an engine and so a commit."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -6,6 +6,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any, Protocol
 
+from trueward.agents.groups import group_of
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
 from trueward.streams.runtime import metrics
@@ -36,6 +37,7 @@ class Router:
     def __init__(self, *pipelines: Pipeline, subscribers: Sequence[Subscriber] = ()) -> None:
         self._pipelines, self._subscribers = pipelines, subscribers
         self._takers = {kind: n for n, pipeline in enumerate(pipelines) for kind in pipeline.kinds}
+        self._groups = set(map(group_of, self._takers))
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         self._subscribe(state)
@@ -45,7 +47,7 @@ class Router:
             kept = [e for e, a in zip(events, answers, strict=True) if type(a) is not Elsewhere]
             runs = _runs(kept)
         for kind, run in runs:
-            if kind in _EVENTS:
+            if kind in _EVENTS and kind in self._takers:
                 state.count(_EVENTS[kind], len(run))
         return answers
 
@@ -62,8 +64,11 @@ class Router:
     def _hand_over(self, state: State, events: Sequence[Event]) -> list[Answer]:
         if (taker := self._taker(events[0].kind)) != _NOBODY:
             return self._pipelines[taker].process(events, state)
+        # A message of format 1 is read by both groups, and may hold events for the other.
         return [
             state.refuse_unreadable(event, Refusal(None, f"{event.kind!r} is not a kind of event"))
+            if group_of(event.kind) in self._groups
+            else b""
             for event in events
         ]
 

@@ -34,9 +34,9 @@ class _App(faust.App):
 async def consume(
     engine: Engine, reader: KafkaReader, cluster: Cluster, session_seconds: float, scratch: Path
 ) -> None:
-    """Be a member of the deployment's consumer group until cancelled."""
+    """Be a member of the engine's consumer group until cancelled."""
     app = _App(
-        cluster.name,
+        engine.store.named(cluster.name),
         broker=[f"kafka://{server}" for server in cluster.servers],
         broker_session_timeout=session_seconds,
         datadir=scratch,

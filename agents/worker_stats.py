@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from trueward.agents.groups import kind_in
 from trueward.streams.events import Event
 from trueward.streams.runtime import metrics
 from trueward.streams.runtime.state import Answer, Elsewhere, State
@@ -41,7 +42,8 @@ _samples: deque[Sample] = deque(maxlen=_SAMPLES_KEPT)
 class WorkerStats:
     """An event's body is a shard, and the answer is its owner's report."""
 
-    kinds = (WORKER_STATS,)
+    def __init__(self, groups: Sequence[str]) -> None:
+        self.kinds = tuple(kind_in(group, WORKER_STATS) for group in groups)
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         shards, report = [int(event.body) for event in events], _report(state)

@@ -5,12 +5,19 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
-from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    NoDecode,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.groups import groups_of
 from trueward.agents.router import KINDS
 from trueward.agents.settings import Pipelines
 from trueward.streams.durations import Seconds
@@ -59,11 +66,22 @@ class Settings(BaseSettings, Pipelines):
         description="Where HTTP listens. Any address but loopback needs a token.",
     )
     port: int = Field(default=8000, ge=0, le=65535, description="The HTTP port.")
+    pipelines: Annotated[tuple[Literal["fraud", "crowd", "experts"], ...], NoDecode] = Field(
+        default=("fraud", "crowd", "experts"),
+        min_length=1,
+        description="What this process runs. The crowd and the experts always run together.",
+    )
     shards: int = Field(
         default=8,
         ge=1,
         le=256,
-        description="The most workers that can share the work. Fixed at the first start.",
+        description="The most workers that can share the work. The default rises to a multiple of "
+        "`hash_tags`. Fixed at the first start.",
+    )
+    hash_tags: Annotated[int, Field(ge=1, le=256)] | None = Field(
+        default=None,
+        description="Into how many parts a Redis Cluster can spread the shards. By default, one "
+        "for each primary. Fixed at the first start.",
     )
     entity_key: Annotated[SecretStr, Field(min_length=16)] | None = Field(
         default=None,
@@ -90,6 +108,15 @@ class Settings(BaseSettings, Pipelines):
         """By role. Each setting may hold several, with commas between, while one is replaced."""
         given = {"submitter": self.submit_token, "operator": self.operator_token}
         return {role: _split(secret) for role, secret in given.items() if secret is not None}
+
+    @property
+    def groups(self) -> list[str]:
+        return groups_of(self.pipelines)
+
+    @field_validator("pipelines", mode="before")
+    @classmethod
+    def _with_commas(cls, pipelines: object) -> object:
+        return re.findall(r"[^\s,\[\]\"]+", pipelines) if isinstance(pipelines, str) else pipelines
 
     @field_validator("submit_token", "operator_token")
     @classmethod

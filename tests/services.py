@@ -11,6 +11,7 @@ import urllib.error
 import urllib.request
 import uuid
 from contextlib import contextmanager, suppress
+from operator import methodcaller
 
 import redis
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
@@ -19,6 +20,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from prometheus_client.parser import text_string_to_metric_families
 
 from deploy.kafka.launch import free_port
+from trueward.agents.groups import CROWD, FRAUD, group_of
 from trueward.streams.kafka.cluster import Cluster
 from trueward.streams.kafka.publisher import kafka_publisher
 from trueward.streams.kafka.topics import ensure_topics
@@ -206,11 +208,14 @@ class Topics:
         return self._with_consumer(topic, read)
 
     def lag(self, *topics):
-        """Records of these topics beyond the group's committed offsets."""
-        names = set(map(self.cluster.topic, topics))
-        size = sum(map(self.size, topics))
-        committed = self.admin(lambda admin: admin.list_consumer_group_offsets(self.cluster.name))
-        return size - sum(at.offset for place, at in committed.items() if place.topic in names)
+        """Records of these topics beyond the committed offsets of the groups that read them."""
+        behind = 0
+        for group, name in (FRAUD, self.cluster.name), (CROWD, f"{self.cluster.name}-crowd"):
+            if own := [t for t in topics if t == "internal" or group_of(t) == group]:
+                names, size = set(map(self.cluster.topic, own)), sum(map(self.size, own))
+                committed = self.admin(methodcaller("list_consumer_group_offsets", name))
+                behind += size - sum(at.offset for tp, at in committed.items() if tp.topic in names)
+        return behind
 
     def admin(self, action):
         async def run():

@@ -10,7 +10,8 @@ from tests.services import Service, wait_for
 from trueward.agents.fraud.admin.inspection import describe_model
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.features import history
-from trueward.streams.redis.store import RedisStore
+from trueward.streams.redis.store import GROUPS, RedisStore
+from trueward.streams.runtime.progress import runtime
 from trueward.streams.runtime.state import Table
 
 INPUTS = "transactions", "labels", "reports", "outcomes", "internal"
@@ -22,7 +23,11 @@ def settle(topics, store):
 
     def idle():
         sizes = list(map(topics.size, INPUTS))
-        tables = (store.get_all(Table("runtime", shard)) for shard in range(store.shard_count))
+        tables = (
+            store.get_all(runtime(store.in_group(group), shard))
+            for group in GROUPS
+            for shard in range(store.shard_count)
+        )
         quiet = not topics.lag(*INPUTS) and not any(b"outbox" in t for t in tables)
         return quiet and sizes == list(map(topics.size, INPUTS))
 

@@ -4,7 +4,10 @@ import secrets
 import time
 from typing import Any, Literal, TypedDict, TypeVar, cast
 
+from msgspec.structs import replace
+
 from trueward.agents.admin import Admin, OwnerRequest, Request
+from trueward.agents.groups import kind_in
 from trueward.agents.privacy import choices
 from trueward.agents.privacy.aggregator import SeriesAggregator
 from trueward.agents.privacy.budget import Statement, describe_budget
@@ -13,6 +16,7 @@ from trueward.agents.privacy.samplers import SecureNoise
 from trueward.agents.privacy.series import OF_TRANSACTIONS, Series
 from trueward.agents.privacy.terms import Terms
 from trueward.streams.errors import Refusal
+from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Table
 
@@ -131,6 +135,9 @@ class Step(OwnerRequest[A], kw_only=True):
     kind = REQUEST
     writes = True
     series: Series
+
+    def event(self, now: float) -> Event:
+        return replace(super().event(now), kind=kind_in(self.series.group, REQUEST))
 
     def shard(self, shards: Shards) -> int:
         return shards.of(self.series.home)

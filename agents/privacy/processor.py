@@ -14,6 +14,7 @@ from trueward.agents.domain_events import (
     ReportsCredited,
     TransactionsScored,
 )
+from trueward.agents.groups import FRAUD, kind_in
 from trueward.agents.privacy.admin import REQUEST, AnyStep
 from trueward.agents.privacy.aggregator import SeriesAggregator
 from trueward.agents.privacy.samplers import SecureNoise
@@ -35,13 +36,16 @@ log = logging.getLogger(__name__)
 
 
 class PrivacyProcessor:
-    kinds = (REQUEST, PEOPLE)
+    """Runs the series that count what its groups of pipelines do."""
 
-    def __init__(self, store: Store, shards: Shards) -> None:
+    def __init__(self, store: Store, shards: Shards, groups: Sequence[str]) -> None:
+        self._has_fraud = FRAUD in groups
+        self.kinds = (*(kind_in(group, REQUEST) for group in groups), *[PEOPLE] * self._has_fraud)
         self._all = {
             r.series.name: r
             for s in sorted(shards.owned)
             for r in SeriesAggregator.all_in(store, s)
+            if r.series.group in groups
         }
         self._of_transactions: list[Series] = []
         """Series that another process counts for, and that this one must send people to."""
@@ -63,7 +67,7 @@ class PrivacyProcessor:
         return [self._answer(event, state) for event in events]
 
     def on_timer(self, state: State) -> bool:
-        if _COUNTING_SHARD not in state.shards.owned:
+        if self._has_fraud and _COUNTING_SHARD not in state.shards.owned:
             found = _unfinished(SeriesAggregator.all_in(state.store, _COUNTING_SHARD))
             self._of_transactions = [series for series in found if series.of in OF_TRANSACTIONS]
         busy = False

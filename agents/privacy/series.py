@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
+from trueward.agents.groups import CROWD, FRAUD
 from trueward.agents.privacy.terms import Contributions, Name, Terms, distinct
 from trueward.agents.reports.events import DEFAULT_PROJECT
 from trueward.models.privacy import continual
@@ -68,6 +69,10 @@ class Series(Terms):
     def home(self) -> bytes:
         """Its shard is this key's: for a project's series, the project's own."""
         return b"" if self.of in OF_TRANSACTIONS else self.project.encode()
+
+    @property
+    def group(self) -> str:
+        return FRAUD if self.of in OF_TRANSACTIONS else CROWD
 
     @cached_property
     def tree(self) -> continual.Tree:

@@ -14,12 +14,13 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from trueward.agents.admin import Admin, Request
+from trueward.agents.groups import kind_in
 from trueward.agents.privacy.budget import refresh_metrics
 from trueward.agents.router import KINDS
 from trueward.agents.worker_stats import WORKER_STATS, Report
 from trueward.api.routes import Route, Routes, Service, failure
 from trueward.streams.events import Event
-from trueward.streams.redis.store import RedisStore, StoreError
+from trueward.streams.redis.store import GROUPS, RedisStore, StoreError
 from trueward.streams.runtime import metrics
 
 DEMO_KEY = "demo"
@@ -67,9 +68,13 @@ class GetSystem(Request[System]):
     """Throughput, latency, lag and memory, over all workers."""
 
     def run(self, admin: Admin) -> System:
-        shards = range(admin.store.shard_count)
-        answers = admin.submit([Event(WORKER_STATS, b"%d" % s, time.time()) for s in shards])
-        found = (msgspec.json.decode(a, type=Report) for a in set(answers) if isinstance(a, bytes))
+        shards, now, answers = range(admin.store.shard_count), time.time(), list[object]()
+        # Of a process that runs both groups, the last report is shown, with the fraud shards.
+        for group in reversed(GROUPS):
+            if admin.store.in_group(group).is_served():
+                kind = kind_in(group, WORKER_STATS)
+                answers += set(admin.submit([Event(kind, b"%d" % s, now) for s in shards]))
+        found = (msgspec.json.decode(a, type=Report) for a in answers if isinstance(a, bytes))
         reports = sorted({r.process: r for r in found}.values(), key=lambda r: r.shards)
         return {
             "name": admin.settings.name,

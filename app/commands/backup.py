@@ -49,19 +49,17 @@ def restore(
     config: options.Config = None,
 ) -> None:
     """Load a backup into a deployment that is stopped."""
-    import asyncio
-
     from trueward import settings
     from trueward.service import deployment
     from trueward.streams.redis import backup
-    from trueward.streams.redis.relay import Relay
+    from trueward.streams.redis.store import GROUPS
     from trueward.streams.runtime import progress
 
     chosen = settings.load(config, data_dir=data_dir, redis=redis)
     with _explained(file):
         summary = backup.verify(file)
         with deployment.attach(chosen, create=True) as store:
-            if asyncio.run(Relay(store).anyone_serving()):
+            if any(store.in_group(group).is_served() for group in GROUPS):
                 raise OperatorError(f"{chosen.name!r} is running. Stop every process of it first.")
             if store.tables() and not replace:
                 raise OperatorError(f"{chosen.name!r} has data. Pass --replace to discard it.")
@@ -79,11 +77,13 @@ def accept_gap(redis: options.Redis = None, config: options.Config = None) -> No
     from trueward import settings
     from trueward.service import deployment
     from trueward.streams.runtime import progress
+    from trueward.streams.runtime.migration import migrate
 
     chosen = settings.load(config, redis=redis)
     if not chosen.redis:
         raise OperatorError("Name the workers' Redis with --redis.")
     with deployment.attach(chosen, create=True) as store:
+        migrate(store)
         progress.accept_gap(store)
     print("Workers will resume from the offsets in Redis, or from the oldest that Kafka holds.")
 

@@ -87,15 +87,13 @@ def load(
 
 def _in_force(given: "Settings", store: "RedisStore") -> "Settings":
     """The deployment's last settings, with the fraud settings that are given now in their place."""
-    import asyncio
 
     from trueward.service import deployment
-    from trueward.streams.redis.relay import Relay
 
     last = deployment.as_last_run(given, store)
     stated = {name: getattr(given.fraud, name) for name in given.fraud.model_fields_set}
     changed = sorted(name for name, value in stated.items() if value != getattr(last.fraud, name))
-    if changed and asyncio.run(Relay(store).anyone_serving()):
+    if changed and store.is_served():
         raise OperatorError(
             f"The running service has other settings for {', '.join(changed)}. Leave them out, or "
             "restart it with them first."

@@ -20,6 +20,9 @@ def run(
     ] = None,
     port: options.Port = None,
     config: options.Config = None,
+    pipelines: Annotated[
+        str | None, Option(metavar="NAMES", help="Run only these: fraud, or crowd,experts.")
+    ] = None,
     id_field: Annotated[
         str | None, Option("--id", metavar="COL", help="The field of a transaction's id.")
     ] = None,
@@ -43,7 +46,7 @@ def run(
 
     places = {"kafka": kafka, "redis": redis, "data_dir": data_dir, "host": host, "port": port}
     roles = {"entities": entities, "categorical": categorical, "ignore": ignore, "amount": amount}
-    names = {"id": id_field, "time": time}
+    names = {"id": id_field, "time": time, "pipelines": pipelines}
     chosen = settings.load(
         config, accept_deletion=accept_deletion or None, **places, **roles, **names
     )

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
 from functools import cache
 from typing import cast
 
 from trueward.agents.admin import Admin
+from trueward.agents.groups import group_of
 from trueward.service import deployment
 from trueward.settings import Settings
 from trueward.streams.errors import OperatorError, Refusal
@@ -36,17 +37,20 @@ def admin_of(settings: Settings, store: RedisStore) -> Iterator[Admin]:
     with ExitStack() as stack:
 
         @cache
-        def submitter() -> _Submit:
-            """On first use, since with no service it claims the shards, which reading need not."""
+        def through_relay() -> _Submit:
             run = stack.enter_context(asyncio.Runner()).run
-            relay, listening = Relay(store), AsyncExitStack()
+            relay, listening = Relay(store, group_of), AsyncExitStack()
             run(listening.enter_async_context(relay.listening()))
             stack.callback(lambda: run(listening.aclose()))
-            if run(relay.anyone_serving()):
-                return lambda events: run(relay.submit(events))
-            return _directly(settings, store)
+            return lambda events: run(relay.submit(events))
 
-        yield Admin(settings, store, lambda events: submitter()(events))
+        @cache
+        def submitter(group: str) -> _Submit:
+            """On first use, since with no service it claims the shards, which reading need not."""
+            writer = stack.enter_context(closing(store.in_group(group)))
+            return through_relay() if writer.is_served() else _directly(settings, writer)
+
+        yield Admin(settings, store, lambda e: submitter(group_of(e[0].kind))(e) if e else [])
 
 
 def _directly(settings: Settings, store: RedisStore) -> _Submit:

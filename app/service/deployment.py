@@ -11,18 +11,19 @@ from contextlib import closing, contextmanager
 from functools import partial
 
 from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.groups import FRAUD, OF_PIPELINE
 from trueward.agents.settings import Pipelines
 from trueward.settings import Settings
 from trueward.streams.errors import NoDeployment, OperatorError
 from trueward.streams.redis import local_server
 from trueward.streams.redis.store import RedisStore, StoreError
+from trueward.streams.runtime.migration import SETTINGS_KEY, migrate
 from trueward.streams.runtime.owner import MakeProcessor
 
 ADDRESS_FILE = "address"
 ENTITY_KEY_CHECK = "entity-key-check"
 _KEY_FILE = "entity.key"
 _ENTITY_KEY = "entity:"
-_PIPELINES_KEY = "pipelines"
 _ROLES_KEY = "roles:"
 _PERSONAL_KEY = "personal-values"
 
@@ -31,15 +32,18 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def open_store(url: str, settings: Settings, *, create: bool) -> Iterator[RedisStore]:
+    shards = settings.shards if "shards" in settings.model_fields_set else None
     try:
-        store = RedisStore(url, settings.name, settings.shards if create else None)
+        store = RedisStore(url, settings.name, shards, settings.hash_tags, create=create)
     except (StoreError, ValueError, TypeError) as error:
         raise OperatorError(f"Cannot use Redis: {error}") from None
     with closing(store):
-        if "shards" in settings.model_fields_set and settings.shards != store.shard_count:
-            raise OperatorError(
-                f"This deployment was created with shards = {store.shard_count}, which is for life."
-            )
+        fixed = {"shards": store.shard_count, "hash_tags": len(store.tags)}
+        for name, count in fixed.items():
+            if name in settings.model_fields_set and getattr(settings, name) != count:
+                raise OperatorError(
+                    f"This deployment was created with {name} = {count}, which is for life."
+                )
         yield store
 
 
@@ -98,13 +102,31 @@ def entity_key(settings: Settings, store: RedisStore) -> bytes:
 
 
 def processor_factory(settings: Settings, store: RedisStore) -> MakeProcessor:
-    """Also records the entity fields, so that a slip in the settings cannot store them unhashed."""
-    from trueward.agents.topology import (
-        make_router,  # It loads numba, which most commands never need.
-    )
+    """Checks and records the settings of the store's group of pipelines."""
+    # It loads numba, which most commands never need.
+    from trueward.agents.topology import make_router
 
+    last = as_last_run(settings, store)
+    own = {name: getattr(settings, name) for name, g in OF_PIPELINE.items() if g == store.group}
+    key = _checked_key(settings, store) if store.group == FRAUD else b""
+    if not settings.accept_deletion:
+        _refuse_deletion(last, last.model_copy(update=own), store)
+    migrate(store)
+    earlier_roles = []
+    if store.group == FRAUD:
+        for field in settings.fraud.entities:
+            store.settle(_ENTITY_KEY + field, "")
+        earlier_roles = _earlier_roles(last.fraud, settings.fraud, key, store)
+    store.record(store.named(SETTINGS_KEY), settings.model_dump_json(include=set(own)))
+    return partial(make_router, settings, key, earlier_roles=earlier_roles, groups=[store.group])
+
+
+def _checked_key(settings: Settings, store: RedisStore) -> bytes:
+    """The entity key. A slip in the settings must not store an entity's values unhashed."""
     key = entity_key(settings, store)
-    for field in sorted(known_entities(store) - {*settings.fraud.entities, *settings.fraud.ignore}):
+    hidden = {*settings.fraud.entities, *settings.fraud.personal, *settings.fraud.ignore}
+    # The parts of an entity `a+b` were never hidden by it.
+    for field in sorted(name for name in known_entities(store) - hidden if "+" not in name):
         raise OperatorError(
             f"{field!r} is an entity in this deployment's data. Name it with --entity, or drop it "
             "with --ignore; otherwise its values would be stored unhashed."
@@ -113,19 +135,12 @@ def processor_factory(settings: Settings, store: RedisStore) -> MakeProcessor:
         raise OperatorError(
             f"This deployment's weights are for the {loss} loss, which is for life."
         )
-    last = as_last_run(settings, store)
     if not key and ENTITY_KEY_CHECK in store.metadata():
         log.warning(
             "This deployment has had an entity key, which is not at hand. Until "
             "TRUEWARD_ENTITY_KEY is set to it, lists and rules cannot match what it hashed."
         )
-    if not settings.accept_deletion:
-        _refuse_deletion(last, settings, store)
-    for field in settings.fraud.entities:
-        store.settle(_ENTITY_KEY + field, "")
-    earlier_roles = _earlier_roles(last.fraud, settings.fraud, key, store)
-    store.record(_PIPELINES_KEY, settings.model_dump_json(include=set(Pipelines.model_fields)))
-    return partial(make_router, settings, key, earlier_roles=earlier_roles)
+    return key
 
 
 def _refuse_deletion(last: Settings, settings: Settings, store: RedisStore) -> None:
@@ -150,7 +165,7 @@ def _earlier_roles(
         for settings in (last, fraud)
     )
     kept_as, metadata = "hashed" if key else "masked", store.metadata()
-    if _PIPELINES_KEY in metadata and (before, metadata.get(_PERSONAL_KEY)) != (current, kept_as):
+    if SETTINGS_KEY in metadata and (before, metadata.get(_PERSONAL_KEY)) != (current, kept_as):
         store.record(before, repr(time.time()))
     store.record(_PERSONAL_KEY, kept_as)
     return [
@@ -167,6 +182,9 @@ def known_entities(store: RedisStore) -> set[str]:
 
 def as_last_run(settings: Settings, store: RedisStore) -> Settings:
     """The settings, with the pipelines' as the service last had them."""
-    stored = store.metadata().get(_PIPELINES_KEY)
-    last = dict(Pipelines.model_validate_json(stored)) if stored else {}
+    metadata, last = store.metadata(), {}
+    for name, group in OF_PIPELINE.items():
+        stored = metadata.get(store.in_group(group).named(SETTINGS_KEY), metadata.get(SETTINGS_KEY))
+        if stored and name in (pipelines := Pipelines.model_validate_json(stored)).model_fields_set:
+            last[name] = getattr(pipelines, name)
     return settings.model_copy(update=last)

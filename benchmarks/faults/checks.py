@@ -18,9 +18,12 @@ from trueward.agents.crowd.admin import REQUEST, ClosePeriod
 from trueward.agents.crowd.project_store import list_projects
 from trueward.agents.fraud.admin.inspection import describe_model
 from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.groups import CROWD
 from trueward.service import deployment
 from trueward.streams.durations import DAY
 from trueward.streams.events import Event
+from trueward.streams.personal import blanked
+from trueward.streams.redis.store import GROUPS
 from trueward.streams.runtime.outbox import DEAD_LETTERS
 from trueward.streams.runtime.owner import Assignment, Owner
 
@@ -107,14 +110,11 @@ def stored_when_answered(rig):
 
 def refused(rig):
     letters = list(map(json.loads, {value for _, value in rig.topics.read(DEAD_LETTERS)}))
-    yield (
-        "one letter each",
-        _differences(Counter(x["event"] for x in letters), Counter(list(rig.traffic.bad))),
-    )
-    yield (
-        "field",
-        [x for x in letters if x["field"] != rig.traffic.bad.get(x["event"]) or not x["cause"]],
-    )
+    # Some letters hide their events' values, so all are compared without them.
+    found = Counter((blanked(x["event"].encode()), x["field"]) for x in letters)
+    sent = Counter((blanked(body.encode()), field) for body, field in rig.traffic.bad.items())
+    yield "one letter each, with its field", _differences(found, sent)
+    yield "cause", [x for x in letters if not x["cause"]]
     status, answer = rig.workers[0].post("labels", {"id": "x"})
     yield "over HTTP", [] if (status, answer["error"]["field"]) == (400, "label") else [answer]
 
@@ -139,17 +139,19 @@ def stored_soundly(rig):
     last_run = deployment.as_last_run(
         settings.Settings(entity_key=rig.variables["entity_key"]), store
     )
-    make_processor = deployment.processor_factory(last_run, store)
-    owner = Owner(store, make_processor, Assignment(frozenset(range(SHARDS))), "the future")
-    for year in range(1, 11):
-        is_due = True
-        while is_due:
-            state = owner.begin()
-            state.now += year * 365 * DAY
-            is_due = owner.processor.on_timer(state)
-            owner.commit(state, delivered=True)
-        if year <= 3:  # No timer deletes pay that is owed, and retiring tasks can adjust it.
-            yield f"periods not closed in year {year}", _close_periods(owner, year)
+    for writer in map(store.in_group, GROUPS):
+        make_processor = deployment.processor_factory(last_run, writer)
+        owner = Owner(writer, make_processor, Assignment(frozenset(range(SHARDS))), "the future")
+        for year in range(1, 11):
+            is_due = True
+            while is_due:
+                state = owner.begin()
+                state.now += year * 365 * DAY
+                is_due = owner.processor.on_timer(state)
+                owner.commit(state, delivered=True)
+            # No timer deletes pay that is owed, and retiring tasks can adjust it.
+            if year <= 3 and writer.group == CROWD:
+                yield f"periods not closed in year {year}", _close_periods(owner, year)
     yield "never ending", _tables_with(store, lambda key, value: MARK.encode() in key + value)
     yield "projects never ending", list_projects(store, SHARDS)
 

@@ -18,7 +18,7 @@ from trueward.agents.warm_up import warm_up
 from trueward.streams.events import Event
 from trueward.streams.kafka.publisher import KafkaPublisher
 from trueward.streams.kafka.reader import KafkaReader
-from trueward.streams.redis import store
+from trueward.streams.redis import store, transactions
 from trueward.streams.redis.wire import packed
 from trueward.streams.runtime.outbox import DEAD_LETTERS, INTERNAL, Outbox
 from trueward.streams.runtime.owner import Owner
@@ -122,7 +122,7 @@ def _set_traps(is_set, reach):
             reach("processed")
         return answers
 
-    @_around(store, "exchange")
+    @_around(transactions, "exchange")
     def committing(exchange, connection, commands):
         if commands[0] != (b"MULTI",) or not any(
             b"outbox" in c for c in commands if c[0] == b"HSET"

@@ -17,22 +17,25 @@ from trueward.streams.events import Event
 
 _UNCOMPRESSED = 0
 
+_as_record = PartitionRecords._consumer_record
+_kinds: dict[str, str] = {}
+
 
 def fetch_as_events(kinds: Mapping[str, str]) -> None:
     """Have every consumer in this process give events for these topics, by their kinds.
 
     Each record is then freed while it is still in the CPU's cache.
     """
-    as_usual = PartitionRecords._consumer_record
-
-    def convert(self: PartitionRecords, place: TopicPartition, record: Any) -> Any:
-        if (topic := place[0]) not in kinds:
-            return as_usual(self, place, record)
-        received = record.timestamp / 1000
-        return Event(kinds[topic], record.value or b"", received, topic, place[1], record.offset)
-
-    PartitionRecords._consumer_record = convert
+    _kinds.update(kinds)
+    PartitionRecords._consumer_record = _as_event
     PartitionRecords.__iter__ = lambda self: self._records_iterator
+
+
+def _as_event(self: PartitionRecords, place: TopicPartition, record: Any) -> Any:
+    if (topic := place[0]) not in _kinds:
+        return _as_record(self, place, record)
+    received = record.timestamp / 1000
+    return Event(_kinds[topic], record.value or b"", received, topic, place[1], record.offset)
 
 
 def filled_batch(keys: Sequence[bytes], values: Sequence[bytes], size: int) -> BatchBuilder:

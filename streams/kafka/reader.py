@@ -29,6 +29,9 @@ _PAUSE_SECONDS = 0.05
 
 log = logging.getLogger(__name__)
 
+_lags: dict[str, dict[tuple[str, int], int]] = {}
+"""For each of this process's readers, by kind and partition."""
+
 
 class KafkaReader:
     """Claims the shards of its partitions, seeks to their offsets, and submits each fetch."""
@@ -113,11 +116,10 @@ class KafkaReader:
                 log.debug("Could not reach the group: %r", error)
                 continue
             lags = {tp: max(0, ends.get(tp, 0) - n) for tp, n in self._committed.items()}
-            metrics.CONSUMER_LAG.set(lag := sum(lags.values()))
-            metrics.PARTITION_LAG.clear()
-            for (topic, partition), behind in lags.items():
-                metrics.PARTITION_LAG.labels(self.kinds[topic], partition).inc(behind)
-            if not lag and self._committed.keys() == self._partitions:
+            _show_lag(
+                self._engine.store.group, {(self.kinds[t], p): n for (t, p), n in lags.items()}
+            )
+            if not any(lags.values()) and self._committed.keys() == self._partitions:
                 self.last_progress = time.monotonic()
 
     async def commit_to_group(self, consumer: BatchConsumer) -> None:
@@ -164,6 +166,15 @@ class KafkaReader:
         if time.monotonic() >= self._positions_at + _OFFSETS_SECONDS:
             self._positions_at = time.monotonic()
             await self._submit(owner, [], await consumer.call(partial(_ahead, self._committed)))
+
+
+def _show_lag(group: str, lags: dict[tuple[str, int], int]) -> None:
+    _lags[group] = lags
+    metrics.CONSUMER_LAG.set(sum(sum(of_group.values()) for of_group in _lags.values()))
+    metrics.PARTITION_LAG.clear()
+    for of_group in _lags.values():
+        for place, behind in of_group.items():
+            metrics.PARTITION_LAG.labels(*place).inc(behind)
 
 
 def _joined(fetch: Fetch) -> tuple[list[Event], Offsets]:

@@ -21,7 +21,8 @@ import redis
 from msgspec import msgpack
 
 from trueward.streams.errors import OperatorError
-from trueward.streams.redis.store import FORMAT, RESTORING_KEY, Change, RedisStore
+from trueward.streams.redis.store import GROUPS, Change, RedisStore
+from trueward.streams.redis.tables import RESTORING_KEY, require_known_format
 from trueward.streams.runtime.progress import GAP_KEY, KAFKA_KEY
 from trueward.streams.runtime.state import Table
 
@@ -85,6 +86,14 @@ def _frames(store: RedisStore) -> Iterator[bytes]:
 
 
 def _scan(store: RedisStore) -> Iterator[bytes]:
+    groups = list(map(store.in_group, GROUPS))
+
+    def catch_up() -> None:
+        """Or a scan could overwrite a journalled change with the value before it."""
+        for group in groups:
+            group.catch_up()
+
+    catch_up()
     for table in store.tables():
         cursor = None
         while cursor != 0:
@@ -92,6 +101,7 @@ def _scan(store: RedisStore) -> Iterator[bytes]:
             if entries:
                 yield msgpack.encode([(*table, list(entries), list(entries.values()))])
             yield from _journalled(store)
+            catch_up()
     taken, metadata = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), store.metadata()
     yield from _journalled(store)
     yield msgpack.encode(Summary(taken, metadata, _read_ledgers(store)))
@@ -152,8 +162,7 @@ def verify(path: Path) -> Summary:
         summary = frame if isinstance(frame, Summary) else None
     if summary is None:
         raise OperatorError(f"{path} is damaged: it ends early.")
-    if (format_ := summary.metadata["format"]) != str(FORMAT):
-        raise OperatorError(f"{path} holds data of format {format_}; this release reads {FORMAT}.")
+    require_known_format(summary.metadata)
     return summary
 
 
@@ -163,7 +172,9 @@ def restore(
     """Replace the data with a verified file's, but for tables whose names start as `left_out`."""
     store.record(RESTORING_KEY, "")
     shards = range(max(store.shard_count, int(summary.metadata["shards"])))
-    fences = store.claim(shards, "restore", again=False)
+    for group in GROUPS:
+        writer = store.in_group(group)
+        fences = writer.claim(shards, "restore", again=False, accept_loss=True)
     store.clear()
     for frame in _read(path):
         if not frame:  # The scan began again here.
@@ -173,7 +184,7 @@ def restore(
             for name, shard, keys, values in frame:
                 if not name.startswith(left_out):
                     writes.setdefault(Table(name, shard), {}).update(zip(keys, values, strict=True))
-            fences = store.commit(fences, writes)
+            fences = writer.commit(fences, writes)
     _restore_ledgers(store, summary.ledgers)
     # Offsets cannot show what came over HTTP since, so only the operator knows if anything did.
     gap = {GAP_KEY: f"Redis was restored to {summary.taken}, and lacks anything later"}

@@ -7,7 +7,7 @@ import asyncio
 import itertools
 import uuid
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -25,6 +25,7 @@ from trueward.streams.runtime.state import Answer, Elsewhere
 ANSWER_SECONDS = 5
 _RETRY_SECONDS = 0.05
 _MOST_CONNECTIONS = 16
+_NO_OWNER = "the worker that owns the event is not answering, or none runs its pipeline"
 
 
 class _Request(msgspec.Struct, tag="request/1"):
@@ -42,14 +43,16 @@ _decode = msgpack.Decoder(_Request | _Reply).decode
 
 
 class Relay:
-    def __init__(self, store: RedisStore, engine: Engine | None = None) -> None:
-        """With no engine, this process only asks."""
-        self._store = store
-        self._engine = engine
-        self._name = engine.holder if engine else uuid.uuid4().hex
+    def __init__(
+        self, store: RedisStore, group_of: Callable[[str], str], engines: Sequence[Engine] = ()
+    ) -> None:
+        """`group_of` gives the group that takes a kind of event. With no engines, it only asks."""
+        self._store, self._group_of = store, group_of
+        self._engines = {engine.store.group: engine for engine in engines}
+        self._name = engines[0].holder if engines else uuid.uuid4().hex
         self._client: Any = store.servers.async_client()
         self._connections = asyncio.Semaphore(_MOST_CONNECTIONS)
-        self._holders: list[str] = []
+        self._holders: dict[str, list[str]] = {}
         self._numbers = itertools.count()
         self._replies: dict[int, asyncio.Future[_Reply]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -57,7 +60,7 @@ class Relay:
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[None]:
         async with self._client, self._client.pubsub() as subscription:
-            await subscription.subscribe(self._channel(self._name))
+            await subscription.subscribe(self._store.channel(self._name))
             await subscription.get_message(timeout=ANSWER_SECONDS)  # The confirmation.
             self._tasks.add(asyncio.create_task(self._listen(subscription)))
             try:
@@ -67,55 +70,59 @@ class Relay:
                     task.cancel()
                 await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def anyone_serving(self) -> bool:
-        channels = map(self._channel, set(await asyncio.to_thread(self._store.holders)))
-        counts = await asyncio.to_thread(self._store.client.pubsub_numsub, *channels)
-        return any(count for _, count in counts)
-
     async def submit(self, events: Sequence[Event]) -> list[bytes | Refusal]:
-        """Have each event processed by its owner, waiting out a short pause or rebalance."""
+        """Have each event processed by its owner, waiting out a short pause or rebalance.
+
+        They must all be for one group of pipelines.
+        """
+        if not events:
+            return []
+        group, trouble = self._group_of(events[0].kind), "no answer came in time"
         answers: list[Answer | None] = [None] * len(events)
-        trouble = "no answer came in time"
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 while True:
                     try:
-                        return await self._attempt(events, answers)
+                        return await self._attempt(group, events, answers)
                     except Unavailable as error:
-                        if self._engine and self._engine.overloaded:
+                        if group in self._engines and self._engines[group].overloaded:
                             raise
-                        trouble, self._holders = str(error), []
+                        trouble, self._holders = str(error), {}
                         await asyncio.sleep(_RETRY_SECONDS)
         except TimeoutError:
             raise Unavailable(trouble) from None
 
-    async def _attempt(self, events: Sequence[Event], answers: list[Any]) -> list[bytes | Refusal]:
+    async def _attempt(
+        self, group: str, events: Sequence[Event], answers: list[Any]
+    ) -> list[bytes | Refusal]:
         """Fill in the answers that are still open, here first and then at the owners."""
         if open_ := _unanswered(answers):
-            first = [events[i] for i in open_]
-            found = await (self._engine.submit(first) if self._engine else self._ask(0, first))
+            first, engine = [events[i] for i in open_], self._engines.get(group)
+            found = await (engine.submit(first) if engine else self._ask(group, 0, first))
             for i, answer in zip(open_, found, strict=True):
                 answers[i] = answer
         if open_ := _unanswered(answers):
             by_shard = defaultdict(list)
             for i in open_:
                 by_shard[answers[i].shard].append(i)
-            asked = [self._ask(s, [events[i] for i in group]) for s, group in by_shard.items()]
+            asked = [self._ask(group, s, [events[i] for i in own]) for s, own in by_shard.items()]
             replies = await asyncio.gather(*asked, return_exceptions=True)
-            for group, reply in zip(by_shard.values(), replies, strict=True):
+            for positions, reply in zip(by_shard.values(), replies, strict=True):
                 if isinstance(reply, list):
-                    for i, answer in zip(group, reply, strict=True):
+                    for i, answer in zip(positions, reply, strict=True):
                         answers[i] = answer
                 elif not isinstance(reply, Unavailable):
                     raise reply
             if _unanswered(answers):
-                raise Unavailable("the worker that owns the event is not answering")
+                raise Unavailable(_NO_OWNER)
         return answers
 
-    async def _ask(self, shard: int, events: list[Event]) -> list[Answer]:
+    async def _ask(self, group: str, shard: int, events: list[Event]) -> list[Answer]:
         try:
-            holders = self._holders = self._holders or await asyncio.to_thread(self._store.holders)
-            channel = self._channel(holders[shard])
+            if not (holders := self._holders.get(group)):
+                holders = await asyncio.to_thread(self._store.in_group(group).holders)
+                self._holders[group] = holders
+            channel = self._store.channel(holders[shard])
             # In loads, because Redis drops a subscriber that falls megabytes behind.
             return [a for load in envelope_loads(events) for a in await self._call(channel, load)]
         except redis.RedisError as error:
@@ -130,9 +137,9 @@ class Relay:
         finally:
             del self._replies[number]
             if not reply.done() or reply.cancelled():
-                self._holders = []
+                self._holders = {}
         if answers is None:
-            raise Unavailable("the worker that owns the event is not answering")
+            raise Unavailable(_NO_OWNER)
         return [_from_wire(answer) for answer in answers]
 
     async def _publish(self, channel: str, message: bytes) -> int:
@@ -141,12 +148,12 @@ class Relay:
         return listeners
 
     async def _listen(self, subscription: Any) -> None:
-        reconnections = self._store.reconnections
+        reconnections = self._store.servers.reconnections
         while True:
             try:
                 # After a failover, a connection to the old primary may stay open and say nothing.
-                if reconnections != self._store.reconnections:
-                    reconnections = self._store.reconnections
+                if reconnections != self._store.servers.reconnections:
+                    reconnections = self._store.servers.reconnections
                     await self._client.connection_pool.disconnect()
                 # The client subscribes again by itself when it reconnects.
                 message = await subscription.get_message(True, timeout=RETRY_SECONDS)
@@ -166,15 +173,12 @@ class Relay:
             reply.set_result(message)
 
     async def _serve(self, request: _Request) -> None:
-        assert self._engine, "only the holder of a shard is asked"
+        engine = self._engines[self._group_of(request.events[0].kind)]  # Only holders are asked.
         reply = _Reply(request.number, None)
         with suppress(Unavailable):
-            reply.answers = [_to_wire(a) for a in await self._engine.submit(request.events)]
+            reply.answers = [_to_wire(a) for a in await engine.submit(request.events)]
         with suppress(redis.RedisError):
-            await self._publish(self._channel(request.reply_to), msgpack.encode(reply))
-
-    def _channel(self, process: str) -> str:
-        return f"{self._store.name}:relay:{process}"
+            await self._publish(self._store.channel(request.reply_to), msgpack.encode(reply))
 
 
 def _unanswered(answers: list[Answer | None]) -> list[int]:

@@ -54,10 +54,11 @@ def read_url(url: str) -> tuple[list[Address], dict[str, Any]]:
 class Servers:
     """Makes clients that ask where the primary is whenever they connect."""
 
-    def __init__(self, url: str, key: str) -> None:
-        """In a Cluster, the primary is the one that holds `key`."""
+    def __init__(self, url: str, tag: str) -> None:
+        """In a Cluster, the primary is the one that holds the keys with this hash tag."""
+        self.reconnections = 0
         self._url = url
-        self._slot = key_slot(key.encode())
+        self._slot = key_slot(tag.encode())
         self._seeds, options = read_url(url)
         self._service: str | None = options.pop("sentinel", None)
         sentinel_login = {n: options.pop(f"sentinel_{n}", None) for n in ("username", "password")}
@@ -85,6 +86,13 @@ class Servers:
         pool_class: Any = redis.asyncio.SentinelConnectionPool
         options = self._options | {"socket_timeout": None}
         return redis.asyncio.Redis.from_pool(pool_class(self._service, _InThread(self), **options))
+
+    def slot_ranges(self) -> list[tuple[int, int, bytes]]:
+        """The first and last slot of each range, and its primary's id. Empty but in a Cluster."""
+        if self._service or not self.can_fail_over:
+            return []
+        ranges = self._ask(lambda node, _: node.execute_command("CLUSTER", "SLOTS"))
+        return sorted((first, last, primary[2]) for first, last, primary, *_ in ranges)
 
     def discover_master(self, _: object) -> Address:
         """What redis-py's pools ask of Sentinel. A Cluster can answer the same question."""

@@ -1,30 +1,41 @@
-"""Tables in Redis, with the fenced claim and the atomic commit."""
+"""The fenced claim and the atomic commit.
 
+One Redis transaction, in the first hash tag, decides each commit. It checks the fences and writes
+that tag's tables. For a shard in another tag it writes a redo record, which is then applied there.
+If the writer dies in between, whoever next claims the shard applies it.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, Self
 
 import redis
 from msgspec import msgpack
 
-from trueward.streams.errors import Fenced, NoDeployment, OperatorError
-from trueward.streams.redis import full
-from trueward.streams.redis.full import Watched
-from trueward.streams.redis.servers import Servers
-from trueward.streams.redis.wire import Command, connection_of, exchange, hash_commands
-from trueward.streams.runtime.shards import Share, spread, whole
-from trueward.streams.runtime.state import Table, Writes
+from trueward.streams.errors import Fenced
+from trueward.streams.redis.tables import APPLIED, FENCE, REDO, RedisTables
+from trueward.streams.redis.transactions import Transactions, Values
+from trueward.streams.redis.wire import Command, hash_commands
+from trueward.streams.runtime.state import Writes
 
-FORMAT = 1
-RESTORING_KEY = "restoring"
-_FENCE = "fence"
-_REPLICA_MS = b"2000"
+GROUPS = FIRST_GROUP, SECOND_GROUP = "", "crowd"
+"""Each group of pipelines owns the shards apart from the other, by fences of its own."""
 
 StoreError = redis.RedisError
 """What any method raises if Redis fails or cannot be reached."""
 Change = tuple[str, int, Sequence[bytes], Sequence[bytes | None]]
 """A table's name and shard, some keys, and their new values."""
-_Plan = Callable[[list[bytes | None], bool], list[Command]]
+
+_decode_redo = msgpack.Decoder(list[Change]).decode
+_threads = ThreadPoolExecutor(16, "redo")
+
+
+class LostWrites(redis.RedisError):
+    """A shard's tables and its fence disagree on how many commits there have been."""
 
 
 class Fence(NamedTuple):
@@ -46,154 +57,42 @@ class Fence(NamedTuple):
         return f"{self.holder} {self.epoch} {self.commits}".encode()
 
 
-class RedisStore:
-    """One deployment's data. A shard's table is the hash `{NAME}:v1:SHARD:TABLE`.
+class RedisStore(RedisTables):
+    """A deployment's data, as one group of pipelines writes it. Any table can be read."""
 
-    The braces put every key in one slot of a Cluster, since one transaction spans many shards.
-    """
+    group = FIRST_GROUP
 
-    def __init__(self, url: str, name: str, shards: int | None) -> None:
-        """Open the deployment, creating it if need be. With no `shards`, it must exist."""
-        self.url = url
-        self.name = name
-        self._prefix = f"{{{name}}}:v{FORMAT}:"
-        self._metadata_key = f"{{{name}}}:deployment"
-        self.journal = f"{self._prefix}journal".encode()
-        self.servers = Servers(url, self._metadata_key)
-        self.client: Any = self.servers.client()
-        self.reconnections = 0
-        self.was_full = False
-        self._replicated = False
-        if shards:
-            self.settle("format", str(FORMAT))
-            self.settle("shards", str(shards))
-        metadata = self.metadata()
-        if "shards" not in metadata:
-            raise NoDeployment(f"This Redis holds no deployment named {name!r}.")
-        if metadata["format"] != str(FORMAT):
-            raise OperatorError(
-                f"The stored data has format {metadata['format']}, and this release reads format "
-                f"{FORMAT}. Upgrade Trueward."
-            )
-        self.shard_count = int(metadata["shards"])
+    def in_group(self, group: str) -> Self:
+        """The same data, for another writer."""
+        other = copy(self)
+        other.group = group
+        vars(other).pop("_primaries", None)
+        return other
 
-    def settle(self, key: str, value: str) -> str:
-        """Set a key of the deployment's metadata, unless it is set already. Returns what stands."""
-        if key not in self.metadata():
-            self.write_note((b"HSETNX", self._metadata_key.encode(), key.encode(), value.encode()))
-        return self.metadata()[key]
+    def named(self, name: str) -> str:
+        """This group's own table, key or consumer group of a name."""
+        return f"{name}-{self.group}" if self.group else name
 
-    def record(self, key: str, value: str) -> None:
-        """Set a key of the deployment's metadata, whose value may change."""
-        self.write_note((b"HSET", self._metadata_key.encode(), key.encode(), value.encode()))
-
-    def write_note(self, *commands: Command) -> list[Any]:
-        """Make small writes, all at once, that a full Redis must not hold up."""
-        with connection_of(self.client) as connection:
-            return self._execute(connection, commands, [], past_limit=True) or []
-
-    def forget(self, *keys: str) -> None:
-        self.client.hdel(self._metadata_key, *keys)
-
-    def replace_metadata(self, metadata: Mapping[str, str]) -> None:
-        self.client.pipeline().delete(self._metadata_key).hset(
-            self._metadata_key, mapping=metadata
-        ).execute()
-        self.shard_count = int(metadata["shards"])
-
-    def metadata(self) -> dict[str, str]:
-        stored = self.client.hgetall(self._metadata_key)
-        return {key.decode(): value.decode() for key, value in stored.items()}
-
-    def reconnect(self) -> None:
-        """After a failure, the primary may be another server, with other replicas."""
-        if self.servers.can_fail_over:
-            self.client.connection_pool.disconnect(inuse_connections=False)
-            self.reconnections += 1
-            self._replicated = False
+    @property
+    def was_full(self) -> bool:
+        """Whether a commit has gone past the limit, since `is_full` last found room."""
+        return any(primary.was_full for primary in self._primaries)
 
     def is_full(self) -> bool:
-        """Asked with a write that changes nothing, since only Redis knows what memory it counts."""
-        try:
-            self.client.set(f"{self._prefix}absent", "", xx=True)
-            self.was_full = False
-        except redis.OutOfMemoryError:
-            self.was_full = True
-        return self.was_full
+        is_full = super().is_full()
+        for primary in self._primaries:
+            primary.was_full = is_full
+        return is_full
 
-    def memory(self) -> dict[str, int]:
-        info = self.client.info("memory")
-        limit = info["maxmemory"] or info.get("total_system_memory", 0)
-        return {"used_bytes": info["used_memory"], "limit_bytes": limit}
+    def reconnect(self) -> None:
+        super().reconnect()
+        for primary in self._primaries:
+            primary.close()
 
     def close(self) -> None:
-        self.client.close()
-
-    def explain(self, error: redis.RedisError) -> str:
-        return full.explain(error, self.client.get_connection_kwargs().get("path"))
-
-    def require_whole(self) -> None:
-        if RESTORING_KEY in self.metadata():
-            raise OperatorError(
-                "A restore has not finished. Run `trueward restore --replace` again."
-            )
-
-    def require_durability(self) -> None:
-        info = self.client.info()  # Unlike CONFIG, hosted services allow INFO.
-        if info["loading"]:  # Until that is done, it says that it has no append-only file.
-            raise redis.BusyLoadingError("it is loading its data")
-        version = info["redis_version"]
-        if int(str(version).partition(".")[0]) < 7:
-            raise OperatorError(f"Redis {version} is too old. Use version 7 or later, or Valkey.")
-        if info["maxmemory_policy"] != "noeviction":
-            raise OperatorError(
-                f"This Redis may evict keys ({info['maxmemory_policy']}). "
-                "Set `maxmemory-policy noeviction`."
-            )
-        if not info["aof_enabled"]:
-            raise OperatorError(
-                "This Redis does not persist each write. "
-                "Set `appendonly yes` and `appendfsync always`."
-            )
-
-    def get(self, table: Table, keys: Sequence[bytes]) -> list[bytes | None]:
-        shares = self._shares(table, keys)
-        with connection_of(self.client) as connection:
-            commands = [(b"HMGET", self._key(table.name, s.number), *s.keys) for s in shares]
-            replies = exchange(connection, commands)
-        found: dict[bytes, bytes | None] = {}
-        for (_, asked, _), values in zip(shares, replies, strict=True):
-            if values.count(None) < len(values):  # New transactions find nothing.
-                found.update(zip(asked, values, strict=True))
-        return list(map(found.get, keys)) if found else [None] * len(keys)
-
-    def get_all(self, table: Table) -> dict[bytes, bytes]:
-        entries: dict[bytes, bytes] = self.client.hgetall(self._key(*table))
-        return entries
-
-    def scan(self, table: Table, cursor: int, count: int) -> tuple[int, dict[bytes, bytes]]:
-        cursor, entries = self.client.hscan(self._key(*table), cursor, count=count)
-        return cursor, entries
-
-    def tables(self) -> list[Table]:
-        keys = set(self.client.scan_iter(f"{self._prefix}[0-9]*:*", count=1000))
-        places = (key.decode().removeprefix(self._prefix).split(":", 1) for key in sorted(keys))
-        return [Table(name, int(shard)) for shard, name in places if name != _FENCE]
-
-    def ledger_key(self, name: str, ledger: str = "ledger") -> str:
-        """For a text or a growing list that belongs to no shard, and that no restore sets back."""
-        return f"{self._prefix}{ledger}:{name}"
-
-    def ledger_names(self) -> list[tuple[str, str]]:
-        """What `ledger_key` was given, for each key that does not expire."""
-        keys = sorted(set(self.client.scan_iter(f"{self._prefix}[a-z]*:*", count=1000)))
-        lasting = (key.decode() for key in keys if self.client.ttl(key) == -1)
-        parts = (key.removeprefix(self._prefix).partition(":") for key in lasting)
-        return [(name, ledger) for ledger, _, name in parts]
-
-    def clear(self) -> None:
-        for table in self.tables():
-            self.client.unlink(self._key(*table))
+        super().close()
+        for primary in self._primaries:
+            primary.close()
 
     def fences(self) -> list[Fence]:
         return list(map(Fence.parse, self.client.mget(self._fence_keys(range(self.shard_count)))))
@@ -202,19 +101,37 @@ class RedisStore:
         """The process that last claimed each shard."""
         return [fence.holder for fence in self.fences()]
 
-    def claim(self, shards: Sequence[int], holder: str, *, again: bool) -> dict[int, Fence]:
+    def channel(self, process: str) -> str:
+        """Where a process listens, for as long as it runs."""
+        return f"{self.name}:relay:{process}"
+
+    def is_served(self) -> bool:
+        """Whether a running process holds any of this group's shards."""
+        counts = self.client.pubsub_numsub(*map(self.channel, set(self.holders())))
+        return any(count for _, count in counts)
+
+    def claim(
+        self, shards: Sequence[int], holder: str, *, again: bool, accept_loss: bool = False
+    ) -> dict[int, Fence]:
         """Fence off every earlier writer. With `again`, only if nobody else has claimed since."""
         ours: dict[int, Fence] = {}
 
-        def take_over(stored: list[bytes | None], _: bool) -> list[Command]:
+        def take_over(stored: Values) -> list[Command]:
             for shard, fence in zip(shards, map(Fence.parse, stored), strict=True):
                 if again and fence.epoch and fence.holder != holder:
                     raise Fenced
                 ours[shard] = Fence(holder, fence.epoch + 1, fence.commits)
             return [self._set_fences(ours)]
 
-        while shards and not self._transact(shards, take_over, past_limit=True):
-            pass
+        if shards:
+            self._primaries[0].run(self._fence_keys(shards), take_over, None, past_limit=True)
+        for shard, applied in self._apply(ours, self._stored_redo).items():
+            if applied != (commits := ours[shard].commits):
+                self.commit(ours, {})  # If we are fenced off, the next owner may be ahead.
+                if not accept_loss:
+                    raise LostWrites(f"Redis has lost writes to shard {shard}, on one primary")
+                setting = b"SET", self._key(self.named(APPLIED), shard), b"%d" % commits
+                self._primaries[self._tag_of(shard)].write([setting])
         return ours
 
     def commit(
@@ -224,77 +141,107 @@ class RedisStore:
 
         With `past_limit`, a full Redis takes them too, and `was_full` is set.
         """
-        changes: list[Change] = []
+        by_shard: defaultdict[int, list[Change]] = defaultdict(list)
         for table, changed in writes.items():
             values = list(changed.values())
-            shares = self._shares(table, changed)
-            changes += [(table.name, shard, keys, pick(values)) for shard, keys, pick in shares]
-        if not changes:
+            for shard, keys, pick in self._shares(table, changed):
+                by_shard[shard].append((table.name, shard, keys, pick(values)))
+        first, expected = self._primaries[0], _stored(fences)
+        if not by_shard:
             # A process with no shard reads a fence too, and so learns of a failover.
-            _check(fences, self.client.mget(self._fence_keys(fences or [0]))[: len(fences)])
+            _check(fences, first.read(self._fence_keys(fences or [0]))[: len(fences)])
             return dict(fences)
-        raised = {s: fences[s].raised() for s in sorted({shard for _, shard, _, _ in changes})}
+        raised = {shard: fences[shard].raised() for shard in by_shard}
 
-        def write(stored: list[bytes | None], backing_up: bool) -> list[Command]:
+        def write(stored: Values) -> list[Command]:
             _check(fences, stored)
-            each = (hash_commands(self._key(*change[:2]), *change[2:]) for change in changes)
-            # A backup that begins just now gets an empty entry, and knows that it missed this.
-            journal = b"RPUSHX", self.journal, msgpack.encode(changes) if backing_up else b""
-            return [*chain.from_iterable(each), self._set_fences(raised), journal]
+            commands = [self._set_fences(raised)]
+            for shard, changes in by_shard.items():
+                if self._tag_of(shard):
+                    commands.append((b"SET", self._redo_key(shard), msgpack.encode(changes)))
+                else:
+                    commands += self._commands(changes)
+            # A backup that has only just begun gets an empty entry, and knows that it missed this.
+            entry = msgpack.encode([*chain(*by_shard.values())]) if first.is_marked else b""
+            return [*commands, (b"RPUSHX", self.journal, entry)]
 
-        if not self._transact(fences, write, past_limit=past_limit):
-            raise Fenced
-        return {**fences, **raised}
+        first.run(self._fence_keys(fences), write, expected, past_limit=past_limit)
+        after = {**fences, **raised}
+        if any(map(self._tag_of, by_shard)):
+            for shard, applied in self._apply(after, by_shard.get, before=fences).items():
+                if applied < after[shard].commits:
+                    raise LostWrites(f"shard {shard} lacks an earlier commit")
+        return after
 
-    def _transact(self, shards: Iterable[int], plan: _Plan, *, past_limit: bool) -> bool:
-        """Run the commands that `plan` makes of the fences, unless a fence changes meanwhile.
+    def catch_up(self) -> None:
+        """Make the tables show every commit so far. Any process may."""
+        if len(self.tags) > 1:
+            self._apply(dict(enumerate(self.fences())), self._stored_redo)
 
-        While Redis has room this is a watched transaction, since a script would double its work.
-        """
-        keys = self._fence_keys(shards)
-        reads: list[Command] = [(b"WATCH", *keys), (b"MGET", *keys), (b"EXISTS", self.journal)]
-        reads += [(b"ROLE",)] * self.servers.can_fail_over
-        with connection_of(self.client) as connection:
-            _, stored, backing_up, *role = exchange(connection, reads)
-            # A replica that has gone may just have been promoted, so it is waited for all the same.
-            self._replicated |= bool(role and role[0][2])
-            watched = list(zip(keys, stored, strict=True))
-            results = self._execute(connection, plan(stored, backing_up), watched, past_limit)
-            if self._replicated and not exchange(connection, [(b"WAIT", b"1", _REPLICA_MS)])[0]:
-                raise redis.TimeoutError("no replica has confirmed the commit")
-        return results is not None
+    def _apply(
+        self,
+        fences: Mapping[int, Fence],
+        redo: Callable[[int], list[Change] | None],
+        before: Mapping[int, Fence] | None = None,
+    ) -> dict[int, int]:
+        """Apply the last commit to each shard that lacks just that. Returns how many each has."""
 
-    def _execute(
-        self, connection: Any, commands: Sequence[Command], watched: Watched, past_limit: bool
-    ) -> list[Any] | None:
-        try:
-            results = exchange(connection, [(b"MULTI",), *commands, (b"EXEC",)])[-1]
-        except redis.ResponseError as error:
-            if not (past_limit and full.is_out_of_memory(error)):
-                raise
-            self.was_full = True
-            connection.disconnect()  # The rest of the refusals are unread.
-            [results] = exchange(connection, [full.past_limit(self.journal, commands, watched)])
-        for result in filter(lambda result: isinstance(result, Exception), results or ()):
-            raise OperatorError(f"Another program has changed this deployment's keys: {result}")
-        return cast(list[Any] | None, results)
+        def in_tag(tag: int) -> dict[int, int]:
+            shards = [shard for shard in fences if self._tag_of(shard) == tag]
+            keys = [self._key(self.named(APPLIED), shard) for shard in shards]
+
+            def write(stored: Values) -> list[Command]:
+                commands: list[Command] = []
+                for shard, key, applied in zip(shards, keys, stored, strict=True):
+                    commits = fences[shard].commits
+                    if int(applied or 0) == commits - 1 and (changes := redo(shard)):
+                        commands += *self._commands(changes), (b"SET", key, b"%d" % commits)
+                return commands
+
+            expected = before and [_count(before[shard].commits) for shard in shards]
+            found = self._primaries[tag].run(keys, write, expected or None, past_limit=True)
+            return {shard: int(n or 0) for shard, n in zip(shards, found, strict=True)}
+
+        changed = (s for s, fence in fences.items() if not before or fence != before[s])
+        running = [_threads.submit(in_tag, tag) for tag in set(map(self._tag_of, changed)) - {0}]
+        return {shard: n for each in running for shard, n in each.result().items()}
+
+    @cached_property
+    def _primaries(self) -> list[Transactions]:
+        """One for each tag. The first one's marker is the journal of a backup."""
+        markers = [self.journal, *(self._key(FENCE, 0, n) for n in range(1, len(self.tags)))]
+        return [
+            Transactions(client, marker, can_fail_over=self.servers.can_fail_over)
+            for client, marker in zip(self._clients, markers, strict=True)
+        ]
+
+    def _commands(self, changes: Iterable[Change]) -> list[Command]:
+        each = (hash_commands(self._key(*change[:2]), *change[2:]) for change in changes)
+        return list(chain.from_iterable(each))
+
+    def _stored_redo(self, shard: int) -> list[Change] | None:
+        stored = self.client.get(self._redo_key(shard))
+        return _decode_redo(stored) if stored else None
 
     def _set_fences(self, fences: Mapping[int, Fence]) -> Command:
         pairs = zip(self._fence_keys(fences), map(bytes, fences.values()), strict=True)
         return b"MSET", *chain.from_iterable(pairs)
 
-    def _key(self, table: str, shard: int | None) -> bytes:
-        return f"{self._prefix}{shard}:{table}".encode()
-
     def _fence_keys(self, shards: Iterable[int]) -> list[bytes]:
-        return [self._key(_FENCE, shard) for shard in shards]
+        return [self._key(self.named(FENCE), shard, 0) for shard in shards]
 
-    def _shares(self, table: Table, keys: Iterable[bytes]) -> list[Share]:
-        if table.shard is None:
-            return spread(keys, self.shard_count)
-        return [whole(table.shard, listed)] if (listed := list(keys)) else []
+    def _redo_key(self, shard: int) -> bytes:
+        return self._key(self.named(REDO), shard, 0)
 
 
-def _check(fences: Mapping[int, Fence], stored: list[bytes | None]) -> None:
-    if stored != list(map(bytes, fences.values())):
+def _count(commits: int) -> bytes | None:
+    return b"%d" % commits if commits else None
+
+
+def _stored(fences: Mapping[int, Fence]) -> Values:
+    return list(map(bytes, fences.values()))
+
+
+def _check(fences: Mapping[int, Fence], stored: Values) -> None:
+    if stored != _stored(fences):
         raise Fenced

@@ -1,7 +1,6 @@
 """Commands sent to Redis in one write, past the work that its client does for each argument."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import lru_cache
 from itertools import compress
 from typing import Any
@@ -11,21 +10,30 @@ Command = Sequence[bytes]
 _argument_header = lru_cache(maxsize=4096)(b"\r\n$%d\r\n".__mod__)
 
 
-@contextmanager
-def connection_of(client: Any) -> Iterator[Any]:
-    connection = client.connection_pool.get_connection()
+def exchange(connection: Any, commands: Sequence[Command]) -> list[Any]:
+    _send(connection, commands)
+    return [connection.read_response() for _ in commands]
+
+
+def exchange_with_each(asked: Sequence[tuple[Any, Sequence[Command]]]) -> list[Any]:
+    """The replies of several clients' servers, in order. All are asked before any is waited for."""
+    sent = []
     try:
-        yield connection
+        for client, commands in asked:
+            sent.append((client.connection_pool, client.connection_pool.get_connection(), commands))
+            _send(sent[-1][1], commands)
+        return [connection.read_response() for _, connection, commands in sent for _ in commands]
     except BaseException:
-        connection.disconnect()  # It may be watching keys, or have replies unread.
+        for _, connection, _ in sent:
+            connection.disconnect()  # It may have replies unread, or lead to a former primary.
         raise
     finally:
-        client.connection_pool.release(connection)
+        for pool, connection, _ in sent:
+            pool.release(connection)
 
 
-def exchange(connection: Any, commands: Sequence[Command]) -> list[Any]:
+def _send(connection: Any, commands: Sequence[Command]) -> None:
     connection.send_packed_command([b"".join(map(packed, commands))])
-    return [connection.read_response() for _ in commands]
 
 
 def packed(command: Command) -> bytes:

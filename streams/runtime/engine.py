@@ -54,10 +54,15 @@ class Engine:
         make_processor: MakeProcessor,
         publisher: Publisher,
         taken_when_full: Container[str] = (),
+        *,
+        holder: str = "",
+        in_thread: bool = False,
     ) -> None:
+        """`holder` names the process. With `in_thread`, a long batch leaves the event loop free."""
         self.store = store
         self.is_full = False
-        self.holder = uuid.uuid4().hex
+        self.holder = holder or uuid.uuid4().hex
+        self._in_thread = in_thread
         self.owner: Owner | None = None
         self.trouble = "no shards are assigned yet"
         self.last_progress = time.monotonic()
@@ -74,6 +79,11 @@ class Engine:
     @property
     def overloaded(self) -> bool:
         return self._waiting.is_full
+
+    @property
+    def owned(self) -> int:
+        """How many shards it is serving."""
+        return len(self.owner.shards.owned) if self.owner else 0
 
     def assign(self, assignment: Assignment | None) -> None:
         """Change shards at once. A batch under way either commits or is fenced off."""
@@ -136,7 +146,6 @@ class Engine:
 
     async def _serve(self, owner: Owner) -> None:
         self.owner = owner
-        metrics.OWNED_SHARDS.set(len(owner.shards.owned))
         delivery = asyncio.create_task(self.deliver(list(owner.undelivered.values())))
         timer_at = 0.0
         try:
@@ -147,13 +156,13 @@ class Engine:
                     continue
                 batch, timer_due = self._waiting.next_batch(), started >= timer_at
                 try:
-                    # A thread would only fight for the GIL here; the commit mostly waits for disk.
-                    state, answers, more_due = _process(owner, batch, timer_due)
+                    state, answers, more_due = await self._process(owner, batch, timer_due)
                     await self.deliver([state.unreadable])
                     await delivery
                     for topic in [t for t in state.outbox.topics if not self._publisher.carries(t)]:
                         del state.outbox.topics[topic]
-                    if len(batch) >= _MANY_CALLERS and len(answers) <= _FEW_EVENTS:
+                    is_small = len(batch) >= _MANY_CALLERS and len(answers) <= _FEW_EVENTS
+                    if is_small and not self._in_thread:
                         owner.commit(state, delivered=True)  # Quicker than two changes of thread.
                     else:
                         await asyncio.to_thread(owner.commit, state, delivered=True)
@@ -178,6 +187,13 @@ class Engine:
             self._fences.update(owner.fences)
             delivery.cancel()
             await asyncio.gather(delivery, return_exceptions=True)
+
+    async def _process(
+        self, owner: Owner, batch: list[Submission], timer_due: bool
+    ) -> tuple[State, list[Answer], bool]:
+        if self._in_thread:
+            return await asyncio.to_thread(_process, owner, batch, timer_due)
+        return _process(owner, batch, timer_due)
 
     async def _check_room(self) -> None:
         was_full, self.is_full = self.is_full, await asyncio.to_thread(self.store.is_full)
@@ -210,7 +226,6 @@ class Engine:
 
     def _suspend(self, trouble: str) -> None:
         self.owner, self.trouble = None, trouble
-        metrics.OWNED_SHARDS.set(0)
         self._waiting.fail_all(trouble)
 
     def _report(self, error: Exception) -> None:

@@ -18,7 +18,7 @@ INTERNAL = "internal"
 
 _ENVELOPE_BYTES = 512 * 1024  # With one more event, still under a broker's default limit of 1 MB.
 _EVENT_OVERHEAD_BYTES = 320
-_FRAGMENT_OVERHEAD_BYTES = 48
+_FRAGMENT_OVERHEAD_BYTES = 56
 
 
 class Outbox(msgspec.Struct):
@@ -57,6 +57,8 @@ class Envelope(msgspec.Struct, array_like=True, tag="envelope/1"):
     source: int
     sequence: int
     events: list[Event]
+    group: str | None = None
+    """Of pipelines. Both groups read every message, and one of format 1 is for both."""
 
 
 class Fragment(msgspec.Struct, array_like=True, tag="fragment/1"):
@@ -67,6 +69,7 @@ class Fragment(msgspec.Struct, array_like=True, tag="fragment/1"):
     start: int
     total: int
     data: bytes
+    group: str | None = None
 
 
 decode_message = msgpack.Decoder(Envelope | Fragment).decode
@@ -120,7 +123,7 @@ def cut_to_size(topic: str, key: bytes, value: bytes, size: int) -> list[tuple[b
 def _fragments(value: bytes, size: int) -> Iterator[Fragment]:
     whole, step = decode_message(value), size - _FRAGMENT_OVERHEAD_BYTES
     if isinstance(whole, Envelope):
-        whole = Fragment(whole.source, whole.sequence, 0, len(value), value)
+        whole = Fragment(whole.source, whole.sequence, 0, len(value), value, whole.group)
     for at in range(0, len(whole.data), step):
         yield replace(whole, start=whole.start + at, data=whole.data[at : at + step])
 

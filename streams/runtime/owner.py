@@ -8,7 +8,7 @@ from msgspec import msgpack
 
 from trueward.streams.errors import Gap, Refusal
 from trueward.streams.events import Event
-from trueward.streams.redis.store import Fence, RedisStore
+from trueward.streams.redis.store import Fence, LostWrites, RedisStore
 from trueward.streams.runtime.outbox import (
     INTERNAL,
     Envelope,
@@ -57,15 +57,18 @@ class Owner:
         self.shards = Shards(store.shard_count, assignment.shards)
         self._on_kafka = assignment.group_offsets is not None
         self._check_commits(earlier or {})
-        self.fences = store.claim(sorted(assignment.shards), holder, again=again)
+        try:
+            self.fences = store.claim(sorted(assignment.shards), holder, again=again)
+        except LostWrites as finding:
+            raise self._gap(str(finding)) from None
         metadata = store.metadata()
         if GAP_KEY in metadata:
             raise Gap(metadata[GAP_KEY])
-        self._voids = voids(metadata)
+        self._voids = voids(metadata, store.group)
         self.progress: dict[int, Progress] = {}
         self.undelivered: dict[int, Outbox] = {}
         for shard in assignment.shards:
-            stored = store.get_all(runtime(shard))
+            stored = store.get_all(runtime(store, shard))
             self.progress[shard] = Progress.load(stored.get(PROGRESS))
             if _OUTBOX in stored:
                 self.undelivered[shard] = Outbox.unpack(stored[_OUTBOX])
@@ -97,7 +100,7 @@ class Owner:
         """Store state, offsets and outbox at once. Earlier outboxes go only if `delivered`."""
         if delivered:
             for shard in self.undelivered:
-                state.delete(runtime(shard), [_OUTBOX])
+                state.delete(runtime(self.store, shard), [_OUTBOX])
             self.undelivered = {}
         if state.outbox.topics or state.messages:
             source = min(self.shards.owned)
@@ -106,9 +109,11 @@ class Owner:
             if outbox is not state.outbox:
                 for topic, records in state.outbox.topics.items():
                     outbox.extend(topic, *records)
-            state.put(runtime(source), [(_OUTBOX, outbox.pack())])
+            state.put(runtime(self.store, source), [(_OUTBOX, outbox.pack())])
         for shard in self._advanced:
-            state.put(runtime(shard), [(PROGRESS, msgpack.encode(self.progress[shard]))])
+            state.put(
+                runtime(self.store, shard), [(PROGRESS, msgpack.encode(self.progress[shard]))]
+            )
         self._advanced.clear()
         self.fences = self.store.commit(self.fences, state.writes, past_limit=True)
         for action in state.after_commit:
@@ -122,8 +127,9 @@ class Owner:
         for shard, events in state.messages.items():
             progress = self._advance(source)
             for load in envelope_loads(events):
-                envelope = msgpack.encode(Envelope(source, progress.next_sequence(state.now), load))
-                state.outbox.add(INTERNAL, b"%d" % shard, envelope)
+                sequence = progress.next_sequence(state.now)
+                envelope = Envelope(source, sequence, load, self.store.group)
+                state.outbox.add(INTERNAL, b"%d" % shard, msgpack.encode(envelope))
 
     def _open(self, event: Event, state: State) -> list[Event]:
         if event.kind != INTERNAL:
@@ -136,7 +142,8 @@ class Owner:
 
     def _receive(self, message: Envelope | Fragment, shard: int) -> list[Event]:
         progress, source, sequence = self._advance(shard), message.source, message.sequence
-        if sequence <= progress.received.get(source, 0):
+        is_ours = message.group in (self.store.group, None)
+        if not is_ours or sequence <= progress.received.get(source, 0):
             return []
         if any(
             sequence <= end and sent[source % len(sent)] < sequence for sent, end in self._voids

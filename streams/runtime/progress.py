@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import msgspec
 from msgspec import msgpack
 
-from trueward.streams.redis.store import RedisStore
+from trueward.streams.redis.store import GROUPS, RedisStore
 from trueward.streams.runtime.outbox import Fragment
 from trueward.streams.runtime.state import Table
 
@@ -49,14 +49,14 @@ class Progress(msgspec.Struct):
         return self.sent
 
 
-def runtime(shard: int) -> Table:
-    return Table("runtime", shard)
+def runtime(store: RedisStore, shard: int) -> Table:
+    return Table(store.named("runtime"), shard)
 
 
-def voids(metadata: Mapping[str, str]) -> list[Void]:
-    return [
-        msgspec.json.decode(v, type=Void) for f, v in metadata.items() if f.startswith(_VOID_KEY)
-    ]
+def voids(metadata: Mapping[str, str], group: str) -> list[Void]:
+    """A void of format 1 names no group, and is for both."""
+    found = ((key.split("@")[1:], v) for key, v in metadata.items() if key.startswith(_VOID_KEY))
+    return [msgspec.json.decode(void, type=Void) for of, void in found if of in ([], [group])]
 
 
 def accept_gap(store: RedisStore) -> None:
@@ -64,18 +64,23 @@ def accept_gap(store: RedisStore) -> None:
 
     The events that are read again will send their messages again, so the earlier ones are voided.
     """
-    shards = range(store.shard_count)
-    fences = store.claim(shards, "accept-gap", again=False)
     metadata = store.metadata()
     replaced = [f for f, value in metadata.items() if f.startswith(TOPIC_KEY) and value == REPLACED]
-    every = [Progress.load(*store.get(runtime(shard), [PROGRESS])) for shard in shards]
+    for group in GROUPS:
+        _accept_gap(store.in_group(group), replaced)
+    store.forget(GAP_KEY, *replaced)
+
+
+def _accept_gap(store: RedisStore, replaced: list[str]) -> None:
+    shards = range(store.shard_count)
+    fences = store.claim(shards, "accept-gap", again=False, accept_loss=True)
+    every = [Progress.load(*store.get(runtime(store, shard), [PROGRESS])) for shard in shards]
     sent, now = [progress.sent for progress in every], time.time()
     end = max(progress.next_sequence(now) for progress in every)
-    store.record(f"{_VOID_KEY}{end}", msgspec.json.encode((sent, end)).decode())
+    store.record(f"{_VOID_KEY}{end}@{store.group}", msgspec.json.encode((sent, end)).decode())
     for progress in every:
         progress.sent, progress.gap_accepted = end, True
         for place in [place for place in progress.offsets if TOPIC_KEY + place[0] in replaced]:
             del progress.offsets[place]
-    writes = {runtime(s): {PROGRESS: msgpack.encode(every[s])} for s in shards}
+    writes = {runtime(store, s): {PROGRESS: msgpack.encode(every[s])} for s in shards}
     store.commit(fences, writes, past_limit=True)
-    store.forget(GAP_KEY, *replaced)

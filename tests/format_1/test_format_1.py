@@ -97,6 +97,6 @@ def test_it_answers_as_it_did_and_carries_on(service, request):
 def test_a_worker_s_offsets_are_restored(redis_server):
     store, file = RedisStore(redis_server.url, "restored", 8), HERE / "worker.backup"
     backup.restore(store, file, backup.verify(file))
-    stored = [Progress.load(*store.get(runtime(shard), [PROGRESS])) for shard in range(8)]
+    stored = [Progress.load(*store.get(runtime(store, shard), [PROGRESS])) for shard in range(8)]
     places = {place: offset for progress in stored for place, offset in progress.offsets.items()}
     assert sum(n for (topic, _), n in places.items() if "transactions" in topic) == 20

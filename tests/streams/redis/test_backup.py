@@ -18,8 +18,8 @@ from trueward.streams.runtime.state import Table
 class Churn:
     """Commits random changes, and remembers what the data was after each."""
 
-    def __init__(self, url, seed=0):
-        self.store, self.random = RedisStore(url, "live", 2), np.random.default_rng(seed)
+    def __init__(self, url, seed=0, tags=1):
+        self.store, self.random = RedisStore(url, "live", 2, tags), np.random.default_rng(seed)
         self.fences = self.store.claim([0, 1], "writer", again=False)
         self.moments = []
         self.commit(2000)
@@ -42,7 +42,7 @@ def contents(store):
 
 
 def restored(url, file):
-    store = RedisStore(url, "copy", 8)
+    store = RedisStore(url, "copy", 8, 3)
     backup.restore(store, file, backup.verify(file))
     assert store.shard_count == 2
     return contents(store)
@@ -50,7 +50,7 @@ def restored(url, file):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_backup_is_of_one_moment_though_commits_go_on(redis_server, tmp_path, monkeypatch, seed):
-    churn, file = Churn(redis_server.url, seed), tmp_path / "backup"
+    churn, file = Churn(redis_server.url, seed, tags=1 + seed % 2), tmp_path / "backup"
     reader = RedisStore(redis_server.url, "live", None)
     monkeypatch.setattr(backup, "_SCAN_ENTRIES", 200)
     monkeypatch.setattr(reader, "scan", lambda *at: churn.commit() or churn.store.scan(*at))
@@ -143,7 +143,8 @@ def test_a_running_service_is_backed_up_and_comes_back_elsewhere(tmp_path, redis
     assert command("restore", "copy", "--replace")[0] == 0
     assert command("backup", "copy", "--replace")[0] == 0
     assert command("restore", "copy", redis=redis_server.url)[0] == 0
-    with Service(tmp_path, redis=redis_server.url) as service:
+    key = (tmp_path / "trueward-data" / "entity.key").read_text()
+    with Service(tmp_path, redis=redis_server.url, entity_key=key) as service:
         assert service.ready().post("transactions", transactions) == decisions
         assert service.metric("transactions_total", outcome="scored") == 0
         assert service.request("/v1/projects/default")[1]["reports"] == 100

@@ -93,7 +93,7 @@ def test_a_commit_to_a_full_redis_is_fenced_off_by_a_claim_at_the_last_moment(st
 
     def claim_first(*arguments):
         monkeypatch.undo()
-        store.claim([0], "b", again=False)
+        store.in_group(store.group).claim([0], "b", again=False)
         return script(*arguments)
 
     monkeypatch.setattr(full, "past_limit", claim_first)
@@ -114,7 +114,12 @@ def test_the_next_owner_finds_the_offsets_and_the_undelivered_outbox(store):
 def test_a_claim_between_the_check_and_the_write_fences_the_commit(store, monkeypatch):
     table, fences = Table("table", 0), store.claim([0], "a", again=False)
     fences = store.commit(fences, {table: {b"old": b"x", b"empty": b""}})
-    monkeypatch.setattr(redis_store, "_check", lambda *_: store.claim([0], "b", again=False))
+
+    def claim_first(*_):
+        monkeypatch.undo()
+        store.in_group(store.group).claim([0], "b", again=False)
+
+    monkeypatch.setattr(redis_store, "_check", claim_first)
     with pytest.raises(Fenced):
         store.commit(fences, {table: {b"old": None, b"new": b"y"}})
     assert store.get_all(table) == {b"old": b"x", b"empty": b""}
@@ -217,7 +222,7 @@ def test_an_envelope_counts_once_however_its_repeats_are_cut(store, seed):
 
 
 def test_a_later_format_is_refused(store):
-    store.client.hset("{test}:deployment", "format", 2)
+    store.client.hset("{test}:deployment", "format", 3)
     with pytest.raises(OperatorError, match="format 2"):
         RedisStore(store.url, "test", shards=4)
 

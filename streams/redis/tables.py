@@ -1,0 +1,234 @@
+"""Where a deployment's data is in Redis, and how it is read."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+import redis
+
+from trueward.streams.errors import NoDeployment, OperatorError
+from trueward.streams.redis import full
+from trueward.streams.redis.hash_tags import choose_tags
+from trueward.streams.redis.servers import Servers
+from trueward.streams.redis.transactions import Transactions
+from trueward.streams.redis.wire import Command, exchange_with_each
+from trueward.streams.runtime.shards import Share, spread, whole
+from trueward.streams.runtime.state import Table
+
+FORMAT = 2
+RESTORING_KEY = "restoring"
+TAGS_KEY = "hash-tags"
+FENCE, REDO, APPLIED = NOT_TABLES = "fence", "redo", "applied"
+"""Keys of a shard that its commits keep beside its tables."""
+
+_USUAL_SHARDS = 8
+
+
+class RedisTables:
+    """One deployment's data. A shard's table is the hash `{TAG}:v1:SHARD:TABLE`.
+
+    Shards take the hash tags in turn. The first tag is the deployment's name, and also has all that
+    belongs to no shard.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        name: str,
+        shards: int | None = None,
+        hash_tags: int | None = None,
+        *,
+        create: bool | None = None,
+    ) -> None:
+        """Open the deployment. With `create`, which `shards` implies, make it if need be."""
+        self.url = url
+        self.name = name
+        self._prefix = _prefix(name)
+        self._metadata_key = f"{{{name}}}:deployment"
+        self.journal = f"{self._prefix}journal".encode()
+        self.servers = Servers(url, name)
+        self.client: Any = self.servers.client()
+        if (shards if create is None else create) and "shards" not in self.metadata():
+            self._create(shards, hash_tags)
+        metadata = self.metadata()
+        if "shards" not in metadata:
+            raise NoDeployment(f"This Redis holds no deployment named {name!r}.")
+        require_known_format(metadata)
+        self.shard_count = int(metadata["shards"])
+        self.tags: list[str] = json.loads(metadata.get(TAGS_KEY, "[]")) or [name]
+        self._clients = [self.client, *(Servers(url, tag).client() for tag in self.tags[1:])]
+
+    def _create(self, shards: int | None, hash_tags: int | None) -> None:
+        self.settle("format", str(FORMAT))
+        chosen = json.dumps(choose_tags(self.servers, self.name, hash_tags)[:shards])
+        tags = len(json.loads(self.settle(TAGS_KEY, chosen)))
+        self.settle("shards", str(shards or tags * math.ceil(_USUAL_SHARDS / tags)))
+
+    def settle(self, key: str, value: str) -> str:
+        """Set a key of the deployment's metadata, unless it is set already. Returns what stands."""
+        if key not in self.metadata():
+            self.write_note((b"HSETNX", self._metadata_key.encode(), key.encode(), value.encode()))
+        return self.metadata()[key]
+
+    def record(self, key: str, value: str) -> None:
+        """Set a key of the deployment's metadata, whose value may change."""
+        self.write_note((b"HSET", self._metadata_key.encode(), key.encode(), value.encode()))
+
+    def write_note(self, *commands: Command) -> list[Any]:
+        """Make small writes, all at once, that a full Redis must not hold up."""
+        with closing(Transactions(self.client, self.journal, can_fail_over=False)) as transactions:
+            return transactions.write(commands)
+
+    def forget(self, *keys: str) -> None:
+        self.client.hdel(self._metadata_key, *keys)
+
+    def replace_metadata(self, metadata: Mapping[str, str]) -> None:
+        """All but the hash tags, which suit this Redis."""
+        replaced = {**metadata, TAGS_KEY: json.dumps(self.tags)}
+        writing = self.client.pipeline().delete(self._metadata_key)
+        writing.hset(self._metadata_key, mapping=replaced).execute()
+        self.shard_count = int(metadata["shards"])
+
+    def metadata(self) -> dict[str, str]:
+        stored = self.client.hgetall(self._metadata_key)
+        return {key.decode(): value.decode() for key, value in stored.items()}
+
+    def reconnect(self) -> None:
+        """After a failure, a primary may be another server."""
+        for client in self._clients:
+            client.connection_pool.disconnect(inuse_connections=False)
+        self.servers.reconnections += 1
+
+    def is_full(self) -> bool:
+        """Asked with a write that changes nothing, since only Redis knows what memory it counts."""
+        probes = [[(b"SET", f"{_prefix(tag)}absent".encode(), b"", b"XX")] for tag in self.tags]
+        try:
+            self._exchange(dict(enumerate(probes)))
+        except redis.OutOfMemoryError:
+            return True
+        return False
+
+    def memory(self) -> dict[str, int]:
+        """Of the primary that has the least room left."""
+        found = []
+        for client in self._clients:
+            info = client.info("memory")
+            limit = info["maxmemory"] or info.get("total_system_memory", 0)
+            found.append({"used_bytes": info["used_memory"], "limit_bytes": limit})
+        return min(found, key=lambda memory: memory["limit_bytes"] - memory["used_bytes"])
+
+    def close(self) -> None:
+        for client in self._clients:
+            client.close()
+
+    def explain(self, error: redis.RedisError) -> str:
+        return full.explain(error, self.client.get_connection_kwargs().get("path"))
+
+    def require_whole(self) -> None:
+        if RESTORING_KEY in self.metadata():
+            raise OperatorError(
+                "A restore has not finished. Run `trueward restore --replace` again."
+            )
+
+    def require_durability(self) -> None:
+        for client in self._clients:
+            _require_durability(client)
+
+    def get(self, table: Table, keys: Sequence[bytes]) -> list[bytes | None]:
+        shares = sorted(self._shares(table, keys), key=lambda share: self._tag_of(share.number))
+        commands = defaultdict(list)
+        for shard, asked, _ in shares:
+            commands[self._tag_of(shard)].append((b"HMGET", self._key(table.name, shard), *asked))
+        found: dict[bytes, bytes | None] = {}
+        for (_, asked, _), values in zip(shares, self._exchange(commands), strict=True):
+            if values.count(None) < len(values):  # New transactions find nothing.
+                found.update(zip(asked, values, strict=True))
+        return list(map(found.get, keys)) if found else [None] * len(keys)
+
+    def get_all(self, table: Table) -> dict[bytes, bytes]:
+        return _pairs(self._ask(b"HGETALL", table))
+
+    def scan(self, table: Table, cursor: int, count: int) -> tuple[int, dict[bytes, bytes]]:
+        following, entries = self._ask(b"HSCAN", table, b"%d" % cursor, b"COUNT", b"%d" % count)
+        return int(following), _pairs(entries)
+
+    def tables(self) -> list[Table]:
+        keys = {
+            key.decode().removeprefix(_prefix(tag))
+            for tag, client in zip(self.tags, self._clients, strict=True)
+            for key in client.scan_iter(f"{_prefix(tag)}[0-9]*:*", count=1000)
+        }
+        places = (key.split(":", 1) for key in sorted(keys))
+        return [Table(n, int(shard)) for shard, n in places if n.split("-")[0] not in NOT_TABLES]
+
+    def ledger_key(self, name: str, ledger: str = "ledger") -> str:
+        """For a text or a growing list that belongs to no shard, and that no restore sets back."""
+        return f"{self._prefix}{ledger}:{name}"
+
+    def ledger_names(self) -> list[tuple[str, str]]:
+        """What `ledger_key` was given, for each key that does not expire."""
+        keys = sorted(set(self.client.scan_iter(f"{self._prefix}[a-z]*:*", count=1000)))
+        lasting = (key.decode() for key in keys if self.client.ttl(key) == -1)
+        parts = (key.removeprefix(self._prefix).partition(":") for key in lasting)
+        return [(name, ledger) for ledger, _, name in parts]
+
+    def clear(self) -> None:
+        for table in self.tables():
+            self._ask(b"UNLINK", table)
+
+    def _ask(self, command: bytes, table: Table, *arguments: bytes) -> Any:
+        assert table.shard is not None
+        key, tag = self._key(table.name, table.shard), self._tag_of(table.shard)
+        return self._exchange({tag: [(command, key, *arguments)]})[0]
+
+    def _exchange(self, by_tag: Mapping[int, Sequence[Command]]) -> list[Any]:
+        return exchange_with_each([(self._clients[tag], each) for tag, each in by_tag.items()])
+
+    def _tag_of(self, shard: int) -> int:
+        return shard % len(self.tags)
+
+    def _key(self, table: str, shard: int, tag: int | None = None) -> bytes:
+        prefix = _prefix(self.tags[self._tag_of(shard) if tag is None else tag])
+        return f"{prefix}{shard}:{table}".encode()
+
+    def _shares(self, table: Table, keys: Iterable[bytes]) -> list[Share]:
+        if table.shard is None:
+            return spread(keys, self.shard_count)
+        return [whole(table.shard, listed)] if (listed := list(keys)) else []
+
+
+def require_known_format(metadata: Mapping[str, str]) -> None:
+    if int(metadata["format"]) > FORMAT:
+        raise OperatorError(
+            f"The stored data has format {metadata['format']}, and this release reads up to format "
+            f"{FORMAT}. Upgrade Trueward."
+        )
+
+
+def _prefix(tag: str) -> str:
+    return f"{{{tag}}}:v1:"
+
+
+def _pairs(flat: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+def _require_durability(client: Any) -> None:
+    info = client.info()  # Unlike CONFIG, hosted services allow INFO.
+    if info["loading"]:  # Until that is done, it says that it has no append-only file.
+        raise redis.BusyLoadingError("it is loading its data")
+    version = info["redis_version"]
+    if int(str(version).partition(".")[0]) < 7:
+        raise OperatorError(f"Redis {version} is too old. Use version 7 or later, or Valkey.")
+    if info["maxmemory_policy"] != "noeviction":
+        raise OperatorError(
+            f"This Redis may evict keys ({info['maxmemory_policy']}). "
+            "Set `maxmemory-policy noeviction`."
+        )
+    if not info["aof_enabled"]:
+        raise OperatorError(
+            "This Redis does not persist each write. Set `appendonly yes` and `appendfsync always`."
+        )

@@ -1,0 +1,116 @@
+"""Transactions that happen only if some keys have not changed, in one round trip each."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import redis
+
+from trueward.streams.errors import OperatorError
+from trueward.streams.redis import full
+from trueward.streams.redis.wire import Command, exchange
+
+_REPLICA_MS = b"2000"
+
+Values = list[bytes | None]
+Plan = Callable[[Values], Sequence[Command]]
+"""The commands to run, given the values of the watched keys. With none, nothing is run."""
+
+
+class Transactions:
+    """A connection to one primary. It watches its keys again as each transaction ends.
+
+    While Redis has room these are watched transactions, since a script would double its work.
+    """
+
+    def __init__(self, client: Any, marker: bytes, *, can_fail_over: bool) -> None:
+        """`marker` is a key in the same slot as all the others. `is_marked` says if it exists."""
+        self.is_marked = self.was_full = False
+        self._marker, self._can_fail_over = marker, can_fail_over
+        # Not the pool's, which might connect it anew, and so end the watch without a word.
+        self._connection = client.connection_pool.make_connection()
+        self._lock = threading.Lock()
+        self._keys: Sequence[bytes] = ()
+        self._values: Values | None = None
+        self._is_replicated = False
+
+    def read(self, keys: Sequence[bytes]) -> Values:
+        with self._turn():
+            return self._exchange([], keys)[1]
+
+    def run(
+        self, keys: Sequence[bytes], plan: Plan, expected: Values | None, *, past_limit: bool
+    ) -> Values:
+        """Plan and run until no key changes in between. Returns their values afterwards.
+
+        If the keys are being watched, and had the `expected` values, they are not read first.
+        """
+        with self._turn():
+            if expected is None or (keys, expected) != (self._keys, self._values):
+                expected = self._exchange([], keys)[1]
+            while commands := plan(expected):
+                results, expected = self._execute(commands, keys, expected, past_limit)
+                if results is not None:
+                    break
+            return expected
+
+    def write(self, commands: Sequence[Command]) -> list[Any]:
+        """Run commands all at once, whatever has changed, and even if Redis is full."""
+        with self._turn():
+            self._exchange([], ())
+            return self._execute(commands, (), [], past_limit=True)[0] or []
+
+    def close(self) -> None:
+        """It connects again when next used, perhaps to another primary, with other replicas."""
+        with self._lock:
+            self._disconnect()
+            self._is_replicated = False
+
+    def _execute(
+        self, commands: Sequence[Command], keys: Sequence[bytes], values: Values, past_limit: bool
+    ) -> tuple[list[Any] | None, Values]:
+        # A replica that has gone may just have been promoted, so it is waited for all the same.
+        waiting = [(b"WAIT", b"1", _REPLICA_MS)] * self._is_replicated
+        try:
+            replies, values = self._exchange([(b"MULTI",), *commands, (b"EXEC",), *waiting], keys)
+        except redis.ResponseError as error:
+            if not (past_limit and full.is_out_of_memory(error)):
+                raise
+            self.was_full = True
+            self._disconnect()  # The rest of the refusals are unread.
+            script = full.past_limit(self._marker, commands, list(zip(keys, values, strict=True)))
+            replies, values = self._exchange([script, *waiting], keys)
+        if waiting and not replies.pop():
+            raise redis.TimeoutError("no replica has confirmed the commit")
+        for result in filter(lambda result: isinstance(result, Exception), replies[-1] or ()):
+            raise OperatorError(f"Another program has changed this deployment's keys: {result}")
+        return replies[-1], values
+
+    def _exchange(
+        self, commands: Sequence[Command], keys: Sequence[bytes]
+    ) -> tuple[list[Any], Values]:
+        """The replies to some commands, and the values of the keys, which are then watched."""
+        reads: list[Command] = [(b"UNWATCH",)]
+        if keys:
+            reads += (b"WATCH", *keys), (b"EXISTS", self._marker), (b"MGET", *keys)
+        roles = [(b"ROLE",)] * self._can_fail_over
+        replies = exchange(self._connection, [*commands, *reads, *roles])
+        if roles:
+            self._is_replicated |= bool(replies.pop()[2])
+        self.is_marked, self._values = replies[-2:] if keys else (False, [])
+        self._keys = keys
+        return replies[: len(commands)], self._values
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except BaseException:
+                self._disconnect()  # It may have replies unread.
+                raise
+
+    def _disconnect(self) -> None:
+        self._connection.disconnect()
+        self._values = None
