@@ -16,6 +16,7 @@ from trueward.agents.router import KINDS
 from trueward.agents.topology import OUTPUTS, outputs_of
 from trueward.agents.worker_stats import WORKER_STATS
 from trueward.api.routes import DeadLetters
+from trueward.roles.seeded import with_seeded_roles
 from trueward.service import deployment
 from trueward.settings import Settings
 from trueward.streams.errors import OperatorError
@@ -35,6 +36,7 @@ _TAKEN_WHEN_FULL = WORKER_STATS, kind_in(CROWD, WORKER_STATS), FRAUD_REQUEST, CR
 
 @dataclass
 class Parts:
+    settings: Settings
     engines: list[Engine]
     """One for each group of pipelines that this process runs."""
     dead_letters: DeadLetters
@@ -60,11 +62,11 @@ async def embedded(settings: Settings, stack: AsyncExitStack) -> Parts:
         raise OperatorError(
             "This data belongs to Kafka workers. Pass --kafka, or set another name."
         )
-    letters = DeadLetterFile(settings.data_dir)
+    settings, letters = with_seeded_roles(settings, store), DeadLetterFile(settings.data_dir)
     engines = _engines(settings, store, dict.fromkeys(settings.groups, letters), stack)
     for engine in engines:
         engine.assign(Assignment(frozenset(range(store.shard_count))))
-    return Parts(engines, letters.latest, jobs)
+    return Parts(settings, engines, letters.latest, jobs)
 
 
 async def worker(settings: Settings, stack: AsyncExitStack) -> Parts:
@@ -90,6 +92,7 @@ async def worker(settings: Settings, stack: AsyncExitStack) -> Parts:
     url, groups = settings.redis.get_secret_value(), settings.groups
     store = stack.enter_context(deployment.open_store(url, settings, create=True))
     store.require_durability()
+    settings = with_seeded_roles(settings, store)
     publishers = {g: await stack.enter_async_context(kafka_publisher(cluster)) for g in groups}
     engines = _engines(settings, store, publishers, stack)
 
@@ -117,6 +120,7 @@ async def worker(settings: Settings, stack: AsyncExitStack) -> Parts:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         jobs.append(partial(consume, engine, reader, cluster, settings.session_timeout, scratch))
     return Parts(
+        settings,
         engines,
         partial(latest, cluster, DEAD_LETTERS),
         jobs,

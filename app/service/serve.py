@@ -65,7 +65,7 @@ async def serve(
         if not settings.kafka:
             await _until_ready(engines, running, stop)
         app = create_api(
-            Service(settings, store, relay.submit, parts.dead_letters, health, readiness)
+            Service(parts.settings, store, relay.submit, parts.dead_letters, health, readiness)
         )
         url = await stack.enter_async_context(_listening(app, settings))
         log.info("Listening on %s", url)

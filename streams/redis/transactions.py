@@ -91,6 +91,8 @@ class Transactions:
         self, commands: Sequence[Command], keys: Sequence[bytes]
     ) -> tuple[list[Any], Values]:
         """The replies to some commands, and the values of the keys, which are then watched."""
+        if self._values is None:
+            self._connection.connect()  # Only this asks a Sentinel or Cluster for the primary.
         reads: list[Command] = [(b"UNWATCH",)]
         if keys:
             reads += (b"WATCH", *keys), (b"EXISTS", self._marker), (b"MGET", *keys)
