@@ -21,6 +21,7 @@ nav:
       - guides/labels.md
       - guides/operating-fraud.md
       - guides/rules.md
+      - guides/personal-data.md
       - guides/labelling.md
       - guides/kinds-of-task.md
       - guides/sets-and-choices.md
@@ -46,6 +47,7 @@ nav:
       - reference/commands.md
       - reference/settings.md
       - reference/events.md
+      - reference/fields.md
       - reference/files.md
       - reference/exports.md
       - reference/http.md
