@@ -17,7 +17,6 @@ from trueward.agents.fraud.maturity.upgrade import Upgrade
 from trueward.agents.fraud.maturity.window import Maturity, times_of
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import packing, records, rule_activity
-from trueward.agents.fraud.store.entity_order import EntityOrder
 from trueward.agents.fraud.store.records import EARLY_LABEL, NO_LABEL, SCORED, Records
 from trueward.agents.fraud.store.review_queue import REVIEWS, ReviewQueue
 from trueward.agents.fraud.store.transaction_store import RECORDS, TransactionStore, stored_as
@@ -53,7 +52,7 @@ class Labelling:
         transaction_store: TransactionStore,
     ) -> None:
         self.transaction_store = transaction_store
-        self.entity_order = EntityOrder(settings.entities, store, shards)
+        self.entity_order = entities.order
         self._settings = settings
         self._learner = learner
         self._entities = entities

@@ -5,6 +5,7 @@ from functools import partial
 
 from trueward.agents.admin import answer_request
 from trueward.agents.fraud.admin.changes import REQUEST, Context
+from trueward.agents.fraud.backfill import Backfill
 from trueward.agents.fraud.features import former_histories
 from trueward.agents.fraud.features.entities import EntityHistory
 from trueward.agents.fraud.features.former_histories import MOVE
@@ -47,12 +48,13 @@ class FraudProcessor:
         self.settings = settings
         self.learner = Learner(settings, store, shards, refit_inline=refit_inline)
         self.entities = EntityHistory(settings, store, shards)
-        transaction_store = transaction_store or PackedStore(store, shards)
+        packed = PackedStore(store, shards)
         self.labelling = Labelling(
-            settings, store, shards, self.learner, self.entities, transaction_store
+            settings, store, shards, self.learner, self.entities, transaction_store or packed
         )
         parts = self.learner, self.entities, self.labelling
         self.scoring = Scoring(settings, entity_key, store, shards, *parts, earlier)
+        self._backfill = Backfill(self.entities, packed, self.scoring.reader)
         self._admin = Context(settings, self.scoring, self.entities)
         self._sweep_at = self._expired_day = 0.0
         seeds = seeding.SEED_MODEL, seeding.SEED_SAMPLE
@@ -69,6 +71,7 @@ class FraudProcessor:
         ):
             self.scoring.adopt_policy(state.store)
         self._admin.respell_once(state)
+        self.entities.note_series(state)
         self.scoring.policy_store.expire(state)
         self.learner.on_timer(state)
         expired = state.now - self.settings.retention
@@ -80,10 +83,12 @@ class FraudProcessor:
             self.learner.forget(state, expired)
         # After a long stop both may be due, and nothing may be forgotten before it has matured.
         busy = self.labelling.mature(state) or self.scoring.forget(state, expired)
+        busy |= self._backfill.step(state)
         return self.labelling.give_up_waiting(state) or busy or state.now >= self._sweep_at
 
     def _process_kind(self, state: State, events: Sequence[Event]) -> list[Answer]:
         kind = events[0].kind
+        self.entities.note_series(state)
         if kind in (TRANSACTIONS, PAST_TRANSACTIONS):
             return self.scoring.process(events, state)
         if kind == LABELS:

@@ -91,7 +91,10 @@ class Scoring:
         self.learner.adopt(self.policy_store.in_force, store, state)
         self._deciders = Deciders(self._settings, self.policy_store)
         self.reader.keep_raw(self._deciders.raw_fields)
-        self._entities.ask_for(self._deciders.computed)
+        tried = self.learner.shadow_features
+        self._entities.ask_for(self._deciders.computed | {feature.name for feature in tried})
+        if state:
+            self._entities.note_series(state)
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         batch, refusals = self.reader.read(events)
@@ -276,7 +279,11 @@ class Scoring:
             )
         shadow_members = None
         if (shadow := self.learner.shadow) and not is_past:
-            theirs, shadow_members = score_rows(shadow.model, inputs, batch.fingerprints, entities)
+            seen = inputs
+            if others and self.learner.shadow_features:
+                own = cells.only(others, self.learner.is_for_shadow(others))
+                seen = cells.side_by_side(inputs, own)
+            theirs, shadow_members = score_rows(shadow.model, seen, batch.fingerprints, entities)
             headers["shadow"] = self.learner.shadow_mark
             headers["shadow_score"] = scores = theirs.probabilities.round(_SCORE_DECIMALS)
             headers["shadow_decision"], _ = deciders.shadow.decide(

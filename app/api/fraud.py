@@ -1,6 +1,6 @@
 """Routes of the fraud pipeline."""
 
-from trueward.agents.fraud.admin import changes, queries, rule_results
+from trueward.agents.fraud.admin import changes, queries, rule_results, rule_trial
 from trueward.api.routes import Routes
 
 routes = Routes()
@@ -10,6 +10,7 @@ routes.expose("GET", "/v1/fraud/model", queries.GetModel)
 routes.expose("GET", "/v1/fraud/policy", queries.GetPolicy)
 routes.expose("PATCH", "/v1/fraud/policy", changes.SetPolicy, body="parts")
 routes.expose("GET", "/v1/fraud/rules", rule_results.GetRuleResults)
+routes.expose("POST", "/v1/fraud/rules/try", rule_trial.TryRules)
 routes.expose("GET", "/v1/fraud/thresholds", queries.GetThresholds)
 routes.expose("GET", "/v1/fraud/lists", queries.GetLists)
 routes.expose("POST", "/v1/fraud/lists/{list}", changes.AddToList, body="entries")

@@ -90,8 +90,8 @@ class Routes(list[Route]):
 
         With `body`, that one field takes the whole body, and any other part of the path.
         """
-        if kind.writes == (method == "GET"):
-            raise TypeError(f"{method} {path}: GET is for requests that only read, and only GET")
+        if kind.writes and method == "GET":
+            raise TypeError(f"{method} {path}: GET is for requests that only read")
         types = {field.name: field.type for field in msgspec.structs.fields(kind)}
         has_body = takes_body(method) and any(f"{{{name}" not in path for name in types)
 

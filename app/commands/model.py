@@ -30,6 +30,8 @@ def model(admin: "Admin", as_json: AsJson = False) -> object:
     print("Labels learned: {honest:,} honest, {fraud:,} fraud".format(**summary["labels"]))
     if summary["maturity"]["seconds"]:
         print(in_words(summary["maturity"]))
+    if backfill := summary["backfill"]:
+        print(f"Backfilling history from stored transactions: {backfill['done']:.0%} done")
     shares = (f"{plain(member)} {weight:.0%}" for member, weight in summary["members"].items())
     print(f"Members: {', '.join(shares)}\n")
     print_table(

@@ -7,7 +7,7 @@ from typer import Argument, BadParameter, Option, Typer
 
 from trueward.commands.common.admin import with_admin
 from trueward.commands.common.arguments import Assignments, assigned, read_document
-from trueward.commands.common.rule_table import print_rule_results
+from trueward.commands.common.rule_table import print_rule_results, print_trial
 from trueward.commands.common.terminal import warn
 
 if TYPE_CHECKING:
@@ -35,11 +35,17 @@ def rules(
     results: Annotated[
         bool, Option("--results", help="Show each rule's and list's hits, precision and money.")
     ] = False,
-    days: Annotated[float, Option(help="How far back results go.")] = 30,
+    try_: Annotated[
+        bool, Option("--try", help="Only show how the file's rules would do on stored traffic.")
+    ] = False,
+    days: Annotated[float, Option(help="How far back --results and --try go.")] = 30,
 ) -> object:
     """Show the rules that override the fraud model, or replace them with a file's."""
     from trueward.agents.fraud.admin.rule_results import GetRuleResults
+    from trueward.agents.fraud.admin.rule_trial import TryRules
 
+    if try_ and (not file or off or results):
+        raise BadParameter("--try takes a FILE, and no --off or --results")
     if results:
         if file or off:
             raise BadParameter("--results takes no FILE and no --off")
@@ -48,6 +54,9 @@ def rules(
     written = read_document(file) if file else None
     if isinstance(written, dict):
         written = written.get("rules", written)
+    if try_:
+        print_trial(admin.call(TryRules.read({"rules": written, "days": days})))
+        return None
     return _part(admin, "rules", written, off)
 
 

@@ -4,7 +4,7 @@ import math
 import random
 import struct
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import msgpack
 
@@ -40,11 +40,26 @@ class TimerQueue:
         return sum(queue.count(store, added_by) for queue in self._queues.values())
 
 
+def pages(source: State | Store, name: str, shard: int) -> range:
+    """The numbers of the pages that a shard's queue holds. No number is used twice."""
+    [stored] = source.get(Table(name, shard), [_BOUNDS])
+    return range(*_bounds.unpack(stored)) if stored else range(0)
+
+
+def read_pages(
+    source: State | Store, name: str, shard: int, numbers: range
+) -> Iterator[tuple[float, list[bytes]]]:
+    """When each of some pages that the queue holds was added, and its keys. They stay in it."""
+    for start in range(0, len(numbers), _PAGES_PER_READ):
+        names = [b"%d" % n for n in numbers[start : start + _PAGES_PER_READ]]
+        yield from map(_decode_page, filter(None, source.get(Table(name, shard), names)))
+
+
 class _Queue:
     def __init__(self, table: Table, store: Store) -> None:
         self._table = table
-        [stored] = store.get(table, [_BOUNDS])
-        self._first, self._end = _bounds.unpack(stored) if stored else (0, 0)
+        held = pages(store, table.name, table.shard or 0)
+        self._first, self._end = held.start, held.stop
         self._oldest = -math.inf  # The first page is no older, which saves most reads.
 
     def push(self, state: State, keys: Sequence[bytes]) -> None:

@@ -31,7 +31,7 @@ def test_bad_input_is_refused_with_its_field_and_cause(request_type, fields, fie
     assert refused.value.field == field
 
 
-@pytest.mark.parametrize(("method", "request_type"), [("GET", RollBack), ("POST", GetModel)])
-def test_a_route_is_a_get_exactly_if_its_request_only_reads(method, request_type):
+def test_a_get_never_writes():
+    Routes().expose("POST", "/v1/thing", GetModel)
     with pytest.raises(TypeError, match="only read"):
-        Routes().expose(method, "/v1/thing", request_type)
+        Routes().expose("GET", "/v1/thing", RollBack)

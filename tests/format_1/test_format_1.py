@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.services import Service, trueward
+from tests.services import Service, trueward, wait_for
 from trueward.agents.fraud.features.names import name_of
 from trueward.streams.redis import backup
 from trueward.streams.redis.store import RedisStore
@@ -79,6 +79,10 @@ def test_it_answers_as_it_did_and_carries_on(service, request):
     history = look_up("transactions/unseen0")["history"]
     found = {name: history[name_of(name, ["card"])] for name in counts}
     assert found == pytest.approx(counts, rel=1e-3)
+    wait_for(lambda: look_up("fraud/model")["backfill"] is None)
+    service.post("transactions", NOTED["unseen"]["transactions"][0] | {"id": "backfilled"})
+    history = look_up("transactions/backfilled")["history"]
+    assert history["card.count_7d"] > history["card.decayed_count_7d"] > 2
     assert service.post("transactions", {"id": "n", "card": "stolen"})[1]["decision"] == "decline"
     service.post("transactions", {"id": "awaited"})
     assert look_up("transactions/awaited")["label"] == 1

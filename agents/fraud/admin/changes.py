@@ -13,6 +13,7 @@ from pydantic import Field
 
 from trueward.agents.admin import Admin, OwnerRequest, Request, answer_request
 from trueward.agents.fraud.admin.queries import GetDecision
+from trueward.agents.fraud.features import gaps, names
 from trueward.agents.fraud.features.entities import EntityHistory
 from trueward.agents.fraud.features.field_names import names_by_key
 from trueward.agents.fraud.labelling import OVERRULED
@@ -25,6 +26,8 @@ from trueward.agents.fraud.policy.schema import Data, Name, Policy, Value
 from trueward.agents.fraud.scoring import Scoring
 from trueward.agents.fraud.settings import FraudSettings, ModelSettings
 from trueward.agents.fraud.store import packing, transaction_store
+from trueward.agents.fraud.store.entity_hashes import entity_hashes
+from trueward.agents.fraud.store.records import SCORED, rows_as_bytes
 from trueward.streams.durations import Seconds
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
@@ -121,6 +124,7 @@ class SetPolicy(Change[NewPolicy], kw_only=True):
             learner.replace_shadow(policy.shadow, policy_store.in_force.shadow_number, state)
         rules = [*policy.rules, *((policy.shadow and policy.shadow.rules) or ())]
         fields = [field for rule in rules for field in rule.fields]
+        fields += policy.shadow.features if policy.shadow else ()
         is_about_rules = "rules" in parts or "shadow" in parts
         warnings = context.warnings(fields, state) if is_about_rules else []
         return NewPolicy(**dict(policy), warnings=warnings)
@@ -131,10 +135,22 @@ def _fit_to_store(context: Context, policy: Policy, changed: Container[str]) -> 
     fit, shadow = context.policy_store.vocabulary.checked_and_hashed, policy.shadow
     if shadow and shadow.learner == "mixture-feedback":
         raise Refusal("shadow.learner", "mixture-feedback learns only by being deployed")
+    if shadow and "shadow" in changed:
+        names.check(context.settings.model_copy(update={"features": shadow.features}))
     if shadow and shadow.rules and "shadow" in changed:
         shadow = shadow.model_copy(update={"rules": fit(shadow.rules)})
     rules = fit(policy.rules) if "rules" in changed else policy.rules
     return policy.model_copy(update={"rules": rules, "shadow": shadow})
+
+
+class HashRules(Change[Policy], kw_only=True):
+    """Check a policy's rules, and hash their personal values. Only owners have the key."""
+
+    writes = False
+    policy: Policy
+
+    def answer(self, context: Context, state: State) -> Policy:
+        return _fit_to_store(context, self.policy, ["rules"])
 
 
 class ListEntries(Data):
@@ -265,14 +281,17 @@ class EraseEntity(Request[dict[str, int]], kw_only=True):
         """Nothing indexes transactions by entity, so this reads them all. It is safe to repeat."""
         hashes, counts = admin.call(EraseFromLearner(entity=self.entity))
         erased = Counter(counts | {"transactions": 0})
+        # Until a backfill reaches a record, only its owner, who has the key, can tell its entity.
+        in_doubt = gaps.progress(admin.store, admin.store.shard_count) is not None
         for shard in range(admin.store.shard_count):
             for found in transaction_store.scan_scored(admin.store, shard):
                 if ids := [
                     id_.decode()
                     for id_, record in found.items()
-                    if any(map(packing.entity_bytes(record).__contains__, hashes))
+                    if in_doubt or any(map(packing.entity_bytes(record).__contains__, hashes))
                 ]:
-                    erased["transactions"] += admin.call(EraseTransactions(ids=ids))
+                    step = EraseTransactions(ids=ids, field=self.entity.field, hashes=hashes)
+                    erased["transactions"] += admin.call(step)
         # Until its transactions had gone, a label could put it back in the sample and the history.
         erased.update(admin.call(EraseFromLearner(entity=self.entity))[1])
         return {**erased, "histories": sum(admin.call(EraseHistory(entity=h)) for h in hashes)}
@@ -302,15 +321,27 @@ class EraseFromLearner(Change[tuple[list[bytes], dict[str, int]]], kw_only=True)
 
 
 class EraseTransactions(Change[int], kw_only=True):
-    """Erase some transactions, all of one shard."""
+    """Of some transactions, all of one shard, erase those of an entity."""
 
     ids: list[str]
+    field: str
+    hashes: list[bytes]
 
     def shard(self, shards: Shards) -> int:
         return shards.of(self.ids[0].encode())
 
     def answer(self, context: Context, state: State) -> int:
-        return context.scoring.erase([id_.encode() for id_ in self.ids], state)
+        stored = transaction_store.stored_as(SCORED, [id_.encode() for id_ in self.ids], state)
+        found, reader = packing.unpack(*stored, state), context.scoring.reader
+        theirs = entity_hashes(found, reader.spelled(self.field), reader, context.entities.order)
+        ids = [
+            id_
+            for id_, record, hashed in zip(
+                found.ids, found.packed, rows_as_bytes(theirs), strict=True
+            )
+            if any(map((packing.entity_bytes(record) + hashed).__contains__, self.hashes))
+        ]
+        return context.scoring.erase(ids, state)
 
 
 class EraseHistory(Change[int], kw_only=True):
@@ -327,6 +358,7 @@ class EraseHistory(Change[int], kw_only=True):
 
 _AnyChange = (
     SetPolicy
+    | HashRules
     | AddToList
     | RemoveFromList
     | RollBack

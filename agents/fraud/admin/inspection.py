@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from trueward.agents.fraud.features import gaps
 from trueward.agents.fraud.features.field_names import names_by_key
 from trueward.agents.fraud.features.names import REGISTERED, Definition, find, name_of
 from trueward.agents.fraud.features.values import MASK_PREFIX, fit_to_show
@@ -16,8 +17,11 @@ from trueward.agents.fraud.maturity import window
 from trueward.agents.fraud.policy import policy_store
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import member_log_odds, packing, records, transaction_store
+from trueward.agents.fraud.store.entity_order import EntityOrder
 from trueward.models.features import registry
 from trueward.models.features.rows import number_key
+from trueward.streams.personal import HIDDEN
+from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import Store
 
 _MODEL = tables_of(LIVE)[0]
@@ -39,6 +43,7 @@ class ModelSummary(TypedDict):
     fallback: bool
     labels: dict[str, int]
     maturity: window.MaturitySummary
+    backfill: gaps.Progress | None
     members: dict[str, float]
     features: list[FeatureWeight]
 
@@ -89,6 +94,7 @@ def describe_model(settings: FraudSettings, store: Store, shard_count: int) -> M
         "fallback": serving.model.in_fallback,
         "labels": {"honest": honest, "fraud": fraud},
         "maturity": window.describe(settings, store),
+        "backfill": gaps.progress(store, shard_count),
         "members": serving.model.weights,
         "features": [
             {
@@ -116,8 +122,13 @@ def explain_all(
     settings: FraudSettings, store: Store, shard_count: int, asked: list[bytes]
 ) -> dict[bytes, Explanation]:
     stored = transaction_store.stored_as(records.SCORED, asked, store)
-    ids, headers, _, rows, _, packed = packing.unpack(*stored, store)
-    names = names_by_key(store, range(shard_count)) if ids else {}
+    ids, headers, _, rows, _, packed = found = packing.unpack(*stored, store)
+    if not ids:
+        return {}
+    order = EntityOrder(settings.entities, store, Shards(shard_count, frozenset()))
+    entities, markers = order.by_field(found), set(order.markers)
+    hidden = set(map(number_key, settings.entities))  # Until a backfill replaces them with hashes.
+    names = names_by_key(store, range(shard_count))
     names |= {number_key(name): name for name in member_log_odds.cell_names()}
     overrides = {
         n: policy_store.override_name(store, n) for n in {*headers["override"].tolist()} if n
@@ -131,9 +142,15 @@ def explain_all(
             for key, value in zip(
                 rows.keys[cells].tolist(), rows.values[cells].tolist(), strict=True
             )
+            if key not in markers
         ]
-        shown, past = _as_shown(values, define)
-        explanation = _explanation(decision, headers[row], packed[row], shown, past, settings)
+        values = [(f, HIDDEN if number_key(f) in hidden else value) for f, value in values]
+        hashes = zip(order.known, records.rows_as_bytes(entities[row]), strict=True)
+        masks = {field: MASK_PREFIX + hashed.hex() for field, hashed in hashes if any(hashed)}
+        source = packing.source_of(packed[row], cells.stop - cells.start)[0]
+        explanation = _explanation(
+            decision, headers[row], source, masks, *_as_shown(values, define)
+        )
         if override := overrides.get(headers[row]["override"]):
             explanation["reasons"].insert(0, {"rule": override})
         explained[ids[row]] = explanation
@@ -170,15 +187,11 @@ def _as_shown(
 def _explanation(
     decision: records.Decision,
     header: Any,
-    record: bytes,
+    source: str,
+    masks: dict[str, str],
     values: list[tuple[str, Any]],
     past: set[str],
-    settings: FraudSettings,
 ) -> Explanation:
-    hashes = records.rows_as_bytes(np.frombuffer(packing.entity_bytes(record), np.uint64))
-    known = len(hashes) == len(settings.entities)
-    fields = settings.entities if known else [f"entity {n + 1}" for n in range(len(hashes))]
-    masks = {f: MASK_PREFIX + h.hex() for f, h in zip(fields, hashes, strict=True) if any(h)}
     members = member_log_odds.by_member(header, dict(values)).items()
     not_inputs = {*past, *member_log_odds.cell_names()}
     shadow: ShadowDecision = {
@@ -193,7 +206,7 @@ def _explanation(
         "status": decision.status,
         "time": float(header["time"]),
         "label": None if header["label"] == records.NO_LABEL else int(header["label"]),
-        "label_source": packing.source_of(record, len(values))[0] or None,
+        "label_source": source or None,
         "loaded": bool(records.is_loaded(header)),
         "let_through": bool(header["let_through"]),
         "reasons": [

@@ -1,4 +1,4 @@
-"""The requests that say how rules have done, or would have done on the stored transactions."""
+"""The request that says how the rules and lists have done."""
 
 import time
 from typing import Annotated, TypedDict

@@ -141,12 +141,8 @@ class RowEncoder:
         return Encoded(*compact(starts, keys, numbers), set().union(*self._names), texts)
 
 
-def encode_columns(
-    columns: Mapping[str, Column], size: int, readers: FieldReaders | frozenset[str]
-) -> Encoded:
+def encode_columns(columns: Mapping[str, Column], size: int, readers: FieldReaders) -> Encoded:
     """The same rows as a `RowEncoder` gives, without a Python object for each number."""
-    if isinstance(readers, frozenset):
-        readers = FieldReaders(b"", readers, ())
     readers.trim(size)
     shape = readers.shape(tuple(columns))
     keys = np.empty((size, len(columns)), np.uint32)

@@ -8,13 +8,22 @@ from numpy.typing import NDArray
 
 from trueward.agents.fraud.features import names
 from trueward.agents.fraud.features.entity_table import EntityTable
+from trueward.agents.fraud.features.gaps import Gaps
 from trueward.agents.fraud.features.history_table import HistoryTable
 from trueward.agents.fraud.features.names import REGISTERED, Definition
 from trueward.agents.fraud.features.plan import Counts, Events, Fields, Plan
 from trueward.agents.fraud.features.transactions import Transactions
 from trueward.agents.fraud.features.windows import WindowTable
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.agents.fraud.store.records import DECISIONS, DECLINE, Headers, Records, rows_as_bytes
+from trueward.agents.fraud.store.entity_order import EntityOrder
+from trueward.agents.fraud.store.records import (
+    DECISIONS,
+    DECLINE,
+    NO_LABEL,
+    Headers,
+    Records,
+    rows_as_bytes,
+)
 from trueward.models.features import cells, history, registry
 from trueward.models.features.aggregates import Floats, Hashes, Places
 from trueward.models.features.arena import NO_FRAUDS, Arena
@@ -48,6 +57,8 @@ class EntityHistory:
 
     def __init__(self, settings: FraudSettings, store: Store, shards: Shards) -> None:
         self._settings = settings
+        self.order = EntityOrder(settings.entities, store, shards)
+        self.gaps = Gaps(store, shards)
         self._groups = {
             name: HistoryTable(name, group, settings.entities, store, shards)
             for name, group in registry.ENTITY_FEATURES.items()
@@ -123,7 +134,7 @@ class EntityHistory:
 
     def note_decisions(self, made: Records, state: State) -> None:
         if made.entities.size and len(declined := np.flatnonzero(were_declined(made.headers))):
-            self._change(made.take(declined), 0, 0, 1, state)
+            self._change(made.take(declined), (0, 0, 1), state)
 
     def note_labels(self, found: Records, previous: Labels, state: State) -> None:
         """The records' headers have the new labels."""
@@ -134,7 +145,7 @@ class EntityHistory:
                 table.merge(entities.ravel(), changes, state)
         frauds = (labels == 1).astype(np.int8) - (previous == 1)
         if len(changed := np.flatnonzero(frauds)):
-            self._change(found.take(changed), 0, frauds[changed], 0, state)
+            self._change_stored(found.take(changed), 0, frauds[changed], 0, state)
 
     def feed(self, found: Records, count: int, state: State) -> None:
         """Add stored transactions to their entities' windows, or with a count of -1 take them out.
@@ -142,7 +153,31 @@ class EntityHistory:
         The order does not matter. A transaction that a series still holds singly counts once.
         """
         frauds, declined = found.headers["label"] == 1, were_declined(found.headers)
-        self._change(found, count, count * frauds, count * declined, state)
+        self._change_stored(found, count, count * frauds, count * declined, state)
+
+    def note_series(self, state: State) -> None:
+        """Call this before any change to the history, so that a gap has an exact end."""
+        self.gaps.keep(self._plan.series, state)
+
+    def backfill(
+        self, found: Records, entities: Hashes, gained: Hashes, series: set[str], state: State
+    ) -> None:
+        """Add records to some series, and to the sums of the entities that they have `gained`."""
+        times, labels = found.headers["time"], found.headers["label"]
+        skipped = np.array([name not in series for name in self._plan.series])
+        counts = 1, labels == 1, were_declined(found.headers)
+        self._change(found._replace(entities=entities), counts, state, skipped)
+        if not gained.any():
+            return
+        amounts = cells.column(found.rows, number_key(self._settings.amount))
+        rows, hashes = np.nonzero(gained)[0], gained[gained != 0]
+        labelled = rows[is_labelled := labels[rows] != NO_LABEL]
+        for table in self._groups.values():
+            changes = table.group.of_transactions(Inputs(times, amounts, found.rows))
+            table.merge(hashes, changes[rows], state)
+            if (of_labels := table.group.of_labels) and len(labelled):
+                changes = of_labels(times, labels, np.full_like(labels, NO_LABEL))
+                table.merge(hashes[is_labelled], changes[labelled], state)
 
     def erase(self, entity: bytes, state: State) -> int:
         """Delete an entity, if this process owns it. Returns 1 if it had any history."""
@@ -172,18 +207,27 @@ class EntityHistory:
         owners = places.take(self._plan.columns["entity"], axis=1) - gaps
         return keys, self._windows.load(keys, state), owners
 
-    def _change(
+    def _change_stored(
         self, found: Records, seen: Counts, fraud: Counts, declined: Counts, state: State
     ) -> None:
-        # A record made under other settings may have more entities, or fewer.
-        width, times = len(self._settings.entities), found.headers["time"]
-        for start in range(0, found.entities.shape[1] if width and len(times) else 0, width or 1):
-            part = found.entities[:, start : start + width]
-            entities = np.zeros((len(times), width), np.uint64)
-            entities[:, : part.shape[1]] = part
-            fields = self._plan.read(Events(found.ids, times, found.rows, entities))
-            changes = self._plan.changes(fields, seen, fraud, declined).ravel()
-            keys, slots, owners = self._load(entities, state)
+        """A series that a backfill has yet to bring a record to will get it as it then is."""
+        skipped = self.gaps.lacking(found, self._plan.series, state.shards)
+        found = found._replace(entities=self.order.aligned(found))
+        self._change(found, (seen, fraud, declined), state, skipped)
+
+    def _change(
+        self,
+        found: Records,
+        counts: tuple[Counts, Counts, Counts],
+        state: State,
+        skipped: NDArray[np.bool_] | bool = False,
+    ) -> None:
+        if found.entities.size:
+            events = Events(found.ids, found.headers["time"], found.rows, found.entities)
+            changes = self._plan.changes(self._plan.read(events), *counts)
+            changes["count"] *= np.logical_not(skipped)
+            keys, slots, owners = self._load(found.entities, state)
+            changes = changes.ravel()
             self._windows.arena.apply(slots, owners.ravel(), changes, self._settings.retention)
             self._windows.save(keys, slots, owners, changes, state)
 

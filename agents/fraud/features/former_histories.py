@@ -31,7 +31,8 @@ def joining(
     hashes = map(rows_as_bytes, (batch.former[spelled], batch.entities[spelled]))
     moves = dict(zip(*hashes, strict=True))
     later = []
-    for former in tables[0].held(list(moves), state):
+    # A backfill may give a spelling windows after its other history has moved.
+    for former in dict.fromkeys(f for table in tables for f in table.held(list(moves), state)):
         if state.shards.foreign([former, moves[former]]):
             later.append(former)
         else:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.fraud.features import names
-from trueward.agents.fraud.features.encoding import encode_columns
+from trueward.agents.fraud.features.encoding import FieldReaders, encode_columns
 from trueward.agents.fraud.features.names import DECLINED, FRAUD, Definition
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.features import aggregates, cells, series
@@ -49,12 +49,14 @@ class _Series(NamedTuple):
     kind: int
     field: str = ""
     filter: str = ""
+    is_hashed: bool = False
+    """Whether the field is an entity. Its values from before it was one were hashed otherwise."""
 
     @property
     def key(self) -> int:
         """The same in every run. That of all transactions' amounts is 0."""
         name = f"{self.field}[{self.filter}]" if self.filter else self.field
-        return crc32(folded(name).encode()) & ~series.KIND_BITS | self.kind
+        return crc32(folded(name).encode(), self.is_hashed) & ~series.KIND_BITS | self.kind
 
 
 class _Query(NamedTuple):
@@ -69,7 +71,7 @@ def _always_kept(settings: FraudSettings) -> list[_Series]:
     return [
         *(_Series(entity, EVENTS, "", only) for entity in entities for only in _BUILT_IN_FILTERS),
         *(_Series(entity, EARLIEST) for entity in entities),
-        *(_Series(entity, VALUES, other) for entity, other in permutations(entities, 2)),
+        *(_Series(one, VALUES, other, "", True) for one, other in permutations(entities, 2)),
         *(_Series(entity, LATEST, latitude) for entity in entities[:1] for latitude in places),
     ]
 
@@ -79,6 +81,7 @@ class Plan:
 
     Attributes:
         columns: Each series of each entity field, as the kernels take them.
+        series: A lasting name for each column.
         queries: What to read from those.
         counts_declines: Whether a feature depends on earlier decisions.
     """
@@ -100,6 +103,7 @@ class Plan:
         self._keys = np.array([number_key(f or settings.amount) for f in dict.fromkeys(sent)], "u4")
         self._wanted = [self._hashes_of(filter_) for filter_ in self._filters[3:]]
 
+        self.series = [f"{of.entity}:{of.key:08x}" for of in by_series]
         queries: list[_Query] = []
         self.columns = np.zeros(len(by_series), aggregates.COLUMN)
         for j, (of, theirs) in enumerate(by_series.items()):
@@ -175,7 +179,8 @@ class Plan:
         if aggregate not in (*AGGREGATES, "share"):
             return []
         kind = _KINDS.get(aggregate, EVENTS)
-        of = _Series(definition.entity, kind, definition.field, definition.filter)
+        is_hashed = definition.field in self._settings.entities
+        of = _Series(definition.entity, kind, definition.field, definition.filter, is_hashed)
         of = self._series.setdefault((of.entity, of.key), of)  # One for all its spellings.
         if aggregate == "share":
             return [_Query(each, window, "count") for each in (of, of._replace(filter=""))]
@@ -185,10 +190,8 @@ class Plan:
         """The place of a filter's field, and the hashes of its value in the usual cases."""
         field, value = _filtered(filter_), filter_.partition("=")[2]
         cases = [value, value.lower(), value.upper(), value.capitalize(), value.title()]
-        categorical = frozenset(
-            f for f in [field] if folded(f) in map(folded, self._settings.categorical)
-        )
-        rows = encode_columns({field: [*cases]}, len(cases), categorical).rows
+        readers = FieldReaders(b"", self._settings.categorical, ())
+        rows = encode_columns({field: [*cases]}, len(cases), readers).rows
         hashes = np.zeros((len(cases), 1), np.uint64)
         cells.read_fields(rows, np.array([number_key(field)], "u4"), np.empty(hashes.shape), hashes)
         return self._fields.index(field), hashes[hashes != 0]

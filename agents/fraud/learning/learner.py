@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.fraud import metrics
+from trueward.agents.fraud.features import names
 from trueward.agents.fraud.learning import versions
 from trueward.agents.fraud.learning.drift_monitor import DriftMonitor
 from trueward.agents.fraud.learning.stored_model import (
@@ -23,6 +24,7 @@ from trueward.agents.fraud.policy.schema import Shadow
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import member_log_odds, packing, records
 from trueward.agents.fraud.store.activity import Activity
+from trueward.models.features.rows import Rows, number_key
 from trueward.models.strategic import Examples
 from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
@@ -52,6 +54,7 @@ class Learner:
         self._pinned: LoadedModel | None = None
         self.live = StoredModel(LIVE, settings, store, writer=self._writer)
         self.shadow: StoredModel | None = None
+        self.shadow_features: list[names.Definition] = []
         self.versions = versions.Versions(store)
         self.activity = Activity(store, shards)
         self.drift_monitor = DriftMonitor(store, shards)
@@ -71,6 +74,8 @@ class Learner:
     def adopt(self, in_force: InForce, store: Store, state: State | None = None) -> None:
         """Take up the pin and the shadow of a policy."""
         pinned, shadow = in_force.policy.pinned, in_force.policy.shadow
+        found = (names.find(name, self._settings) for name in (shadow.features if shadow else ()))
+        self.shadow_features = list(filter(None, found))
         if pinned is None:
             self._pinned = None
         elif pinned != self._pinned_version:
@@ -80,6 +85,10 @@ class Learner:
         elif in_force.shadow_number != self._shadow_number:
             self.shadow = StoredModel(SHADOW, shadow, store, writer=self._writer)
             self._shadow_number = in_force.shadow_number
+
+    def is_for_shadow(self, rows: Rows) -> NDArray[np.bool_]:
+        """Which cells are features that the shadow has asked for."""
+        return np.isin(rows.keys, [number_key(feature.cell) for feature in self.shadow_features])
 
     def replace_shadow(self, settings: Shadow | None, number: int, state: State) -> None:
         """A new shadow starts from what the live model has learned, if it has the same loss."""
@@ -183,6 +192,11 @@ class Learner:
             latest - (latest - headers["learned_in"].astype(np.int64)) % records.SHORT_NUMBERS
         )
         for stored, members in zip(self._models(), (of_live, of_shadow), strict=False):
+            if stored is self.shadow and self.shadow_features:
+                rows, slopes = member_log_odds.seen_with(
+                    labelled, self.is_for_shadow(labelled.rows)
+                )
+                examples = examples._replace(rows=rows, slopes=slopes)
             # A label that went with a discarded version cannot be taken back from the weights.
             lost = stored.has_skipped(learned_in)
             stored.model.sample.take_back(examples.seeds[lost], examples.previous[lost])

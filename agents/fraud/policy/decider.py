@@ -72,15 +72,18 @@ class Decider:
     ) -> tuple[Decisions, Applied]:
         """The decisions, and the rule or list that made each."""
         trusted = status == TRAINED
-        decisions = np.zeros(rows.size, np.uint8)
-        if trusted:
-            decisions[:] = self._by_thresholds(rows, scores, state)
-            self._challenge(decisions, scores)
+        decisions = self.by_model(rows, scores, state) if trusted else np.zeros(rows.size, np.uint8)
         if not self.overrides:
             return decisions, Applied(np.zeros(rows.size, np.uint32), {})
         known = scores if trusted else scores * np.nan
         values = FieldValues(self._vocabulary, batch.raw, batch.entities, rows, known, batch.former)
         return decisions, self.overrides.apply(values, decisions)
+
+    def by_model(self, rows: Rows, scores: Floats, state: State) -> Decisions:
+        """The decisions if no rule or list applies."""
+        decisions = self._by_thresholds(rows, scores, state).astype(np.uint8)
+        self._challenge(decisions, scores)
+        return decisions
 
     def _challenge(self, decisions: Decisions, scores: Floats) -> None:
         """In place of approvals, and of reviews too if their threshold is the lower one."""

@@ -51,6 +51,7 @@ class Overrides:
             (name, decision, is_among(xxh3_64_digest(name.encode()), field, tokens))
             for name, decision, field, tokens in listed
         ] + [(rule.name, rule.then, as_test(rule, vocabulary)) for rule in rules]
+        self.decisions = {name: decision for name, decision, _ in self._tests}
         conditions = [condition for rule in rules for condition in rule.conditions()]
         of_text = [condition for condition in conditions if reads_text(condition, vocabulary)]
         self.text_tests = {key_of(c): as_test(c, vocabulary) for c in of_text}

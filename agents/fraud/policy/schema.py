@@ -1,6 +1,7 @@
 """The policy: rules, thresholds and the shadow model. It is data, and is never evaluated."""
 
 from collections.abc import Callable
+from operator import not_
 from typing import Annotated, Any, ClassVar, Literal, Self
 from zlib import crc32
 
@@ -15,7 +16,7 @@ from pydantic import (
 )
 
 from trueward.agents.fraud.policy.networks import Networks
-from trueward.agents.fraud.settings import ModelSettings, Probability
+from trueward.agents.fraud.settings import MAX_FEATURES, ModelSettings, Probability
 from trueward.streams.events import MAX_NAME_CHARACTERS
 
 SCORE_FIELD = "model.score"
@@ -255,6 +256,8 @@ Rules = Annotated[list[Rule], Field(max_length=MAX_RULES)]
 class Shadow(ModelSettings):
     """With no rules or thresholds of its own, it has the live ones."""
 
+    features: tuple[Name, ...] = Field(default=(), max_length=MAX_FEATURES, exclude_if=not_)
+    """History features that its model sees, beyond the live one's."""
     rules: Rules | None = None
     thresholds: Thresholds | None = None
 

@@ -13,6 +13,7 @@ from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.features.rows import folded
 from trueward.streams.errors import Refusal
 from trueward.streams.events import read_text
+from trueward.streams.nesting import path_key
 from trueward.streams.personal import HIDDEN
 
 Token = int | str | None
@@ -95,10 +96,11 @@ class Vocabulary:
         known = {folded(name): name for name in (*sent, *self.entities, *computed)}
         fields = [each for f in fields for each in getattr(self.definition(f), "fields", [f])]
         offered = known | {folded(self._amount): self._amount}
+        had = set(map(path_key, known if seen else offered))
         return [
             f"no transaction has had the field {field!r}{_nearest(field, offered)}"
             for field in dict.fromkeys(fields)
-            if folded(field) not in (known if seen else offered) and not self.is_computed(field)
+            if path_key(field) not in had and not self.is_computed(field)
         ]
 
     def _check(self, condition: Condition) -> None:

@@ -2,58 +2,101 @@
 
 A record holds only their number. To mistake one field for another would leave a person's
 contributions unbounded, so a place is trusted only if it was the same in every run.
+
+An unpacked record says more. It has decayed sums for just the entities that it has, in their order.
+One that a backfill has rewritten has a marker cell for each, which counts instead.
 """
 
 from collections.abc import Iterable, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.fraud.store import packing
-from trueward.agents.fraud.store.records import rows_as_bytes
+from trueward.agents.fraud.store.records import Records, rows_as_bytes
+from trueward.models.features.rows import number_key
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
 
 _HASH_BYTES = 8
+_SUM = "fraud_share_7d"
+"""A decayed sum that an entity always has."""
 
 
 class EntityOrder:
     """Stores the order of this run's entity fields, and reads hashes by field in any run's."""
 
     def __init__(self, fields: tuple[str, ...], store: Store, shards: Shards) -> None:
-        self._fields, self._is_stored = fields, False
-        self._places = cache(
-            partial(places_of, store=store, shards=range(shards.count), current=fields)
-        )
+        self.fields, self._is_stored = fields, False
+        self._store, self._shards = store, range(shards.count)
+        self._places = cache(partial(places_of, store=store, shards=self._shards, current=fields))
+
+    @cached_property
+    def _orders(self) -> list[tuple[str, ...]]:
+        return [self.fields, *_orders(self._store, self._shards)]
+
+    @cached_property
+    def known(self) -> list[str]:
+        """This run's fields, and then all that were entities in any other."""
+        return list(dict.fromkeys(field for order in self._orders for field in order))
+
+    @cached_property
+    def markers(self) -> list[int]:
+        return [number_key(marker_of(field)) for field in self.known]
+
+    def aligned(self, records: Records) -> NDArray[np.uint64]:
+        """A column for each of this run's fields, from records of any run."""
+        return np.ascontiguousarray(self.by_field(records)[:, : len(self.fields)])
+
+    def by_field(self, records: Records) -> NDArray[np.uint64]:
+        """A column for each of the `known` fields, with zeros where a record lacks it."""
+        hashes, known = records.entities, self.known
+        found = np.zeros((len(hashes), len(known)), np.uint64)
+        if all(list(order) == known[: len(order)] for order in self._orders):
+            found[:, : hashes.shape[1]] = hashes[:, : len(known)]
+            return found
+        starts, keys, _ = records.rows
+        signs = np.array([*self.markers, *(number_key(f"{f}.{_SUM}") for f in known)], np.uint32)
+        positions = np.flatnonzero(np.isin(keys, signs))
+        rows = np.searchsorted(starts, positions, "right") - 1
+        is_sum, columns = np.divmod((keys[positions, None] == signs).argmax(axis=1), len(known))
+        counts = (is_sum == 0) | ~np.isin(rows, rows[is_sum == 0])
+        is_clear = np.bincount(rows[counts], minlength=len(hashes)) == (hashes != 0).sum(axis=1)
+        counts &= is_clear[rows]
+        found[rows[counts], columns[counts]] = hashes[(hashes != 0) & is_clear[:, None]]
+        return found
 
     def save(self, state: State) -> None:
         """Call this in any batch that makes records."""
-        if self._fields and not self._is_stored:
-            state.put(_table(min(state.shards.owned)), [(msgspec.json.encode(self._fields), b"1")])
+        if self.fields and not self._is_stored:
+            state.put(_table(min(state.shards.owned)), [(msgspec.json.encode(self.fields), b"1")])
             self._is_stored = True
 
     def in_new(self, entities: NDArray[np.uint64]) -> dict[str, list[bytes]]:
         """Each field's hashes, from a row of hashes for each transaction of this run."""
-        columns = zip(self._fields, entities.T, strict=True)
+        columns = zip(self.fields, entities.T, strict=True)
         return {field: rows_as_bytes(column[column != 0]) for field, column in columns}
 
     def in_stored(self, records: Sequence[bytes]) -> dict[str, list[bytes]]:
         """Each field's hashes, from packed records of any run."""
         return {
             field: [found for r in records if (found := hash_in(r, self._places(field)))]
-            for field in self._fields
+            for field in self.fields
         }
+
+
+def marker_of(field: str) -> str:
+    return f"entity:{field}"
 
 
 def places_of(
     field: str, store: Store, shards: Iterable[int], current: tuple[str, ...] = ()
 ) -> dict[int, int | None]:
     """The field's place in records with so many entities, or None where it is not certain."""
-    orders = [msgspec.json.decode(order) for s in shards for order in store.get_all(_table(s))]
     found: dict[int, set[int | None]] = {}
-    for order in [*orders, current]:
+    for order in [*_orders(store, shards), current]:
         found.setdefault(len(order), set()).add(order.index(field) if field in order else None)
     return {n: p.pop() if len(p) == 1 else None for n, p in found.items() if p != {None}}
 
@@ -64,6 +107,11 @@ def hash_in(record: bytes, places: dict[int, int | None]) -> bytes | None:
         return None
     found = packing.entity_bytes(record)[_HASH_BYTES * place : _HASH_BYTES * (place + 1)]
     return found if any(found) else None
+
+
+def _orders(store: Store, shards: Iterable[int]) -> list[tuple[str, ...]]:
+    stored = sorted({order for shard in shards for order in store.get_all(_table(shard))})
+    return [tuple(msgspec.json.decode(order)) for order in stored]
 
 
 def _table(shard: int) -> Table:

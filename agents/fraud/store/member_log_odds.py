@@ -62,6 +62,12 @@ def with_unseen(records: Records, effects: PerCell, added: Rows) -> tuple[Record
     return records._replace(rows=cells.side_by_side(records.rows, added), slopes=slopes), effects
 
 
+def seen_with(records: Records, more: NDArray[np.bool_]) -> tuple[Rows, PerCell]:
+    """The rows and slopes for a model that sees more cells. Nobody had reason to game those."""
+    kept = (seen := records.slopes != _UNSEEN) | more
+    return cells.only(records.rows, kept), np.where(seen, records.slopes, np.float32(0))[kept]
+
+
 def detach(records: Records) -> tuple[Rows, PerCell, LogOdds, LogOdds]:
     """The rows and slopes as the model saw them, and the live and shadow members' log-odds."""
     rows, headers = records.rows, records.headers

@@ -6,7 +6,7 @@ counted, in digits. The cells' keys and slopes are its *layout*, which is stored
 batch that share it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress, count
 from operator import add
 
@@ -16,7 +16,7 @@ from xxhash import xxh3_64_digest
 
 from trueward.agents.fraud.features.values import TEXT_END, as_shown
 from trueward.agents.fraud.store.records import HEADER, NO_LABEL, Headers, Records, rows_as_bytes
-from trueward.models.features.cells import of_rows, run_starts
+from trueward.models.features.cells import of_rows, only, run_starts
 from trueward.models.features.rows import Rows, starts_of
 from trueward.models.features.runs import Places, gather, scatter
 from trueward.streams.runtime.state import State, Store, Table
@@ -91,6 +91,31 @@ def texts_of(record: bytes, cell_count: int) -> list[str]:
 
 def stored_texts(record: bytes, cell_count: int) -> list[bytes]:
     return _tail(record, cell_count)[:-1]
+
+
+def texts_under(records: Records, key: int) -> Iterator[tuple[int, bytes]]:
+    """The position and stored text of each record that has a category under a key."""
+    starts, keys, _ = records.rows
+    categories_before = starts_of(keys & 1)
+    positions = np.flatnonzero(keys == key)
+    rows = np.searchsorted(starts, positions, "right") - 1
+    for position, row in zip(positions.tolist(), rows.tolist(), strict=True):
+        texts = stored_texts(records.packed[row], starts[row + 1] - starts[row])
+        yield row, texts[categories_before[position] - categories_before[starts[row]]]
+
+
+def without(records: Records, gone: NDArray[np.bool_]) -> tuple[Records, list[bytes]]:
+    """Unpacked records less some cells, and for `pack`, their other texts and their notes."""
+    rows, headers, kept, tails = records.rows, records.headers.copy(), ~gone, []
+    for record, start, end in zip(records.packed, rows.starts, rows.starts[1:], strict=False):
+        stays = kept[start:end][rows.keys[start:end] & 1 == 1].tolist()
+        tails.append(TEXT_END.join(compress(_tail(record, end - start), [*stays, True])))
+    reasons, places = rows.starts[:-1, None] + headers["reason_cells"], starts_of(kept.view("i1"))
+    headers["reason_effects"] *= np.append(kept, False)[reasons]
+    headers["reason_cells"] = places[reasons] - places[rows.starts[:-1, None]]
+    headers["reason_cells"] *= headers["reason_effects"] != 0
+    left = records._replace(headers=headers, rows=only(rows, kept), slopes=records.slopes[kept])
+    return left, tails
 
 
 def note_counted(records: Records, chosen: Places, now: float) -> None:

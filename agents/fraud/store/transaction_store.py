@@ -57,9 +57,13 @@ class PackedStore:
     ) -> None:
         reasons = strongest_four(records.rows.starts, effects)
         records.headers["reason_cells"], records.headers["reason_effects"] = reasons
+        self.rewrite(records, texts, state)
+        self._retained.add(state, records.ids)
+
+    def rewrite(self, records: Records, texts: list[bytes], state: State) -> None:
+        """Store records with their cells as they now are. They expire when they would have."""
         packed, layouts = packing.pack(records, texts, state)
         state.put(RECORDS, zip(records.ids, packed, strict=True))
-        self._retained.add(state, records.ids)
         self._retained_layouts.add(state, layouts)
 
     def find(self, ids: list[bytes], state: State) -> Records:

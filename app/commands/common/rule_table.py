@@ -6,6 +6,7 @@ from trueward.commands.common.terminal import figure, print_table, warn
 
 if TYPE_CHECKING:
     from trueward.agents.fraud.admin.rule_results import RuleResults
+    from trueward.agents.fraud.admin.rule_trial import TriedRules
 
 HEADINGS = "rule", "then", ">matched", ">hits", ">labelled", ">precision", ">amount", ">of it fraud"
 
@@ -26,3 +27,11 @@ def rule_rows(results: "RuleResults") -> list[list[str]]:
 def print_rule_results(results: "RuleResults") -> None:
     print_table(HEADINGS, rule_rows(results))
     warn(results["warnings"])
+
+
+def print_trial(tried: "TriedRules") -> None:
+    print_table(HEADINGS, rule_rows(tried))
+    print("\n{changed:,} of {transactions:,} decisions would change.".format(**tried))
+    for change in tried["changes"]:
+        print("  {from} to {to}: {count:,}".format(**change))
+    warn(tried["warnings"])

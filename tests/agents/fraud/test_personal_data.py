@@ -17,7 +17,6 @@ from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import packing, transaction_store
 from trueward.agents.fraud.store.entity_hashes import entity_hashes
-from trueward.agents.fraud.store.entity_order import places_of
 from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State
@@ -256,8 +255,8 @@ def test_an_entitys_hash_is_recovered_from_records_made_before_it_was_one(field)
     pipeline.send("transactions", body, {"id": 2, "shop": "x" * 99, "customer": 2**24 + 1})
     [found] = transaction_store.scan_scored(pipeline.store, 0)
     records = packing.unpack(list(found), list(found.values()), pipeline.store)
-    places = partial(places_of, store=pipeline.store, shards=[0])
-    hashes = entity_hashes(records, field, pipeline.processor.scoring.reader, places)
+    processor = pipeline.processor
+    hashes = entity_hashes(records, field, processor.scoring.reader, processor.entities.order)
     assert hashes.tolist() == [read(body, entities=[field]).entities.item(), 0]
 
 

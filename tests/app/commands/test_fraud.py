@@ -41,6 +41,12 @@ def test_a_fraud_team_can_run_it_over_http_and_from_the_command_line(
         patch_policy(service, {"rules": [{"name": "large", "when": when, "then": "review"}]})
         service.post("transactions", [{"id": i, "amount": 1e5} for i in [odd_id, *range(40)]])
         service.post("transactions", {"id": "theirs", "amount": 1e5, "card": card})
+        rules = [{"name": "large", "when": when, "then": "challenge"}]
+        status, tried = service.request("/v1/fraud/rules/try", {"rules": rules, "days": 1})
+        assert (status, tried["changes"]) == (
+            200,
+            [{"from": "review", "to": "challenge", "count": 42}],
+        )
         ids, after = [], ""
         while after is not None:
             page = service.request(f"/v1/fraud/reviews?limit=9&after={after}")[1]
@@ -95,6 +101,10 @@ def test_a_fraud_team_can_run_it_over_http_and_from_the_command_line(
     assert command("let-through", 0.1) == {"let_through": 0.1}
     (tmp_path / "policy.json").write_text(json.dumps(before := command("policy")))
     assert command("rules", "--off") == {"rules": []}
+    tried = [{"name": "busy", "when": [{"field": "card.count_5m", "op": ">", "value": 0}]}]
+    (tmp_path / "rules.json").write_text(json.dumps([tried[0] | {"then": "challenge"}]))
+    assert "to challenge: " in command("rules", "rules.json", "--try", "--days", 1)
+    assert command("rules") == {"rules": []}
     assert command("policy", "policy.json") == before
     with pytest.raises(OperatorError, match="not finite"):
         command("let-through", "nan")

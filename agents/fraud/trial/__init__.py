@@ -1,0 +1,1 @@
+"""Tries rules on the stored transactions, and changes nothing."""
