@@ -110,7 +110,7 @@ class WeightedMean(Consensus):
         y = np.where(is_wild, z + error.clip(-reach, reach), y)
         moments = Moments.of(worker, len(view.workers), y, z, view.reports["row"] * 1.0)
         found = concordance(moments, self.worker_credit()[0], view.workers["reports"])
-        is_blind = np.bincount(worker, is_wild, len(view.workers)) > moments.count / 2 + _FEW_WILD
+        is_blind = np.bincount(worker, is_wild, len(view.workers)) > moments.size / 2 + _FEW_WILD
         is_blind |= view.seen[:, DOUBT] > _SURE
         found.flag[is_blind & (found.flag == 0)] = FLAGS.index("spammer")
         return found

@@ -24,7 +24,7 @@ _SLOPES_DIFFER_BY = 0.25  # Among those who make an effort, as a share of the us
 class Moments(NamedTuple):
     """Of answers y and references z, by group. The last three are sums about the means."""
 
-    count: Floats
+    size: Floats
     y: Floats
     z: Floats
     yy: Floats
@@ -94,11 +94,11 @@ def quadratic_scores(y: Floats, z: Floats, folds: Indices, weights: Floats) -> S
     statuses: list[Status] = ["scored"] * FOLDS
     for fold in np.unique(folds).tolist():
         own, others = folds == fold, by_fold.pooled(np.arange(FOLDS) != fold)
-        if others.count < _FEWEST_REPORTS:
+        if others.size < _FEWEST_REPORTS:
             # With nobody to learn a line from, as for one worker on gold, y predicts itself.
             mine = z[own]
             others = Moments.of(np.zeros(len(mine), np.intp), 1, mine, mine, np.ones(len(mine)))
-        if others.count < _FEWEST_REPORTS:
+        if others.size < _FEWEST_REPORTS:
             statuses[fold] = "too-few-reports"
         elif others.correlation <= 0:
             statuses[fold] = "uninformative"
@@ -106,7 +106,7 @@ def quadratic_scores(y: Floats, z: Floats, folds: Indices, weights: Floats) -> S
             # No reference is beyond these, so a wild answer has a bounded cost and gains nothing.
             guess = (others.z + others.yz / others.yy * (y[own] - others.y)).clip(z.min(), z.max())
             gain = (z[own] - others.z) ** 2 - (z[own] - guess) ** 2
-            scores[known[own]] = gain * others.count / others.zz
+            scores[known[own]] = gain * others.size / others.zz
     return Scores(scores, statuses)
 
 
@@ -117,8 +117,8 @@ def chance_of_effort(workers: Moments) -> Floats:
     the usual slope. Where tasks hardly differ, neither is favoured, and everyone is trusted.
     """
     if not (usual := _usual_slope(workers)):
-        return np.ones(len(workers.count))
-    slope, spare = ratio(workers.yz, workers.zz), (workers.count - 2).clip(0)
+        return np.ones(len(workers.size))
+    slope, spare = ratio(workers.yz, workers.zz), (workers.size - 2).clip(0)
     freedom = spare.sum() + 1
     left = (workers.yy - slope * workers.yz).clip(0)
     noise = (left + _PRIOR_REPORTS * left.sum() / freedom) / (spare + _PRIOR_REPORTS)
@@ -131,10 +131,10 @@ def chance_of_effort(workers: Moments) -> Floats:
 
 def _usual_slope(workers: Moments) -> float:
     """Among those who clearly have one, or 0 if nobody has. Occasional workers count as one."""
-    is_rare = workers.count < _FEWEST_REPORTS
+    is_rare = workers.size < _FEWEST_REPORTS
     both = zip(workers, workers.pooled(is_rare), strict=True)
     groups = Moments(*(np.append(column[~is_rare], rare) for column, rare in both))
-    z = groups.correlation * np.sqrt((groups.count - 2).clip(0))
+    z = groups.correlation * np.sqrt((groups.size - 2).clip(0))
     if max(z.max(), z.sum() / np.sqrt(len(z))) < _Z_OF_A_SIGNAL:
         return 0.0
     return float(np.average(ratio(groups.yz, groups.zz), weights=z.clip(0) ** 2))
@@ -155,7 +155,7 @@ def concordance(workers: Moments, hits: Floats, reports: Indices) -> Reputations
         L. I. Lin. A concordance correlation coefficient to evaluate reproducibility. Biometrics
         45(1), 1989.
     """
-    count, correlation = workers.count, workers.correlation
+    count, correlation = workers.size, workers.correlation
     apart = workers.yy + workers.zz + count * (workers.y - workers.z) ** 2
     skill = ratio(2 * workers.yz, apart) * count / (count + _PRIOR_REPORTS)
     # Fisher's transformation, in which a correlation's error depends only on the count.

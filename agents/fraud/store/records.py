@@ -99,7 +99,8 @@ class Records(NamedTuple):
 
 def is_loaded(headers: Headers) -> NDArray[np.bool_]:
     in_no_queue = (headers["decision"] == DECISIONS.index(APPROVE)) & ~headers["let_through"]
-    return np.logical_and(in_no_queue, headers["ticket"] == LOADED)
+    loaded: NDArray[np.bool_] = in_no_queue & (headers["ticket"] == LOADED)
+    return loaded
 
 
 def shadow_mark(number: int) -> int:
