@@ -9,7 +9,7 @@ from trueward.agents.fraud.store.entity_hashes import all_hashes
 from trueward.agents.fraud.store.entity_order import marker_of
 from trueward.agents.fraud.store.records import Records
 from trueward.agents.fraud.store.transaction_store import PackedStore
-from trueward.models.features.rows import Rows, number_key
+from trueward.models.features.rows import Rows
 from trueward.streams.runtime.state import State
 
 
@@ -35,13 +35,13 @@ class Backfill:
 
     def _rewrite(self, found: Records, entities: Hashes, gained: Hashes, state: State) -> None:
         """Make records keep each entity as a hash, and not as the value that it was then."""
-        fields = self._order.fields
-        is_value = np.isin(found.rows.keys & ~np.uint32(1), list(map(number_key, fields)))
+        fields, values = self._order.fields, list(self._order.value_keys)
+        is_value = np.isin(found.rows.keys & ~np.uint32(1), values)
         has_value = np.diff(np.append(0, is_value.cumsum())[found.rows.starts]) > 0
         if not len(chosen := np.flatnonzero(has_value | gained.any(axis=1))):
             return
         found = found._replace(entities=entities).take(chosen)
-        gone = [*map(number_key, fields), *self._order.markers]
+        gone = [*values, *self._order.markers]
         found, tails = packing.without(found, np.isin(found.rows.keys & ~np.uint32(1), gone))
         markers = Rows.of_numbers(list(map(marker_of, fields)), np.where(found.entities, 0, np.nan))
         found, _ = member_log_odds.with_unseen(found, found.slopes, markers)

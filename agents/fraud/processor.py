@@ -88,7 +88,6 @@ class FraudProcessor:
 
     def _process_kind(self, state: State, events: Sequence[Event]) -> list[Answer]:
         kind = events[0].kind
-        self.entities.note_series(state)
         if kind in (TRANSACTIONS, PAST_TRANSACTIONS):
             return self.scoring.process(events, state)
         if kind == LABELS:

@@ -310,6 +310,7 @@ class EraseFromLearner(Change[tuple[list[bytes], dict[str, int]]], kw_only=True)
             raise Refusal(
                 "field", f"must be one of the entities, {list(policy_store.vocabulary.entities)}"
             )
+        context.entities.note_series(state)  # The caller is about to look for a backfill.
         reader, stored = context.scoring.reader, policy_store.vocabulary.stored(field, value)
         hashes = [reader.hash(field, stored), *reader.former_hashes(field, value)]
         return hashes, {

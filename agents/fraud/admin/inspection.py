@@ -127,7 +127,7 @@ def explain_all(
         return {}
     order = EntityOrder(settings.entities, store, Shards(shard_count, frozenset()))
     entities, markers = order.by_field(found), set(order.markers)
-    hidden = set(map(number_key, settings.entities))  # Until a backfill replaces them with hashes.
+    hidden = order.value_keys  # Until a backfill replaces them with hashes.
     names = names_by_key(store, range(shard_count))
     names |= {number_key(name): name for name in member_log_odds.cell_names()}
     overrides = {

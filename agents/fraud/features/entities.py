@@ -98,6 +98,7 @@ class EntityHistory:
 
     def observe(self, batch: Transactions, state: State) -> Callable[[Counts], Described]:
         """Record transactions. The function gives their rows, told which of them are declined."""
+        self.note_series(state)
         rows, plan = batch.rows, self._plan
         if not self._folded_cells.isdisjoint(map(folded, batch.names)):
             rows = cells.only(rows, ~np.isin(rows.keys, self._keys))  # No sender sets a feature.
@@ -156,7 +157,7 @@ class EntityHistory:
         self._change_stored(found, count, count * frauds, count * declined, state)
 
     def note_series(self, state: State) -> None:
-        """Call this before any change to the history, so that a gap has an exact end."""
+        """Note which series are kept from now on, and so which of them need a backfill."""
         self.gaps.keep(self._plan.series, state)
 
     def backfill(
@@ -211,6 +212,7 @@ class EntityHistory:
         self, found: Records, seen: Counts, fraud: Counts, declined: Counts, state: State
     ) -> None:
         """A series that a backfill has yet to bring a record to will get it as it then is."""
+        self.note_series(state)
         skipped = self.gaps.lacking(found, self._plan.series, state.shards)
         found = found._replace(entities=self.order.aligned(found))
         self._change(found, (seen, fraud, declined), state, skipped)

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from trueward.agents.fraud.features.hashing import Hasher, Hashes
-from trueward.agents.fraud.features.values import KEPT_CHARACTERS, NO_HASH, hash_in_text
+from trueward.agents.fraud.features.values import KEPT_CHARACTERS, NO_HASH, Field, hash_in_text
 from trueward.agents.fraud.settings import parts_of
 from trueward.agents.fraud.store import packing
 from trueward.agents.fraud.store.entity_order import EntityOrder
 from trueward.agents.fraud.store.records import Records
 from trueward.models.features import cells
-from trueward.models.features.rows import category_key, number_key
 
 EXACT_IN_A_CELL = 2**24
 
@@ -31,8 +30,9 @@ def entity_hashes(records: Records, field: str, hasher: Hasher, order: EntityOrd
     2**24, and an entity `a+b` whose parts can be.
     """
     found = [NO_HASH] * len(records.ids)
-    for row, hashed in _from_cells(records, field, hasher):
-        found[row] = hashed
+    for key in order.keys_of(field):
+        for row, hashed in _from_cells(records, key, hasher.fields[field]):
+            found[row] = hashed
     hashes = np.frombuffer(bytearray().join(found), np.uint64)
     if field in order.known:
         held = order.by_field(records)[:, order.known.index(field)]
@@ -43,12 +43,12 @@ def entity_hashes(records: Records, field: str, hasher: Hasher, order: EntityOrd
     return hashes
 
 
-def _from_cells(records: Records, field: str, hasher: Hasher) -> Iterator[tuple[int, bytes]]:
-    of_value = hasher.fields[field].hashes
-    numbers = cells.column(records.rows, number_key(field))
+def _from_cells(records: Records, key: int, field: Field) -> Iterator[tuple[int, bytes]]:
+    of_value = field.hashes
+    numbers = cells.column(records.rows, key)
     for row in np.flatnonzero((abs(numbers) < EXACT_IN_A_CELL) & (numbers % 1 == 0)).tolist():
         yield row, of_value[int(numbers[row])][:8]
-    for row, text in packing.texts_under(records, category_key(field)):
+    for row, text in packing.texts_under(records, key | 1):
         if hashed := hash_in_text(text):
             yield row, hashed
         elif len(text.decode()) < KEPT_CHARACTERS:

@@ -14,9 +14,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from trueward.agents.fraud.features.field_names import names_by_key
 from trueward.agents.fraud.store import packing
 from trueward.agents.fraud.store.records import Records, rows_as_bytes
 from trueward.models.features.rows import number_key
+from trueward.streams.nesting import path_key
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
 
@@ -45,6 +47,21 @@ class EntityOrder:
     @cached_property
     def markers(self) -> list[int]:
         return [number_key(marker_of(field)) for field in self.known]
+
+    @cached_property
+    def _stored_names(self) -> list[str]:
+        return list(names_by_key(self._store, self._shards).values())
+
+    def keys_of(self, *fields: str) -> set[int]:
+        """Of the cells that fields had before they were named: `items.sku` was `items.0.sku`."""
+        paths = set(map(path_key, fields))
+        names = [name for name in self._stored_names if path_key(name) in paths]
+        return set(map(number_key, [*fields, *names]))
+
+    @cached_property
+    def value_keys(self) -> set[int]:
+        """Of the cells that give this run's entities away. The sum of one number is that number."""
+        return self.keys_of(*(field + end for field in self.fields for end in ("", ".sum", ".max")))
 
     def aligned(self, records: Records) -> NDArray[np.uint64]:
         """A column for each of this run's fields, from records of any run."""

@@ -216,3 +216,15 @@ def test_only_the_shadow_learns_from_its_own_features():
     assert feature not in json.dumps(pipeline.model())
     refusal = pipeline.call(SetPolicy(parts={"shadow": {"features": ["shop.count_1h"]}}))
     assert "not an entity" in refusal.cause
+
+
+@pytest.mark.parametrize("sku", ["laptop", 7654321])
+def test_an_entity_inside_a_list_is_recovered_and_leaves_no_value(sku):
+    grown, whole = both = Pipeline(), Pipeline(entities=["items.sku"])
+    send(both, 0, 5, make=lambda i: {"id": i, "Items": [{"SKU": sku}]})
+    grown.restart(entities=["items.sku"])
+    assert str(sku) not in str(grown.explain("1"))
+    grown.wait(1)
+    assert whole.explain("1")["inputs"].items() <= grown.explain("1")["inputs"].items()
+    assert "***" not in grown.explain("1")["inputs"].values()
+    assert grown.call(EraseEntity(entity=Entity(field="items.sku", value=sku)))["histories"] == 1
