@@ -88,7 +88,7 @@ def test_a_late_label_is_learned_with_the_features_of_scoring_time():
     pipeline.wait(40 * DAY)
     pipeline.label("first", 1)
     means = {feature["field"]: feature["mean"] for feature in pipeline.model()["features"]}
-    assert means["card.count_30d"] == 0
+    assert means["card.decayed_count_30d"] == 0
 
 
 def test_maturity_keeps_the_score_at_the_true_rate_when_only_fraud_is_reported():

@@ -30,7 +30,7 @@ def test_dotted_paths_name_roles_and_the_fields_of_rules(count):
     decisions = pipeline.send("transactions", *events)
     assert [d["decision"] for d in decisions[:2]] == ["approve", "decline"]
     found = pipeline.explain("t1")
-    assert (found["time"], found["history"]["data.card.print.amount_1h"]) == (START, 11)
+    assert (found["time"], found["history"]["data.card.print.amount_1d"]) == (START, 11)
     assert not [name for name in found["inputs"] if "junk" in name or name == "id"]
     flat = {"data.ref": "t1", "data.at": START, "data.sum.value": 6, "data.card": {"print": "aB"}}
     assert pipeline.score(flat | {"data.items": events[1]["data"]["items"]}) == decisions[1]
