@@ -44,6 +44,7 @@ def stripe(id_, time, cents, card):
     later = [
         event("charge.updated", time + 5, **charge | {"description": "gift", "disputed": True}),
         event("charge.refund.updated", time + 6, id=f"re_{id_}", object="refund", charge=id_),
+        event("payment_intent.succeeded", time, id=f"pi_{id_}", amount=cents, created=time),
         event("customer.created", time + 7, id=f"cus_{id_}", object="customer"),
     ]
     disputed = event("charge.dispute.created", time + WEEK, created=time + WEEK, **dispute)

@@ -15,6 +15,7 @@ from trueward.streams.errors import Refusal
 from trueward.streams.events import Event, Fields, parse_json, read_text
 
 TRANSACTIONS, LABELS = "transactions", "labels"
+_AFTER = "after.", "payload.after."
 
 
 def _patterns(given: object) -> list[str | None]:
@@ -67,12 +68,12 @@ def implied_by(id_path: str) -> tuple[Selection, ...]:
         others = {"type": ["charge.dispute.*", "charge.refund.*"]}
         dispute = {"id": "data.object.charge", "label": 1, "time": "created"}
         given = [
-            {"when": {"type": ["charge.*", "payment_intent.*"]}, "unless": others},
+            {"when": {"type": "charge.*"}, "unless": others},
             {"unless": {"type": "*.*"}},
             {"kind": "label", "when": {"type": "charge.dispute.*"}, "source": "chargeback"}
             | dispute,
         ]
-    elif id_path.startswith(("after.", "payload.after.")):
+    elif id_path.startswith(_AFTER):
         given = [{"unless": {id_path.partition("after.")[0] + "op": ["d", "t", "m"]}}]
     return tuple(Selection.model_validate({"kind": "transaction"} | each) for each in given)
 
@@ -132,6 +133,10 @@ class Selector:
 def _label(selection: Selection, item: Fields) -> Fields | None:
     given = selection.label
     if (value := find(item, given) if isinstance(given, str) else given) in (None, ""):
+        return None
+    # An update repeats the whole row, whose old label would undo a verdict given since.
+    is_of_a_row = isinstance(given, str) and given.startswith(_AFTER)
+    if is_of_a_row and find(item, str(given).replace("after.", "before.", 1)) == value:
         return None
     id_, time = (path and find(item, path) for path in (selection.id, selection.time))
     return {"id": id_, "label": value, "time": time, "source": selection.source}

@@ -33,6 +33,18 @@ def test_a_recipe_finds_the_payment_and_its_label_and_nothing_else(name):
     assert FraudSettings.model_validate_json(FraudSettings(**settings).model_dump_json()).select
 
 
+@pytest.mark.parametrize(
+    ("before", "labels"),
+    [({"is_fraud": False}, []), ({"is_fraud": True}, [0]), ({"is_fraud": None}, [0]), (None, [0])],
+)
+def test_an_update_brings_a_label_only_if_that_changed(before, labels):
+    after = {"payment_id": "p1", "status": "shipped", "is_fraud": False}
+    update = {"op": "u", "before": before, "after": after}
+    for kind in ("transactions", "labels"):
+        found = selected(fraud_settings("Debezium"), update, kind)
+        assert [each["label"] for kind, each in found if kind == "labels"] == labels
+
+
 def test_a_notification_may_hold_several_items():
     (paid, _, _), (_, _, reported) = adyen(*PAYMENT), adyen("p2", *PAYMENT[1:])
     paid["notificationItems"] += reported["notificationItems"]
@@ -43,7 +55,7 @@ def test_a_notification_may_hold_several_items():
 @pytest.mark.parametrize(
     ("id_path", "provider", "kinds"),
     [
-        ("data.object.id", stripe, [["transactions"], ["transactions"], [], [], ["labels"]]),
+        ("data.object.id", stripe, [["transactions"], ["transactions"], [], [], [], ["labels"]]),
         (
             "after.payment_id",
             debezium,
