@@ -18,6 +18,7 @@ MOST_PLACES = 3
 _EVENTS = "trans(action)?|txn?|payment|charge|order|event|purchase|psp"
 _DATES = "time|timestamp|ts|date|datetime|dt|at|on|created|updated|epoch|since|dob"
 _NOT_NOW = "birth|dob|sign ?up|regist\\w*|open\\w*|expir\\w*|updated|settle\\w*|last|first|account"
+_SUMMARIES = ".length", ".distinct", ".sum", ".max"
 _LATITUDE, _LONGITUDE = "lat|latitude", "lon|lng|long|longitude"
 _YEAR_2000, _YEAR_2040 = 946_684_800, 2_208_988_800
 
@@ -36,7 +37,10 @@ def find_label(fields: Sequence[Field]) -> Field | None:
     flags = [
         field
         for field in fields
-        if 0 < len(field.values) <= 4 and not np.isnan(labels_in(field)[field.filled]).any()
+        if len(field.values) <= 4
+        and not field.name.endswith(_SUMMARIES)
+        and 1 in (labels := labels_in(field)[field.filled])
+        and not np.isnan(labels).any()
     ]
     for words in (
         r"(is ?)?fraud(ulent)?|label|target|class",
@@ -45,7 +49,7 @@ def find_label(fields: Sequence[Field]) -> Field | None:
         named = [f for f in flags if f.is_called(words) and not f.is_called("flagged|prior|past")]
         if named:
             return min(named, key=lambda field: len(field.name))
-    rare = [field for field in flags if 0 < (labels_in(field) == 1).mean() < 0.5]
+    rare = [field for field in flags if (labels_in(field) == 1).mean() < 0.5]
     return rare[0] if len(rare) == 1 else None
 
 

@@ -18,6 +18,7 @@ Flags = NDArray[np.bool_]
 
 FEW_STATUSES, MOST_STATUSES = 12, 50
 NEARLY_ALL = 0.95
+ENOUGH_FRAUDS = 20
 SURPRISE = 7.0
 """A match with the labels counts if chance gives it less than once in e to this power."""
 
@@ -31,12 +32,22 @@ _FORESIGHT = (
 _SPEAKS_OF_FRAUD = re.compile(r"(?i)fraud|charge.?back|charged.back|disput").search
 
 
+def are_enough(labels: Floats) -> bool:
+    """Whether even a copy of these labels would be more than chance."""
+    fraud = labels[_known(labels)] == 1
+    return _surprise(fraud, fraud) >= SURPRISE
+
+
+def _known(labels: Floats) -> Flags:
+    return ~np.isnan(labels) if (labels == 0).any() else np.ones(len(labels), np.bool_)
+
+
 def why_it_leaks(field: Field, labels: Floats, times: Floats | None, is_amount: bool) -> str | None:
     """`labels` are 1, 0 or NaN. Where none is 0, NaN is taken for honest."""
-    known = ~np.isnan(labels) if (labels == 0).any() else np.ones(len(labels), np.bool_)
+    known = _known(labels)
     fraud = labels[known] == 1
     is_suspect = field.is_called(_AFTERMATH) and not field.is_called(_FORESIGHT)
-    if _surprise(fraud, fraud) < SURPRISE:
+    if not field.size or not are_enough(labels):
         return "its name says that it is known only afterwards" if is_suspect else None
 
     def matches(flags: Flags, precision: float, recall: float) -> bool:
@@ -62,7 +73,8 @@ def why_it_leaks(field: Field, labels: Floats, times: Floats | None, is_amount: 
         return None
     places = field.codes + 1
     totals = np.bincount(places[known], minlength=len(field.values) + 1)
-    damning = np.bincount(places[known], fraud, len(totals)) > 0.5 * totals
+    frauds = np.bincount(places[known], fraud, len(totals))
+    damning = frauds > 0.5 * totals
     # With many values, as cards have, some are bound to be all fraud.
     if len(field.values) <= min(MOST_STATUSES, field.size / 4):
         words = " ".join(map(str, compress(field.values, damning[1:])))
@@ -72,6 +84,10 @@ def why_it_leaks(field: Field, labels: Floats, times: Floats | None, is_amount: 
             is_plain and matches(damning[places], NEARLY_ALL, NEARLY_ALL)
         ):
             return "its values repeat the label"
+        is_sure = (frauds > NEARLY_ALL * totals)[places]
+        may_tell = (is_plain or len(field.values) <= 2) and fraud.sum() >= ENOUGH_FRAUDS
+        if may_tell and matches(is_sure, 0.99, 0.75):
+            return "it marks most frauds and hardly any honest row"
     numbers, needed = field.numbers, 0.99
     if field.dates is not None and times is not None:
         numbers = field.dates - times
@@ -79,7 +95,7 @@ def why_it_leaks(field: Field, labels: Floats, times: Floats | None, is_amount: 
     for signed in (numbers, -numbers):
         # As many rows as there are frauds, from one end.
         bar = np.sort(-signed[known])[fraud.sum() - 1]
-        if matches(-signed <= bar, needed, needed) and fraud.sum() >= 20:
+        if matches(-signed <= bar, needed, needed) and fraud.sum() >= ENOUGH_FRAUDS:
             return "it alone tells every fraud from every honest row"
     return None
 

@@ -58,7 +58,7 @@ def test_half_of_the_values_may_be_missing(infer):
 
 @pytest.mark.parametrize("size", [1, 2, 12, 60])
 def test_a_tiny_file_loses_no_field_that_it_cannot_judge(infer, size):
-    roles = infer(payments(60)[:size])
+    roles = infer(payments(60).sort_values("is_fraud", ascending=False)[:size])
     assert {
         "payment_id": "id",
         "amount_eur": "amount",
@@ -102,6 +102,10 @@ def with_column(make):
 LEAKS = {
     "a copy": lambda fraud, u, at: fraud,
     "its opposite, in words": lambda fraud, u, at: np.where(fraud, "no", "yes"),
+    "a sure flag on most": lambda fraud, u, at: fraud & (u < 0.85),
+    "a sure status on most": lambda fraud, u, at: np.where(
+        fraud & (u < 0.85), "closed", np.where(u < 0.5, "new", "active")
+    ),
     "a status": lambda fraud, u, at: np.where(fraud, "lost", np.where(u < 0.5, "paid", "sent")),
     "a status for some": lambda fraud, u, at: np.where(fraud & (u < 0.4), "chargeback", "paid"),
     "a date": lambda fraud, u, at: (at + pd.to_timedelta(u * 40, "D")).where(fraud),
@@ -158,6 +162,29 @@ def test_quantities_are_not_taken_for_ids_nor_measurements_for_places(infer):
 def test_a_label_is_not_guessed_among_flags(infer):
     table = nameless(payments().assign(abroad=lambda table: table["items"] > 5))
     assert "label" not in infer(table).values()
+
+
+def test_a_label_is_never_a_summary_or_a_field_that_is_never_true(infer):
+    events = [
+        {"id": f"t{i}", "disputed": False} | ({"steps": ["paid"]} if i % 9 == 0 else {})
+        for i in range(90)
+    ]
+    assert "label" not in infer("\n".join(map(json.dumps, events))).values()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("size", [1, 250])
+@pytest.mark.parametrize("value", [None, "", 0, 1, "a", "2020-01-01", 1_600_000_000])
+def test_any_field_may_be_empty_constant_or_filled_once(infer, size, value):
+    names = "x", "user_id", "lat", "lon", "total", "dob", "chargeback", "id"
+    names += ("amount",) * (value != "2020-01-01")  # That is rightly refused.
+    table = payments(250)[["created", "risk", "is_fraud"]][:size]
+    for column in ([value] * size, [value] + [None] * (size - 1)):
+        for changed in (names, (*names, "label", *["time"] * (value != "a"))):
+            odd = table.assign(**dict.fromkeys(changed, pd.Series(column, dtype=object)))
+            for roles in (infer(odd), infer(odd.to_json(orient="records", lines=True))):
+                assert roles["risk"] in ("number", "amount")
+                assert roles.get("x") not in ("entity", "leak", "coordinates")
 
 
 def test_what_the_user_names_wins(infer):
