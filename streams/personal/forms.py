@@ -23,10 +23,10 @@ def _form(
 
 
 _OCTET = r"(?:1\d\d|2[0-4]\d|25[0-5]|[1-9]?\d)"
-# It has a digit, and starts like no IBAN, national id, long number or magnetic track.
+# It has a digit, starts like no IBAN, national id or magnetic track, and has no long number.
 _IDENTIFIER = (
     r"(?!whsec)(?:[a-z]{3,8}_|[a-z]{1,2}_(?=\w{12}))?(?=[A-Za-z]*\d)"
-    r"(?![A-Za-z]{2}\d\d\w{5}|[A-Z]{6}\d\d[A-Z]|\d{12}|\d+[eE]\d+$)[A-Za-z\d]+"
+    r"(?![A-Za-z]{2}\d\d\w{5}|[A-Z]{6}\d\d[A-Z]|\d{12}|\d+[eE]\d+$)[A-Za-z\d]+(?<!\d{13})"
 )
 _UNHINTED = {None, Kind.SERIAL, Kind.CARD, Kind.POSTCODE}
 _FORMS = (
@@ -51,7 +51,7 @@ _FORMS = (
     ),
     _form(
         {Kind.NAME},
-        r"(?!Bearer )[A-Za-z]+(?: [A-Za-z]+)+",
+        r"(?!Bearer |Basic )[A-Za-z]+(?: [A-Za-z]+)+",
         lambda texts: [text[0].upper() + HIDDEN for text in texts],
     ),
     _form(

@@ -29,6 +29,8 @@ class Kind(StrEnum):
     # Only a name is of these kinds.
     SECRET_DIGITS = "secret digits"
     """Such a field may hold the result of a check instead, as in `"cvv": "M"`."""
+    BIRTH_DATE_PART = "birth date part"
+    """Its day, month or year, which is personal however small a number it is."""
     POSTCODE = "postcode"
     SERIAL = "serial"
     """An id, time or sum, whose digits may pass for a card number by chance."""
@@ -48,14 +50,15 @@ _ENDINGS: tuple[tuple[Kind | None, str], ...] = (
     (
         Kind.SECRET_DIGITS,
         "(card )?(cvc|cvv|cvn|cvd|csc|pin|otp)( code)?|(security|verification) code"
-        "|card verification|card code",
+        "|card (verification|code|cid)",
     ),
     (
         Kind.SECRET,
-        "pass (word|wd|phrase|code)( hash| confirm(ation)?)?|pwd|(client )?secret( key)?|pin block"
+        "pass (word|wd|phrase|code)( hash| confirm(ation)?)?|pwd?|(client )?secret( key)?|pin block"
         "|(api|private|access) key|(access|refresh|auth|bearer|session|id|csrf|api|reset) token"
         "|track (data|equivalent)|mag stripe( data)?|cryptogram|cavv|hmac( signature)?"
-        "|security answer|encrypted (security code|card number)",
+        "|(security|secret) answer|encrypted (security code|card number)"
+        "|(headers?|http|proxy) authorization",
     ),
     (Kind.CARD, "(credit |debit )?card( number| num| no)?|cc( number| num)?|pan"),
     (Kind.PHONE, "(tele|cell |mobile )?phone( number)?|mobile|tel|cell|fax|msisdn"),
@@ -66,13 +69,15 @@ _ENDINGS: tuple[tuple[Kind | None, str], ...] = (
         "|driv(ers?|ing) licen[cs]e|cpf|dni|bsn|aadhaar|(id|document) number",
     ),
     (Kind.ACCOUNT, "iban|bank account|(account|acct) (number|num|no)"),
+    (Kind.BIRTH_DATE_PART, "(dob|birth date|date of birth) (day|month|year)"),
     (Kind.BIRTH_DATE, "dob|birth (date|day)|date of birth"),
     (Kind.TOKEN, "token|cookie|e mail( address)?|(mac|wallet) address"),
     (None, f"({_THINGS})s? name"),
     (
         Kind.NAME,
-        "(first|last|middle|full|given|family|sur|fore|nick|user|holder|customer)? name"
-        "|name (first|last|middle|full|given|family|on card)|(card|account) holder|^(first|last)",
+        "(first|last|middle|full|given|family|sur|fore|nick|user|holder|customer|f|l)? name"
+        "|name (first|last|middle|full|given|family|on (card|account))|(card|account) holder"
+        "|^(first|last)",
     ),
     (Kind.ADDRESS, "street( address)?|address( line)?|addr|^line|(billing|shipping) line"),
     (Kind.VERSION, "version|build"),
@@ -89,9 +94,10 @@ _PATTERNS = [
 ]
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SUMMARY = re.compile(r"\.(sum|max)$")  # Of a list, and as telling as its items.
+_CV2 = re.compile(r"(?i)(ca?)(v)2(?!\d)")  # Without its digit, a coefficient of variation.
 
 
 @lru_cache(maxsize=4096)
 def hint_of(field: str) -> Kind | None:
-    words = " ".join(_WORD.findall(_SUMMARY.sub("", field))).lower()
+    words = " ".join(_WORD.findall(_CV2.sub(r"\1\2\2", _SUMMARY.sub("", field)))).lower()
     return next((kind for kind, pattern in _PATTERNS if pattern.search(words)), None)

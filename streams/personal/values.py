@@ -5,6 +5,7 @@ workers agree.
 """
 
 import re
+from base64 import b64decode
 from collections.abc import Callable
 from ipaddress import IPv6Address
 from typing import NamedTuple
@@ -59,13 +60,16 @@ _IBANS = "|".join(
 )
 _SEPARATORS = str.maketrans("", "", " -.()/")
 _OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
+_SPACE = r" {1,3}| ?- ?"
 _PATTERNS = {
     "secret": r"%?B\d{12,19}\^[^?]{0,80}\??|;?\d{12,19}[=D]\d{7,24}\??"  # A card's tracks.
     r"|(?:[a-z]{2,6}_\w{1,64}_secret|[sr]k_(?:live|test)|whsec)_\w+|eyJ[\w-]{8,}\.[\w.-]+"
     r"|Bearer [\w.~+/=-]{8,}|-----BEGIN [A-Z ]{0,20}PRIVATE KEY[\s\S]*",
+    "basic": r"Basic (?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/]{2,3}={0,2})?",
     "email": r"[\w.%+'-]{1,64}(?:@|%40)(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}",
     "iban": rf"(?=[A-Za-z]{{2}}[0-9]{{2}})(?:{_IBANS})",
-    "card": r"\d{13,19}|\d{4}(?:[ .-]\d{4}){3}(?:[ -]\d{3}(?![\d/]))?|\d{4}[ -]\d{6}[ -]\d{4,5}",
+    "card": rf"\d{{13,19}}|\d{{4}}(?:(?:{_SPACE}|\.)\d{{4}}){{3}}(?:[ -]\d{{3}}(?![\d/]))?"
+    rf"|\d{{4}}(?:{_SPACE})\d{{6}}(?:{_SPACE})\d{{4,5}}",
     "ip": rf"(?:{_OCTET}\.){{3}}{_OCTET}",
     "ip6": r"(?:[\dA-Fa-f]{0,4}:){2,7}(?:[\d.]{7,15}|[\dA-Fa-f]{0,4})",
     # Those of the USA, Brazil, India, the UK and Italy.
@@ -78,13 +82,24 @@ _PATTERNS = {
 _ANY = "|".join(f"(?P<{name}>{pattern})" for name, pattern in _PATTERNS.items())
 TIME_OR_UUID = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:[\d:.+Z-]+)?|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
 _WHOLE = re.compile(f"{_ANY}|(?P<plain>{TIME_OR_UUID})").fullmatch
-_INSIDE = re.compile(rf"(?<![^\W_])(?<!\d\.)(?:{_ANY})(?![^\W_]|\.\d)")
+_CARD_AFTER_A_WORD = r"(?<=[A-Za-z]{2})(?=\d{13}|\d{4}[ -]\d{4})"
+_INSIDE = re.compile(rf"(?:(?<![^\W_])|{_CARD_AFTER_A_WORD})(?<!\d\.)(?:{_ANY})(?![^\W_]|\.\d)")
+# After a card number. The last part spares the start of another card, a phone number or an IP.
+_EXPIRY_AND_CVC = re.compile(
+    r"(?i)(?:[\s|,;:/-]{1,3}(?:exp[a-z]{0,7}\W{0,3})?"
+    r"(?:(?:0?[1-9]|1[0-2])[ |,;:/-]{0,3}(?:20)?\d\d|\d{3,4})\b){1,2}"
+    r"(?![.@-]\w|(?: \d{3})? \d{4})"
+).match
 _LABELLED_SECRET = re.compile(
-    r"""(?i)(?<![a-z])((?:cv[cvn]2?|csc|pin|otp|security.code)(?: is|[\s:=#"']){0,5}(?=\d{3})"""
-    r"""|(?:pass(?:word|wd|code|phrase)|pwd|secret|token|api.?key)["']?(?: is | ?[:=] ?))"""
-    r"""(?:"[^"]*"|[^\s&,;]+)"""
+    # A label starts a word, or ends one as in cardCvc.
+    r"(?i)(?=[acopstv])(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[A-Z][A-Za-z]{1,15}2?\W))|(?=cv[cv]2?\W))"
+    r"((?:cv[cvn]2?|ca?v2|csc|pin|otp|(?:security|verification|cv[cv]).?code)"
+    r"""(?: is|[\s:=#"'>\\]){0,8}(?=\d{3})"""
+    r"|(?:pass(?:word|wd|code|phrase)|pwd?|secret|(?:secret|security).?answer|token|api.?key)"
+    r"""\\?["']?(?: is | ?[:=] ?|>))"""
+    r"""(?:(?<=>)[^<]+(?=</)|\\?"[^"]*"|(?!<)[^\s&,;]+|(?<!>)<[^\s&,;]*)"""
 )
-_WORTH_A_SEARCH = re.compile(r"[\d@:=_]| is |Bearer|eyJ|KEY").search
+_WORTH_A_SEARCH = re.compile(r"[\d@:=_>]| is |Bearer|Basic |eyJ|KEY").search
 _SMALL_NUMBER = re.compile(r"[+-]?(?:[1-9]\d{0,3}|0)(?:\.\d*)?(?:[eE]-\d+)?").fullmatch
 _FLAGS = {"true", "false", "-1", "0", "1", HIDDEN}
 _KEY_OR_VALUE = re.compile(r'("(id|label)"\s*:\s*"?[\w.-]*)|("[A-Za-z_][\w.]{0,63}"\s*:)|\w')
@@ -108,7 +123,9 @@ def recognise(text: str, hint: Kind | None = None) -> Found | None:
             return _by_hint(text, hint) if hint else None
     if hint and (found := _by_hint(text, hint)):
         return found
-    if text.isalnum() or hint is Kind.VERSION or not _WORTH_A_SEARCH(text):
+    if text.isalnum() and (hint is Kind.SERIAL or not _may_end_in_a_card(text)):
+        return None
+    if hint is Kind.VERSION or not _WORTH_A_SEARCH(text):
         return None
     if (masked := redacted(text)) == text:
         return None
@@ -136,6 +153,10 @@ def blanked(body: bytes) -> bytes:
     return _KEY_OR_VALUE.sub(shown, body.decode(errors="replace")).encode()
 
 
+def _may_end_in_a_card(word: str) -> bool:
+    return len(word) >= 15 and word[0].isalpha() and word[-13:].isdigit()
+
+
 def _replaced(text: str, *, secrets_only: bool) -> str:
     text, shown, done, start = _LABELLED_SECRET.sub(rf"\1{HIDDEN}", text), "", 0, 0
     while match := _INSIDE.search(text, start):
@@ -144,6 +165,9 @@ def _replaced(text: str, *, secrets_only: bool) -> str:
         start = match.end() if found else match.start() + 1
         if found and (found is _SECRET or not secrets_only):
             shown, done = shown + text[done : match.start()] + found.masked, match.end()
+        if found and found.kind is Kind.CARD and (rest := _EXPIRY_AND_CVC(text, start)):
+            shown += f"{text[done:start]} {HIDDEN}"
+            start = done = rest.end()
     return shown + text[done:]
 
 
@@ -154,7 +178,7 @@ def _found(match: re.Match[str], hint: Kind | None, *, alone: bool) -> Found | N
         if digits == text and hint is Kind.SERIAL:
             return None
         # What follows a card number in text may be its CVC.
-        numbers = (digits,) if alone or digits == text else (digits[:16], digits)
+        numbers = (_without_cvc(text),) if alone or digits == text else (digits[:16], digits)
         is_spaced = alone and " " in text
         return next((_card(n) for n in numbers if is_spaced or _is_card(n)), None)
     if pattern == "ip":
@@ -166,12 +190,14 @@ def _found(match: re.Match[str], hint: Kind | None, *, alone: bool) -> Found | N
 
 def _by_hint(text: str, hint: Kind) -> Found | None:
     """A value that is personal only because of its field's name, if it could be what that says."""
+    if hint is Kind.BIRTH_DATE_PART:
+        return Found(Kind.BIRTH_DATE, text, HIDDEN) if text.isalnum() else None
     if hint not in _BY_NAME or _SMALL_NUMBER(text) or text.lower() in _FLAGS:
         return None
     bare = text.translate(_SEPARATORS)
     digits = sum(map(str.isdigit, bare))
     if hint is Kind.CARD:
-        return _card(bare) if bare.isdigit() and 12 <= digits <= 19 else None
+        return _card(_without_cvc(text)) if bare.isdigit() and 12 <= digits <= 19 else None
     if hint is Kind.PHONE:
         return _phone(text) if digits >= 7 else None
     if hint is Kind.NATIONAL_ID or hint is Kind.ACCOUNT:
@@ -194,6 +220,19 @@ def _is_card(digits: str) -> bool:
         return False
     weighted = digits[-1::-2] + digits[-2::-2].translate(_DOUBLED)
     return (sum(weighted.encode()) - ord("0") * len(digits)) % 10 == 0
+
+
+def _without_cvc(text: str) -> str:
+    """A card's digits. A last group of three is a CVC if the number is valid only without it."""
+    digits = text.translate(_SEPARATORS)
+    has_cvc = not text[-4].isdigit() and _is_card(digits[:-3]) and not _is_card(digits)
+    return digits[:-3] if has_cvc else digits
+
+
+def _basic(text: str) -> Found | None:
+    """HTTP's credentials are `user:password` in Base64, which "Basic Membership" is not."""
+    decoded = b64decode(text.removeprefix("Basic ") + "==").decode(errors="surrogateescape")
+    return _SECRET if ":" in decoded and decoded.isprintable() else None
 
 
 def _card(digits: str) -> Found:
@@ -245,6 +284,7 @@ def _ip6(text: str) -> Found | None:
 
 _READERS: dict[str, Callable[[str], Found | None]] = {
     "secret": lambda _: _SECRET,
+    "basic": _basic,
     "email": _email,
     "iban": _iban,
     "ip6": _ip6,

@@ -14,7 +14,13 @@ from trueward.streams.personal.forms import of_one_form
         (
             "card",
             "411111******1111",
-            ["4111111111111111", "4111 1111 1111 1111", "4111-1111-1111-1111"],
+            [
+                "4111111111111111",
+                "4111 1111 1111 1111",
+                "4111-1111-1111-1111",
+                "4111  1111  1111  1111",
+                "4111 1111 1111 1111 737",
+            ],
         ),
         ("card", "378282*****0005", ["378282246310005", "3782 822463 10005"]),
         ("iban", "DE***3000", ["DE89370400440532013000", "de89 3704 0044 0532 0130 00"]),
@@ -61,6 +67,17 @@ def test_spellings_of_a_value_share_a_normal_form_and_a_mask(kind, masked, spell
         ("user.password", "hunter", "secret"),
         ("x", "pi_3Mk_secret_fX7J", "secret"),
         ("x", ";4111111111111111=25121010000000000000?", "secret"),
+        *((name, "737", "secret") for name in ("cv2", "cardCV2", "cav2", "pw", "card.cid")),
+        *((name, 737, None) for name in ("amount_cv", "cid", "birth_year")),
+        *((name, "Jo", "name") for name in ("fname", "lname", "name_on_account")),
+        *((f"individual.dob.{part}", 1, "birth date") for part in ("day", "month", "year")),
+        ("secret_answer", "Rex", "secret"),
+        ("Authorization", "Basic dXNlcjpwYXNz", "secret"),
+        ("headers.Authorization", "Digest abc", "secret"),
+        ("authorization", "approved", None),
+        ("plan", "Basic Membership", None),
+        ("x", "ch_3RaPin123xYz", None),
+        ("order_id", "ORD4111111111111111", None),
         ("note", "my cvv is 123", "text"),
     ],
 )
@@ -88,6 +105,16 @@ def test_ids_times_and_ordinary_text_are_not_personal():
         ("ref 2026 4111 1111 1111 1111", ["1111 1111"]),
         ("https://x.com/?email=bob%40x.com&token=aB3&n=1", ["bob", "aB3"]),
         ('{"cvc": "737", "password": "two words"}', ["737", "two", "words"]),
+        ('{"cardCvc":"737","securityCode":"738","userPassword":"abc"}', ["73", "abc"]),
+        (r"{\"cardcvv\": \"737\", \"pw\": \"two words\"}", ["737", "two", "words"]),
+        ("4111111111111111|12|29|737", ["12", "29", "737"]),
+        ("4111111111111111 12/29 737", ["12", "29", "737"]),
+        ("4111 1111 1111 1111, 737, exp 12/2029", ["12", "29", "737"]),
+        ("4111111111111111 4242 4242 4242 4242 203.0.113.7", ["4242 4242", "113"]),
+        ("<cvc>737</cvc><n>4111 1111 1111 1111</n>", ["737", "1111 1111"]),
+        ("<password>two words</password>", ["two", "words"]),
+        ("card4111111111111111", ["4111111111111111"]),
+        ("curl -H 'Authorization: Basic YTpiY2Q='", ["YTpi"]),
         ("client_ip:203.0.113.7:443", ["113"]),
     ],
 )
@@ -97,12 +124,14 @@ def test_nothing_personal_is_left_in_free_text(text, gone):
 
 def test_the_hash_of_free_text_does_not_cover_its_secrets():
     assert recognise("bob@x.com cvc 737") == recognise("bob@x.com cvc 123")
+    assert recognise("4111111111111111|12|29|737") == recognise("4111111111111111|12|29|123")
 
 
 def test_the_common_forms_agree_with_the_general_rule():
     seeds = ["Evil.x+1@Mail.com", "10.0.113.7", "4111111111111111", "+442079460958", "Jo Bloggs"]
     seeds += ["12 High St", "ch_3RTqw0RMEOaIvYpU", "dev_12345", "c123", "2026-03-01T12:00:00Z"]
     seeds += ["DE89370400440532013000", "ab_DE89370400440532013000", "AB123456C", "whsec_aB3"]
+    seeds += ["card4111111111111111", "Basic dXNlcjpwYXNz"]
     rng, matched = random.Random(0), set()
     for _ in range(20_000):
         text = rng.choice(seeds)
