@@ -105,9 +105,9 @@ class Scoring:
         known_elsewhere = self._earlier.known({i: batch.ids[i] for i in foreign}, state)
         answered = self._answer_retries(events, sorted({*refusals, *known_elsewhere}), state)
         for i in sorted(refusals.keys() - answered.keys()):
-            answered[i] = state.refuse_unreadable(
-                self.reader.masked(events[i]), refusals[i], masked=True
-            )
+            answered[i] = refusals[i]
+            if events[i].topic:  # Masking is slow, and only an event from a topic gets a letter.
+                state.refuse_unreadable(self.reader.masked(events[i]), refusals[i], masked=True)
             state.count(metrics.TRANSACTIONS["refused"])
         forwarded = [i for i in foreign if i not in answered]
         for i, found in zip(forwarded, self._deciders.attachments(batch, forwarded), strict=True):

@@ -138,7 +138,7 @@ class TransactionReader(Hasher):
             rest = roles.split(fields := self._flat(event.body))
             readers = self.fields.shape(tuple(fields)).fields
         except Refusal:
-            return msgspec.structs.replace(event, body=blanked(event.body))
+            return msgspec.structs.replace(event, body=blanked(event.body[:MAX_EVENT_BYTES]))
         sent = fields | rest
         if isinstance(amount := fields.get(roles.amount), str):
             with suppress(Refusal):

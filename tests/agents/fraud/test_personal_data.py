@@ -10,6 +10,7 @@ import pytest
 from tests.pipeline import START, Pipeline, encode
 from trueward import FraudModel
 from trueward.agents.fraud.admin.changes import EraseEntity, RemoveFromList
+from trueward.agents.fraud.features import transactions
 from trueward.agents.fraud.features.former_histories import joining
 from trueward.agents.fraud.features.transactions import TransactionReader
 from trueward.agents.fraud.features.values import digest, keyed
@@ -262,3 +263,19 @@ def test_an_entitys_hash_is_recovered_from_records_made_before_it_was_one(field)
 
 def test_a_saved_model_holds_no_value():
     assert not leaks(pickle.dumps(FraudModel().fit([BODY, {"amount": 1}] * 5, [0, 1] * 5)))
+
+
+@pytest.mark.parametrize("count", [1, 40])
+def test_the_parts_of_a_date_of_birth_are_hidden(count):
+    pipeline, dob = Pipeline(), {"day": 1, "month": 3, "year": 1967}
+    pipeline.send("transactions", *({"id": i, "dob": dob} for i in range(count)))
+    assert pipeline.explain("0")["inputs"] == {f"dob.{part}": "***" for part in dob}
+
+
+@pytest.mark.parametrize(("topic", "sizes"), [("", []), ("transactions", [2**16])])
+def test_no_more_of_a_refused_event_is_blanked_than_a_letter_shows(monkeypatch, topic, sizes):
+    seen, pipeline = [], Pipeline()
+    monkeypatch.setattr(transactions, "blanked", lambda body: seen.append(len(body)) or b"")
+    event = Event("transactions", b"[%b0]" % (b"0.5," * 2**16), START, topic)
+    [refusal] = pipeline._run(partial(pipeline.processor.process, [event]))
+    assert "an event has 1 to" in refusal.cause and seen == sizes
