@@ -18,6 +18,10 @@ SPELLINGS = {
     r"|[1-9]\d{0,2}(\.\d{3}){1,2})$",
 }
 
+_NAMES_A_PLACE = re.compile(
+    r"(?i)(country|cntry|ctry|nationality|citizenship|region|continent)"
+    r"([\W_]?(code|cd|iso|alpha|2))*([\W_]?of[\W_]?[a-z]+)?\s*$"
+).search
 _LONGEST = 64
 _is_plain = re.compile(PLAIN, re.ASCII).match
 _has_point, _has_comma = (re.compile(SPELLINGS[mark], re.ASCII).match for mark in ".,")
@@ -25,6 +29,11 @@ _is_ambiguous = re.compile(AMBIGUOUS.format(".,")).match
 _USUAL = re.compile(rf"(-?)[$€£¥]? ?(\d[\d.,{GAPS}]*?) ?(?:[€£]|USD|EUR|GBP)?").fullmatch
 _FROM_POINT = str.maketrans("", "", "," + GAPS)
 _FROM_COMMA = str.maketrans(",", ".", "." + GAPS)
+
+
+def gap_words(field: str) -> frozenset[str]:
+    """In a field named like a country or a region, NA is Namibia or North America."""
+    return frozenset(MISSING) - ({"NA"} if _NAMES_A_PLACE(field) else set())
 
 
 def read_amount(field: str, value: object) -> int | float | None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from trueward.streams.amounts import AMBIGUOUS, GAPS, MISSING, NULLS, PLAIN, SPELLINGS
+from trueward.streams.amounts import AMBIGUOUS, GAPS, NULLS, PLAIN, SPELLINGS, gap_words
 from trueward.streams.columnar import Column
 from trueward.streams.files.chunks import as_objects, finite
 from trueward.streams.files.layout import FileError, Layout
@@ -86,14 +86,14 @@ class CellReader:
             advice = "was rounded by a spreadsheet; export the column again with all its digits"
             _refuse(_matches(cells, _ROUNDED_TIME), field, cells, lines, advice)
             plain = cells if times.has_format else self._plain(field, cells, lines)
-            texts = pc.if_else(_is_missing(cells), None, plain)
+            texts = pc.if_else(_is_missing(field, cells), None, plain)
             return times.read(texts, lambda row: f"line {lines[row]}")
         if field in self._layout.text:
             return _texts(field, cells, lines)
         if (numbers := self._cast(cells)) is not None:
             self._plain_fields.append(field)
             return numbers
-        numbers = self._cast(pc.if_else(_is_missing(cells), None, cells))
+        numbers = self._cast(pc.if_else(_is_missing(field, cells), None, cells))
         return self._mixed(field, cells, lines) if numbers is None else numbers
 
     def _cast(self, cells: pa.Array) -> NDArray[np.float64] | None:
@@ -124,7 +124,7 @@ class CellReader:
         else:
             is_number &= ~_matches(plain, _CODE)
         numbers = _floats(pc.if_else(is_number, plain, None))
-        is_text = ~is_number & ~np.array(_is_missing(cells))
+        is_text = ~is_number & ~np.array(_is_missing(field, cells))
         if not is_text.any():
             return numbers
         return list(np.where(is_text, cells.to_numpy(zero_copy_only=False), as_objects(numbers)))
@@ -186,8 +186,8 @@ def _matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
     return np.array(pc.match_substring_regex(cells, pattern))
 
 
-def _is_missing(cells: pa.Array) -> pa.Array:
-    return pc.is_in(cells, pa.array(MISSING))
+def _is_missing(field: str, cells: pa.Array) -> pa.Array:
+    return pc.is_in(cells, pa.array(list(gap_words(field))))
 
 
 def _floats(cells: pa.Array) -> NDArray[np.float64]:

@@ -39,6 +39,7 @@ class Layout:
     # A required field is not needed in a table that has all the columns of one of these.
     alternatives: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)
     dates: frozenset[str] = frozenset()  # spelled as a time may be
+    loose_dates: frozenset[str] = frozenset()  # those of them that stay as written if unreadable
     nested: bool = False  # whether objects and lists become fields with dotted paths
     # The rows that an event gives, from its position and its bytes. Tables have no events.
     expand: Callable[[int, bytes], Iterable[bytes]] | None = None

@@ -43,7 +43,7 @@ class TimeReader:
 
     def __init__(self, layout: Layout, field: str = "time") -> None:
         """Any other field is a date, which --date-format may not fit."""
-        self._field = field
+        self._field, self._is_loose = field, field in layout.loose_dates
         self._format = layout.date_format
         self.has_format = self._format not in (None, "%s")
         self._proven: set[str] = set()
@@ -74,16 +74,18 @@ class TimeReader:
         if not self.has_format:
             self._learn_order({day for day, _ in parts}, first_chunk)
         times: list[object] = []
-        try:
-            for text, (day, clock) in zip(texts, parts, strict=True):
+        for text, (day, clock) in zip(texts, parts, strict=True):
+            try:
                 times.append(self._convert(text, day, clock) if text else None)
-        except (ValueError, re.error) as error:
-            row = len(times)
-            advice = f"{error}; {_SPELL_IT}" if parts[row][0] else f"it has no date; {_JOIN_IT}"
-            raise FileError(
-                f"{where(row)}: {self._field} {texts[row][:60]!r} cannot be read: "
-                f"{error if isinstance(error, ZoneError) else advice}"
-            ) from None
+            except (ValueError, re.error) as error:
+                if self._is_loose:
+                    times.append(text)
+                    continue
+                advice = f"{error}; {_SPELL_IT}" if day else f"it has no date; {_JOIN_IT}"
+                raise FileError(
+                    f"{where(len(times))}: {self._field} {text[:60]!r} cannot be read: "
+                    f"{error if isinstance(error, ZoneError) else advice}"
+                ) from None
         return times
 
     def _fits_format(self, text: str) -> bool:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from trueward.agents.fraud.features.encoding import TWO_SPELLINGS
 from trueward.agents.fraud.settings import NEVER_FEATURES, FraudSettings, parts_of
 from trueward.streams.errors import Refusal
-from trueward.streams.nesting import Nesting, is_inside, path_key
+from trueward.streams.nesting import Nesting, is_inside, parents_of, path_key
 from trueward.streams.personal import redacted
+
+_SUMS = "value", "amount", "total", "cents"
 
 
 class _Plan(NamedTuple):
@@ -58,12 +60,21 @@ class FieldRoles:
             fields[spelling] = fields.pop(name)
         return {name: fields.pop(name) for name in not_features}
 
+    def refuse_parts_of_amount(self, names: tuple[str, ...]) -> None:
+        """An amount that is an object would pass for a gap, and escape every rule on it."""
+        if inside := [n for n in _inside(self.amount, names) if not self.is_ignored(n)]:
+            likeliest = min(inside, key=lambda name: not name.lower().endswith(_SUMS))
+            advice = f"name the number in it, as in --amount {redacted(likeliest)}"
+            raise Refusal(self.amount, f"is an object; {advice}")
+
     def _make_plan(self, names: tuple[str, ...]) -> _Plan:
         spellings, seen = list(map(self.spelled, names)), set()
         for name in spellings:
             if name in seen and not self.is_ignored(name):
                 raise Refusal(name, TWO_SPELLINGS)
             seen.add(name)
+        if self.amount not in seen:
+            self.refuse_parts_of_amount(names)
         return _Plan(
             {name: new for name, new in zip(names, spellings, strict=True) if name != new},
             tuple(name for name in dict.fromkeys(spellings) if not self._is_feature(name)),
@@ -85,6 +96,11 @@ def find(names: Iterable[str], fields: Mapping[str, Any]) -> dict[str, Any]:
         return {name: fields[name] for name in names}
     spellings = _by_key(tuple(fields))
     return {name: fields.get(spellings.get(path_key(name), name)) for name in names}
+
+
+@lru_cache(maxsize=256)
+def _inside(path: str, names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if path_key(path) in parents_of(name)]
 
 
 @lru_cache(maxsize=256)

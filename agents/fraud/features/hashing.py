@@ -86,8 +86,12 @@ class Hasher:
         return text
 
     def token(self, field: str, value: object) -> int | str | None:
-        """What is compared: the hash of an entity or a personal value, or else the normal form."""
-        text, reader = read_text(field, value), self.fields[field]
+        """What is compared: the hash of an entity or a personal value, or else the normal form.
+
+        None for a gap.
+        """
+        reader = self.fields[field]
+        text = reader.text(value)
         if field in self._entities:
             return int.from_bytes(self.hash(field, text), "little") or None
         if not (hashed := hash_in_text(reader.cells[text][0])):

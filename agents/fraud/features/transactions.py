@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
-from trueward.agents.fraud.features.dates import EPOCH_PREFIX, encode_ages, read_date
+from trueward.agents.fraud.features.dates import EPOCH_PREFIX, UnreadDates, encode_ages, read_date
 from trueward.agents.fraud.features.encoding import Encoded, RowEncoder, encode_columns
 from trueward.agents.fraud.features.field_roles import find
 from trueward.agents.fraud.features.hashing import ODD, Hasher
@@ -84,6 +84,7 @@ class TransactionReader(Hasher):
     def __init__(self, settings: FraudSettings, entity_key: bytes) -> None:
         super().__init__(settings, entity_key)
         self._raw: tuple[str, ...] = ()
+        self._unread_dates = UnreadDates()
 
     def keep_raw(self, fields: frozenset[str]) -> None:
         """Keep these as they were sent, for rules and lists."""
@@ -99,6 +100,7 @@ class TransactionReader(Hasher):
         if len(events) >= _FEWEST_FOR_A_TABLE:
             with suppress(Refusal):
                 columns = self._as_table([event.body for event in events])
+                roles.refuse_parts_of_amount(tuple(columns))  # Only a row can show if it has both.
                 return self._read_table(columns, len(events), arrivals), {}
         ids, times, refusals = [], [], {}
         encoder = RowEncoder(self.fields)
@@ -111,8 +113,6 @@ class TransactionReader(Hasher):
                 time = read_time(rest.get(roles.time), roles.time)
                 if type(amount := fields.get(roles.amount, 0.0)) is not float:
                     fields[roles.amount] = read_amount(roles.amount, amount)
-                for name in roles.dates:
-                    read_date(name, rest.get(name))
                 encoder.add(fields)
             except Refusal as refusal:
                 refusals[i] = Refusal(refusal.field and redacted(refusal.field), refusal.cause)
@@ -147,14 +147,13 @@ class TransactionReader(Hasher):
         for (name, value), reader in zip(fields.items(), readers, strict=True):
             is_plain = type(value) is float and abs(value) < reader.plain_below
             kept[name] = value if is_plain else reader.protected(value)
-        for name in rest.keys() & {roles.time, *roles.dates}:
-            try:
-                if name == roles.time:
-                    read_time(rest[name])
-                elif not math.isnan(date := read_date(name, rest[name])):
-                    kept[name] = f"{EPOCH_PREFIX}{date}"
-            except Refusal:  # It stays unreadable, so that to send it again is to be refused again.
-                kept[name], sent[name] = f"{HIDDEN}?", None
+        try:
+            read_time(rest.get(roles.time))
+        except Refusal:  # It stays unreadable, so that to send it again is to be refused again.
+            kept[roles.time], sent[roles.time] = f"{HIDDEN}?", None
+        for name in roles.dates:
+            if not math.isnan(date := read_date(name, rest.get(name))):
+                kept[name] = f"{EPOCH_PREFIX}{date}"
         for entity in self._entities:
             if mask := self.mask_in(entity, sent):
                 kept[entity] = mask
@@ -174,7 +173,7 @@ class TransactionReader(Hasher):
     def _as_table(self, bodies: list[bytes]) -> Columns:
         """Fastest if no event has a field that the first lacks."""
         roles, names = self.roles, tuple(read_object(bodies[0]))
-        as_sent = {roles.id, roles.time, roles.amount, *roles.hashed}
+        as_sent = {roles.id, roles.time, roles.amount, *roles.hashed, *roles.dates}
         exact = frozenset(
             name
             for name in names
@@ -215,6 +214,8 @@ class TransactionReader(Hasher):
             unbelieved = np.isnan(times) | (times > np.add(arrivals, CLOCK_SKEW_SECONDS))
             now = np.where(unbelieved, arrivals, times)
             of_dates, ages = encode_ages({name: sent[name] for name in self.roles.dates}, now)
+            for name, age in zip(self.roles.dates, ages.values(), strict=True):
+                self._unread_dates.note(name, sent[name], age)
             rows, names = cells.side_by_side(rows, of_dates.rows), names | of_dates.names
             fingerprints += of_dates.digests
             raw |= {n: _or_none(age) for n, age in find(raw, ages).items() if age is not None}

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 from xxhash import xxh3_64_intdigest
 
 from trueward.models.features.rows import LARGEST_NUMBER
-from trueward.streams.amounts import MISSING, NULLS, evident_sum
+from trueward.streams.amounts import MISSING, NULLS, evident_sum, gap_words
 from trueward.streams.events import read_text
 from trueward.streams.nesting import path_key
 from trueward.streams.personal import HIDDEN, Found, Kind, hint_of, recognise
@@ -36,7 +36,6 @@ WORDS = {"true": 1.0, "false": 0.0, "nan": math.nan, "inf": math.inf, "-inf": -m
 # A hash, that of the spelling as it was sent if that is another, and a masked form.
 MASK = re.compile(MASK_PREFIX + "([0-9a-f]{16})(?:/([0-9a-f]{16}))?(?: (.*))?", re.DOTALL)
 _CODE = re.compile(r"[+-]?0\d+|\+\d{8,}").fullmatch
-_NULLS, _MISSING = {*NULLS, HIDDEN}, {*MISSING, HIDDEN}
 _STARTS_OF_NUMBERS = frozenset("0123456789+-.$€£¥")
 _NUMBERS = {int, float, bool}
 _FEWEST_IN_BULK = 32
@@ -80,7 +79,9 @@ class Field:
         self.name, self._key, self._personal = name, key, personal
         self._hint = hint_of(name)
         self._is_code = categorical or self._hint is Kind.POSTCODE
-        self._gaps = _NULLS if self._is_code else _MISSING
+        self._gaps = frozenset(NULLS) if categorical else gap_words(name)
+        # Even as a category, "N/A" is no entity: all who lack one would share a history.
+        self._no_entity = self._gaps | {*MISSING, HIDDEN} - {"NA"}
         self.plain_below = 0.0 if self._is_code or personal else _PLAIN_BELOW.get(self._hint, 1e4)
         self._as_named = keyed(name, key)
         # The settings may not name a personal field, and its name may come in any case.
@@ -88,8 +89,13 @@ class Field:
         self._is_folded = name == path_key(name)
         self.cells, self.hashes = Memo(self._cell), Memo(self._hashes)
 
-    def normal(self, value: object) -> str | None:
+    def text(self, value: object) -> str | None:
+        """None for a gap, or a word for one."""
         text = read_text(self.name, value)
+        return None if text in self._gaps else text
+
+    def normal(self, value: object) -> str | None:
+        text = self.text(value)
         found = recognise(text, self._hint) if text else None
         return found.normal if found and found.kind is not Kind.SECRET else text
 
@@ -105,7 +111,7 @@ class Field:
         return list(map(self.cells.__getitem__, values))
 
     def hashes_of(self, values: list[Any]) -> bytearray:
-        if are_short_words(values, self._hint) and _NULLS.isdisjoint(values):
+        if are_short_words(values, self._hint) and self._no_entity.isdisjoint(values):
             return bytearray(NO_HASH).join([*digests(self._as_named, values), b""])
         texts, normals, masks = self._in_bulk(values, self.hashes)
         if texts and (not masks or self._is_folded):
@@ -133,14 +139,14 @@ class Field:
         if hashed := hash_in_text(text):
             return f"{MASK_PREFIX}{hashed.hex()} {as_shown(text[:-1])}"
         is_gap = not text and number != number and value is not None
-        found = recognise(read_text(self.name, value) or HIDDEN, self._hint) if is_gap else None
+        found = recognise(self.text(value) or HIDDEN, self._hint) if is_gap else None
         return HIDDEN if found and found.kind is Kind.SECRET else value
 
     def _cell(self, value: Any) -> Cell:
         if type(value) in _NUMBERS and abs(value) < self.plain_below:
             return b"", value
         text = read_text(self.name, value)
-        if text is None or text in self._gaps:
+        if text is None or text in self._gaps or text == HIDDEN:
             return GAP
         if text.startswith(MASK_PREFIX) and (mask := MASK.fullmatch(text)):
             return _personal_cell(bytes.fromhex(mask[1]), mask[3] or HIDDEN)
@@ -166,7 +172,7 @@ class Field:
         return found
 
     def _hashes(self, value: object) -> bytes:
-        if (text := read_text(self.name, value)) is None or text in NULLS:
+        if (text := read_text(self.name, value)) is None or text in self._no_entity:
             return NO_HASH * 2
         if text.startswith(MASK_PREFIX) and (mask := MASK.fullmatch(text)):
             return bytes.fromhex(mask[1] + (mask[2] or NO_HASH.hex()))

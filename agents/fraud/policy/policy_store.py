@@ -152,8 +152,9 @@ class PolicyStore:
         # Of two spellings of one value, the one on the block list comes last, and stays.
         for list_, name, value, expires in sorted(stored.values()):
             field = self.vocabulary.spelled(name)
-            key = _key(field, self.vocabulary.token(field, value))
-            entries[key] = Entry(list_, field, self.vocabulary.stored(field, value), expires)
+            if (token := self.vocabulary.token(field, value)) is not None:
+                kept = self.vocabulary.stored(field, value)
+                entries[_key(field, token)] = Entry(list_, field, kept, expires)
         if entries.keys() != stored.keys():
             state.delete(_LISTS, stored.keys() - entries.keys())
             state.put(_LISTS, [(key, msgpack.encode(entry)) for key, entry in entries.items()])
@@ -165,7 +166,9 @@ class PolicyStore:
         self.lists.clear()
         self._expiring.clear()
         for entry in entries:
-            self._hold(self.vocabulary.token(entry.field, entry.value), entry)
+            # An entry such as "N/A" would match every transaction that lacks the field.
+            if (token := self.vocabulary.token(entry.field, entry.value)) is not None:
+                self._hold(token, entry)
 
     def _hold(self, token: Token, entry: Entry) -> None:
         self.lists[entry.list, entry.field][token] = entry
@@ -176,7 +179,10 @@ class PolicyStore:
         if self.vocabulary.is_computed(field):
             raise Refusal(field, "is computed, so use it in a rule")
         stored = [self.vocabulary.stored(field, value) for value in values]
-        return {self.vocabulary.token(field, value): value for value in stored}
+        entries = {self.vocabulary.token(field, value): value for value in stored}
+        if None in entries:
+            raise Refusal(field, "a value such as 'N/A' means that it is missing; leave it out")
+        return entries
 
     def _lists_changed(self, field: str, state: State) -> None:
         self._note_names([list_name(list_, field) for list_ in LISTS], state)

@@ -45,6 +45,7 @@ def fraud_layout(
         skip=settings.ignore - parts,
         time_columns=(settings.time,) if has_features and settings.time != "time" else (),
         dates=dates,
+        loose_dates=dates,
         nested=True,
         amount=settings.amount if has_features else None,
         uses_others=has_features,

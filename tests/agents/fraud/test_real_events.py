@@ -86,7 +86,57 @@ def test_a_date_gives_its_age(date, count):
     assert pipeline.send("transactions", *events) == decisions
     assert pipeline.score({"id": 0, "user": {"since": 20270101}}).conflict
     assert pipeline.score({"id": "gap"})["decision"] == "approve"
-    assert pipeline.score({"id": "bad", "user": {"since": "soon"}}).field == "user.since"
+
+
+@pytest.mark.parametrize("count", [1, 40])
+@pytest.mark.parametrize("date", ["0000-00-00", "10/06/1999", "soon", True])
+def test_a_date_that_cannot_be_read_is_missing_and_logged(date, count, caplog):
+    pipeline = Pipeline(dates=["born"])
+    pipeline.score({"id": "gap", "born": "N/A"})
+    pipeline.send("transactions", *({"id": i, "born": date, "x": 1} for i in range(count)))
+    pipeline.score({"id": "more", "born": date})
+    assert pipeline.explain("0")["inputs"] == {"x": 1}
+    [line] = caplog.messages
+    assert "'born'" in line and f": {count} so far" in line
+
+
+@pytest.mark.parametrize("count", [1, 40])
+@pytest.mark.parametrize(
+    "sent", [{"amount": {"currency": "EUR", "value": 1200}}, {"amount.value": 1200}]
+)
+def test_an_amount_that_is_an_object_is_refused(sent, count):
+    events = [{"id": i, "amount": 1, "amount.currency": "EUR"} for i in range(1, count)]
+    *others, refusal = Pipeline().send("transactions", *events, {"id": 0} | sent)
+    assert "--amount amount.value" in refusal.cause
+    assert not any(isinstance(answer, Refusal) for answer in others)
+
+
+@pytest.mark.parametrize("count", [2, 40])
+@pytest.mark.parametrize("word", ["N/A", "null", "None", "nan", "NA"])
+def test_a_word_for_a_gap_is_no_entity(word, count):
+    pipeline = declining(Pipeline(entities=["card", "bin+zip"]), "card.count_1h", ">", 1)
+    events = ({"id": i, "card": word, "bin": 4, "zip": word} for i in range(count))
+    assert {d["decision"] for d in pipeline.send("transactions", *events)} == {"approve"}
+    assert not pipeline.explain("1")["history"].get("bin+zip.count_1h")
+    assert isinstance(pipeline.add_to_list("block", "card", word), Refusal)
+
+
+@pytest.mark.parametrize("word", ["NULL", "N/A", "None", "NA"])
+@pytest.mark.parametrize("field", ["shop", "country", "card.countryCode"])
+def test_rules_take_a_word_for_a_gap_as_missing_but_not_namibia(field, word):
+    is_value = word == "NA" and field != "shop"
+    for op, value, fires in ("not in", ["US"], is_value), ("missing", None, not is_value):
+        answer = declining(Pipeline(), field, op, value).score({"id": 1, field: word})
+        assert (answer["decision"] == "decline") == fires
+
+
+def test_a_listed_category_that_becomes_a_gap_blocks_no_one():
+    pipeline = Pipeline(categorical=["shop"])
+    pipeline.add_to_list("block", "shop", "None")
+    assert pipeline.score({"id": 1, "shop": "None"})["decision"] == "decline"
+    pipeline.restart(categorical=[])
+    pipeline.wait(1)
+    assert pipeline.score({"id": 2})["decision"] == "approve"
 
 
 def test_an_entity_may_be_made_of_fields_that_stay_what_they_were():

@@ -80,6 +80,23 @@ def test_a_misspelled_path_is_named_and_no_personal_value_is(tmp_path):
         read(tmp_path / "a.csv", FraudSettings())
 
 
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_an_unreadable_date_is_left_for_the_reader_of_events(tmp_path, suffix):
+    dates, path = ["3 Jan 2023", "0000-00-00", "10/06/1999", "soon"], tmp_path / f"a.{suffix}"
+    if suffix == "csv":
+        path.write_text("user.since,end.bad\n" + "".join(f"{date},0\n" for date in dates))
+    else:
+        write(path, [{"user.since": date, "end.bad": 0} for date in dates])
+    events = read(path, FraudSettings(dates={"user.since"}))
+    assert [event["user.since"] for event in events] == ["2023-01-03", *dates[1:]]
+
+
+def test_na_in_a_table_is_a_gap_except_as_a_country(tmp_path):
+    (tmp_path / "a.csv").write_text("shop,ip_country,end.bad\nNA,NA,0\nN/A,N/A,0\n")
+    events = read(tmp_path / "a.csv", FraudSettings())
+    assert [(e.get("shop"), e.get("ip_country")) for e in events] == [(None, "NA"), (None, None)]
+
+
 def test_a_replay_takes_dotted_paths(tmp_path):
     path, out = write(tmp_path / "a.jsonl", list(events(300))), tmp_path / "scores.csv"
     names = "--id", "pay.ref", "--time", "pay.at", "--amount", "pay.sum", "--label", "end.bad"
