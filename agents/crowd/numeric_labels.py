@@ -15,7 +15,8 @@ ADVICE = (
     "Use --kind, or the project's `kind` setting"
 )
 
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[$€£¥]? ?([-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?) ?[%€]?")
+_MOSTLY = 0.9
 _MOST_PLAIN_CODES = 11
 _FEWEST_DISAGREEMENTS = 20
 _NEAR = 0.95  # The gap between two answers to a task, as a share of that between any two.
@@ -31,9 +32,11 @@ def are_measurements(reports: Sequence[Report]) -> bool:
     A few whole numbers could be either, and are taken as classes.
     """
     labels = Counter(report.label or "" for report in reports)
-    if not are_numbers(labels):
+    found = ((label, _NUMBER.fullmatch(label)) for label in labels)
+    numbers = {label: float(match[1].replace(",", ".")) for label, match in found if match}
+    labels = Counter({label: labels[label] for label in numbers})
+    if not labels or labels.total() < _MOSTLY * len(reports):  # A few may say "unsure".
         return False
-    numbers = {label: float(label.replace(",", ".")) for label in labels}
     if not all(number.is_integer() for number in numbers.values()):
         return True
     if len(labels) <= _MOST_PLAIN_CODES:

@@ -290,6 +290,8 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         columns, now, known = _columns(events), time.time(), self._project.known_kind
         options, rows = columns.get("option", ()), cast(Sequence[int], range(len(events)))
         if kind == REPORTS:
+            if not known:
+                tables.refuse_split_answers(columns)
             columns, rows = tables.as_reports(columns, known.option if known else None)
         batch = read_columns(kind, tables.with_empty_sets(columns), len(rows), lambda _: known)
         if not batch.refusals and len(set(batch.projects)) > 1:

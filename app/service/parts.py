@@ -93,8 +93,6 @@ async def worker(settings: Settings, stack: AsyncExitStack) -> Parts:
     store = stack.enter_context(deployment.open_store(url, settings, create=True))
     store.require_durability()
     settings = with_seeded_roles(settings, store)
-    publishers = {g: await stack.enter_async_context(kafka_publisher(cluster)) for g in groups}
-    engines = _engines(settings, store, publishers, stack)
 
     inputs = [kind for kind in KINDS if group_of(kind) in groups]
     existing = {t: kind for kind in inputs for t in settings.topics.get(kind, ())}
@@ -104,6 +102,8 @@ async def worker(settings: Settings, stack: AsyncExitStack) -> Parts:
     own = *inputs, INTERNAL, *outputs_of(groups)
     if (await ensure_topics(cluster, own, store.shard_count))[INTERNAL] < store.shard_count:
         raise OperatorError(f"{cluster.topic(INTERNAL)} needs {store.shard_count} partitions.")
+    publishers = {g: await stack.enter_async_context(kafka_publisher(cluster)) for g in groups}
+    engines = _engines(settings, store, publishers, stack)
     store.settle(KAFKA_KEY, "")
 
     every = {cluster.topic(kind): kind for kind in inputs} | existing

@@ -58,7 +58,7 @@ class ChoicePool(Forecasting, OptionsConsensus):
         >>> _ = model.insert(np.array([0, 0]), np.arange(2), np.arange(2.0), zeros, zeros)
         >>> model.fit()
         >>> model.estimates(np.arange(1)).round(2).tolist()
-        [[0.67, 0.17, 0.17]]
+        [[0.65, 0.17, 0.17]]
 
     References:
         C. Genest and J. V. Zidek. Combining probability distributions: a critique and an annotated

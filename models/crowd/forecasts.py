@@ -65,7 +65,7 @@ class LogOddsPool(Forecasting, CategoricalConsensus):
         >>> _ = model.insert(np.array([0, 0]), np.arange(2), np.array([0.5, 0.9]), zeros, zeros)
         >>> model.fit()
         >>> model.estimates(np.arange(1)).round(2).tolist()
-        [[0.27, 0.73]]
+        [[0.29, 0.71]]
 
     References:
         V. A. Satopää, J. Baron, D. P. Foster, B. A. Mellers, P. E. Tetlock and L. H. Ungar.

@@ -33,6 +33,8 @@ Test = Callable[["FieldValues"], Flags]
 ATTACHED = "\0attached"
 """Among a batch's raw fields, what `met_before_masking` gave. No rule can name it."""
 
+_EXACT = 2**53  # Longer numbers lose digits as floats.
+_SEPARATORS = str.maketrans("", "", " ()")
 _COMPARE = dict(zip(ORDERINGS, (operator.lt, operator.le, operator.gt, operator.ge), strict=True))
 
 
@@ -193,13 +195,15 @@ def _text_test(condition: Condition, vocabulary: Vocabulary) -> Test:
 def _same_value(condition: Condition, vocabulary: Vocabulary) -> Callable[..., bool]:
     if any(map(vocabulary.is_code, condition.fields)):
         return operator.eq
-    return lambda a, b: a == b or read_number("", a) == read_number("", b)
+    return lambda a, b: a == b or -_EXACT < read_number("", a) == read_number("", b) < _EXACT
 
 
 def _pattern(condition: Condition) -> Callable[..., bool]:
     patterns = tuple(str(value).casefold() for value in condition.values)
     if condition.op.endswith(IN_NETWORK):
         return Networks(patterns).__contains__
+    # The normal form of a card, account or phone number has no spaces.
+    patterns += tuple(p.translate(_SEPARATORS) for p in patterns if any(map(str.isdigit, p)))
     if condition.op.endswith(STARTS_WITH):
         return lambda text: text.startswith(patterns)
     return lambda text: text.endswith(patterns)

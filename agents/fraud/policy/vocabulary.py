@@ -97,6 +97,7 @@ class Vocabulary:
         fields = [each for f in fields for each in getattr(self.definition(f), "fields", [f])]
         offered = known | {folded(self._amount): self._amount}
         had = set(map(path_key, known if seen else offered))
+        offered.setdefault("amount", self._amount)
         return [
             f"no transaction has had the field {field!r}{_nearest(field, offered)}"
             for field in dict.fromkeys(fields)
@@ -128,8 +129,8 @@ class Vocabulary:
 
 
 def _nearest(name: str, known: dict[str, str]) -> str:
-    """A hint, from names by their folded form. The last part of a path is near to that path."""
+    """A hint, from names by their folded form. A part of a path is near to that path."""
     name = folded(name)
-    close = [path for path in sorted(known, key=len) if path.endswith(f".{name}")]
+    close = [path for path in sorted(known, key=len) if f".{name}." in f".{path}."]
     close += get_close_matches(name, known, 1)
     return f"; did you mean {known[close[0]]!r}?" if close else ""

@@ -158,6 +158,21 @@ def test_measurements_in_a_label_column_need_a_stated_kind(values, tmp_path):
         assert column in pd.read_csv(tmp_path / "consensus.csv")
 
 
+@pytest.mark.parametrize("form", ["${:.2f}", "{:.1f}%", "{:.2f}"])
+def test_measurements_are_told_through_their_units_and_a_stray_word(form):
+    reports = NUMBERS.drop(columns="value").assign(label=NUMBERS["value"].abs().map(form.format))
+    reports.loc[3, "label"] = "unsure"
+    assert "--kind" in Crowd().send("reports", *reports.to_dict("records"))[0].cause
+
+
+def test_python_refuses_an_answer_that_is_split_over_rows():
+    rows = [(task, "w", p) for task in range(20) for p in (0.7, 0.2, 0.1)]
+    reports = pd.DataFrame(rows, columns=["task", "worker", "probability"])
+    with pytest.raises(ValueError, match="name its column `option`"):
+        CrowdModel().fit(reports)
+    assert len(CrowdModel(kind="probability").fit(reports).predict(range(20))) == 20
+
+
 @pytest.mark.parametrize("classes", [5, 100])
 def test_class_codes_are_still_classes_and_that_is_said(classes, tmp_path):
     random = np.random.default_rng(0)

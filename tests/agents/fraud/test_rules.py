@@ -47,6 +47,7 @@ def results(pipeline, since=0):
         ("ends with", "@Evil.com", ["a@evil.com", "B@EVIL.COM"], ["a@notevil.com", None]),
         ("not ends with", [".nz", ".pe"], ["a@b.com"], ["a@b.nz", "a@b.pe", None, ""]),
         ("starts with", 4111, [4111111111111111, "4111 1111 1111 1111"], [5411111111111115]),
+        ("starts with", "4111 11", ["4111 1111 1111 1111"], ["4111 2111 1111 1110"]),
         ("in network", "10.1.0.0/16", ["10.1.2.3", "::ffff:10.1.0.0"], ["10.2.0.0", "n/a", 7]),
         ("not in network", ["10.0.0.0/8", "fe80::/10"], ["11.0.0.1"], ["FE80::1", None]),
     ],
@@ -70,9 +71,9 @@ def test_networks_agree_with_the_standard_library(ranges, host):
 @pytest.mark.parametrize("entities", [[], ["a"]])
 def test_two_fields_are_compared_as_values(entities):
     pipeline = Pipeline(entities=entities).set(rules=[rule(is_("a", "!=", other="b"))])
-    pairs = [("NZ", "PE"), ("NZ", "nz"), (7, "7.0"), ("NZ", None), (None, None)]
+    pairs = [("NZ", "PE"), (str(10**17), str(10**17 + 1)), ("NZ", "nz"), (7, "7.0"), ("NZ", None), (None, None)]
     made = decide(pipeline, *({"a": a, "b": b} for a, b in pairs))
-    assert made == ["decline"] + ["approve"] * 4
+    assert made == ["decline"] * 2 + ["approve"] * 4
 
 
 def test_a_field_is_compared_with_a_multiple_of_another():
@@ -139,8 +140,11 @@ def test_a_field_that_no_transaction_has_had_is_warned_of_with_the_nearest():
     ]
     decide(pipeline, {"billing.country": "NZ"})
     assert "'billing.country'?" in warnings("country")[0]
+    assert "'billing.country'?" in warnings("billing")[0]
     assert warnings("Billing.Country") == []
     assert "'card'?" in pipeline.add_to_list("block", "crad", 1)["warnings"][0]
+    pipeline = Pipeline(amount="total", entities=["card"])
+    assert "'total'?" in warnings("amount")[0]
 
 
 def test_a_list_entry_expires_and_is_then_deleted(monkeypatch):

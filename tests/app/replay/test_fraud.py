@@ -35,7 +35,7 @@ def replay(tmp_path, monkeypatch):
         arguments = ["replay", "fraud", source, "--out", "out.csv", *map(str, options)]
         result = CliRunner().invoke(program, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
-        figures = dict(line.rsplit(maxsplit=1) for line in result.stdout.splitlines())
+        figures = dict(line.rsplit(maxsplit=1) for line in result.stdout.splitlines() if line)
         return pd.read_csv("out.csv"), figures
 
     return run

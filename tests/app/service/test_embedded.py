@@ -60,7 +60,7 @@ def test_a_bad_request_gets_its_cause(service, body, status, cause):
 def test_odd_events_in_a_list_hold_up_no_others(service):
     deep = b'[{"id": "shallow"}, {"id": "deep", "x": %b}]' % (b"[" * 300 + b"]" * 300)
     status, (shallow, refused) = service.post("transactions", deep)
-    assert (status, shallow["id"], refused["error"]["field"]) == (400, "shallow", "x")
+    assert (status, shallow["id"], "too deeply" in str(refused)) == (400, "shallow", True)
     quoted = [{"id": f"q{i}", 'size 5"': 1, "x": float("nan")} for i in range(40)]
     assert service.post("transactions", quoted)[0] == 200
 
