@@ -7,7 +7,7 @@ A name is an entity, an aggregate and, where they apply, a field, a window and a
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -156,7 +156,7 @@ def model_features(settings: "FraudSettings") -> list[Definition]:
     entities, places = settings.entities, list(places_of(settings))
     names = [name_of(cell, entities) for cell in registry.computed_fields(entities)]
     names += [f"{entity}.{feature}" for entity in entities for feature in _OF_EACH_ENTITY]
-    for first, second in combinations(entities[:_PAIRED_ENTITIES], 2):
+    for first, second in product(entities[:1], entities[1:_PAIRED_ENTITIES]):
         names += [f"{first}.distinct_{second}_30d", f"{second}.distinct_{first}_30d"]
         names.append(f"{first}.new_{second}")
     names += [f"{first}.distance_{second}" for first, second in combinations(places, 2)]

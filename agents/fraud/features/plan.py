@@ -1,7 +1,7 @@
 """Turns feature definitions into the series that entities keep, and the queries that read them."""
 
 from collections.abc import Sequence
-from itertools import chain, permutations
+from itertools import chain
 from typing import NamedTuple
 from zlib import crc32
 
@@ -71,7 +71,6 @@ def _always_kept(settings: FraudSettings) -> list[_Series]:
     return [
         *(_Series(entity, EVENTS, "", only) for entity in entities for only in _BUILT_IN_FILTERS),
         *(_Series(entity, EARLIEST) for entity in entities),
-        *(_Series(one, VALUES, other, "", True) for one, other in permutations(entities, 2)),
         *(_Series(entity, LATEST, latitude) for entity in entities[:1] for latitude in places),
     ]
 

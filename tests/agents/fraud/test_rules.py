@@ -71,7 +71,14 @@ def test_networks_agree_with_the_standard_library(ranges, host):
 @pytest.mark.parametrize("entities", [[], ["a"]])
 def test_two_fields_are_compared_as_values(entities):
     pipeline = Pipeline(entities=entities).set(rules=[rule(is_("a", "!=", other="b"))])
-    pairs = [("NZ", "PE"), (str(10**17), str(10**17 + 1)), ("NZ", "nz"), (7, "7.0"), ("NZ", None), (None, None)]
+    pairs = [
+        ("NZ", "PE"),
+        (str(10**17), str(10**17 + 1)),
+        ("NZ", "nz"),
+        (7, "7.0"),
+        ("NZ", None),
+        (None, None),
+    ]
     made = decide(pipeline, *({"a": a, "b": b} for a, b in pairs))
     assert made == ["decline"] * 2 + ["approve"] * 4
 
