@@ -113,6 +113,11 @@ class FraudSettings(ModelSettings):
         description="Whether a replay gives roles to the fields that have none here, and a service "
         "that it seeded keeps them.",
     )
+    check_leaks: bool = Field(
+        default=False,
+        description="Whether a replay leaves out leaks even among the fields that have a role "
+        "here. `init` sets it if it had no labels to check with.",
+    )
     keep: frozenset[str] = Field(
         default=frozenset(), description="Fields that stay as they are when roles are inferred."
     )

@@ -1,6 +1,7 @@
 """`trueward init`."""
 
 import shlex
+import tomllib
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,9 @@ def init(
         "trueward.toml"
     ),
     force: Annotated[bool, Option("--force", help="Overwrite that file if it exists.")] = False,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="Settings to start from. They are copied.")
+    ] = None,
     id_column: options.IdColumn = None,
     time: Annotated[str | None, Option(metavar="COL", help="The column of `time`.")] = None,
     label_column: options.LabelColumn = None,
@@ -37,8 +41,10 @@ def init(
     from trueward.commands.common.roles import chosen_entities, print_roles, told_by
     from trueward.replay.fraud.event_files import as_history
     from trueward.roles.choices import applied, as_toml
-    from trueward.roles.inference import infer_roles
+    from trueward.roles.inference import infer_roles, why_unchecked
     from trueward.roles.of_file import readable_twice, sample_of
+    from trueward.roles.recipes import with_recipe
+    from trueward.roles.spellings import file_spellings
 
     if out.resolve() == file.resolve():
         raise BadParameter("that would overwrite the input", param_hint="--out")
@@ -46,24 +52,47 @@ def init(
         raise OperatorError(f"{out} exists. Pass --force to overwrite it, or --out another file.")
     given = {"id": id_column, "time": time, "label": label_column, "amount": amount, "keep": keep}
     given |= {"categorical": categorical, "ignore": ignore}
-    told = told_by(entities=chosen_entities(entities, no_entities), **given)
+    written = {}
+    if config:
+        settings.load(config)  # It names whatever is wrong in the file.
+        written = tomllib.loads(config.read_text("utf-8-sig"))
+    told = told_by(
+        written.pop("fraud", {}), entities=chosen_entities(entities, no_entities), **given
+    )
     named = [*told.entities, *told.categorical, *told.keep, *([amount] if amount else ())]
-    layout = fraud_layout(told, ("label",), named, date_format)
-    # A live event's `ID` is not its `id`, so the settings must have the file's own spelling.
-    layout = replace(layout, optional=(), text=layout.text - (set() if id_column else {"id"}))
+    notes = []
     with readable_twice(file) as path:
+        if recognised := with_recipe(path, told):
+            note, told = recognised
+            notes.append(note)
+        layout = fraud_layout(told, ("label",), named, date_format)
+        # A live event's `ID` is not its `id`, so the settings must have the file's own spelling.
+        own = set() if "id" in told.model_fields_set else {"id"}
+        layout = replace(layout, optional=(), text=layout.text - own)
         layout = as_history(path, with_options(layout, None, time_zone, label_words), told, None)
         sample = sample_of(path, layout)
-    if not sample.size:
-        raise OperatorError(f"{file}: there are no events in it")
-    choices = infer_roles(sample, told)
-    heading = f"Written by `trueward init` from {sample.size:,} events of {file.name!r}."
-    heading += "\nCheck each role, and edit what is wrong, before the service first runs."
+        if not sample.size:
+            raise OperatorError(f"{file}: there are no events in it")
+        choices = infer_roles(sample, told)
+        chosen = applied(choices, told)
+        for field, how in file_spellings(path, layout, sample, chosen):
+            notes.append(f"{field!r} is spelled as only a file can be. Live, send it {how}.")
+    if why := why_unchecked(sample, choices):
+        chosen = chosen.model_copy(update={"check_leaks": True})
+        notes.append(f"Leaks were not checked, as {why}.")
+        notes.append("Pass --label, with history that has frauds, to `init` or to a replay.")
+    heading = [
+        f"Written by `trueward init` from {sample.size:,} events of {file.name!r}.",
+        "Check each role, and edit what is wrong, before the service first runs.",
+    ]
     try:
-        out.write_text(as_toml(choices, applied(choices, told), heading), "utf-8")
+        out.touch(config.stat().st_mode & 0o666 | 0o600 if config else 0o666)  # It may hold tokens.
+        out.write_text(as_toml(choices, chosen, heading + notes, written), "utf-8")
     except OSError as error:
         raise OperatorError(f"{out}: cannot be written: {error.strerror}") from None
     print_roles(choices)
+    if notes:
+        print("", *notes, sep="\n")
     spelling = [f"--label-word={word}" for word in label_words or ()]
     spelling += [f"--date-format={date_format}"] * bool(date_format)
     spelling += [f"--time-zone={time_zone}"] * bool(time_zone)

@@ -1,7 +1,8 @@
 """The roles that were chosen for fields, as settings, as a summary and as a settings file."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from pydantic import ValidationError
 
 from trueward.agents.fraud.settings import FraudSettings, parts_of
 from trueward.streams.errors import OperatorError
+from trueward.streams.events import Fields
 from trueward.streams.nesting import path_key
 from trueward.streams.validation import refusals
 
@@ -49,6 +51,8 @@ LISTED = {
     Role.NOISE: "ignore",
 }
 """The setting that lists the fields of each role. The remaining roles need none."""
+REVISED = "entities", "categorical", "dates", "personal"
+"""The settings from which `check_leaks` may take a field."""
 
 _COMMENTS = {
     "id": "What tells one transaction from another.",
@@ -74,9 +78,18 @@ def named_in(settings: FraudSettings) -> set[str]:
     return set(map(path_key, fields))
 
 
-def applied(choices: Iterable[Choice], settings: FraudSettings) -> FraudSettings:
-    """The settings with these roles added. Whatever they already say wins."""
-    given, named = settings.model_dump(exclude_unset=True), named_in(settings)
+def applied(
+    choices: Sequence[Choice], settings: FraudSettings, defaults: Fields | None = None
+) -> FraudSettings:
+    """The settings with these roles added. Whatever they already say wins, unless it is a leak."""
+    leaks = {field for field, role, _ in choices if role is Role.LEAK and settings.check_leaks}
+    revised = {name: getattr(settings, name) for name in REVISED}
+    settings = settings.model_copy(
+        update={
+            k: type(v)(f for f in v if f not in leaks) for k, v in revised.items() if leaks & {*v}
+        }
+    )
+    given, named = (defaults or {}) | settings.model_dump(exclude_unset=True), named_in(settings)
     for field, role, _ in choices:
         parts = field.split(",") if role is Role.COORDINATES else [field]
         is_respelled = role in SINGLE and path_key(field) == role != field  # Such as `ID`.
@@ -105,13 +118,18 @@ def summary(choices: Iterable[Choice]) -> Iterator[tuple[str, str]]:
         yield role, f"{shown} (left out: {why})" if why else shown
 
 
-def as_toml(choices: list[Choice], settings: FraudSettings, heading: str) -> str:
-    """`settings` have had the choices applied."""
+def as_toml(
+    choices: list[Choice], settings: FraudSettings, heading: Iterable[str], others: Fields
+) -> str:
+    """`settings` have had the choices applied. `others` are those outside `[fraud]`."""
     reasons = {field: why for field, _, why in choices}
     found = {role for _, role, _ in choices} | settings.model_fields_set
-    lines = [*(f"# {_comment(line)}" for line in heading.splitlines()), "", "[fraud]"]
+    lines = [*(f"# {_comment(line)}" for line in heading), ""]
+    lines += [*_pairs(others), "", "[fraud]"] if others else ["[fraud]"]
     lines += ["# A replay uses these roles as they are, and adds none.", "infer_roles = false"]
     for name, comment in _COMMENTS.items():
+        if name == "label" and any(selection.kind == name for selection in settings.select):
+            continue
         value = getattr(settings, name)
         lines += ["", f"# {comment}"]
         if isinstance(value, str):
@@ -119,6 +137,11 @@ def as_toml(choices: list[Choice], settings: FraudSettings, heading: str) -> str
             lines.append(line if name in found else f"# {line}  # The sample showed none.")
         else:
             lines += _list(name, value if isinstance(value, tuple) else sorted(value), reasons)
+    rest = settings.model_dump(exclude_unset=True, exclude={*_COMMENTS, "infer_roles"})
+    selections = rest.pop("select", ())
+    lines += ["", *_pairs(rest)] if rest else []
+    for selection in selections:
+        lines += ["", "[[fraud.select]]", *_pairs(selection)]
     plain = [c for c in choices if c.role not in SINGLE and c.role not in LISTED]
     lines += ["", "# These need no setting."] if plain else []
     lines += [f"# {role}: {_comment(fields)}" for role, fields in summary(plain)]
@@ -131,6 +154,23 @@ def _list(name: str, fields: Iterable[str], reasons: Mapping[str, str]) -> list[
         for field in fields
     ]
     return [f"{name} = [", *items, "]"] if items else [f"{name} = []"]
+
+
+def _pairs(table: Fields) -> list[str]:
+    return [
+        f"{key if re.fullmatch('[A-Za-z_]+', key) else _quoted(key)} = {_value(value)}"
+        for key, value in table.items()
+        if value is not None
+    ]
+
+
+def _value(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(_pairs(value))}}}"
+    if isinstance(value, list | tuple | frozenset):
+        items = sorted(value) if isinstance(value, frozenset) else value
+        return f"[{', '.join(map(_value, items))}]"
+    return _quoted(value) if isinstance(value, str) else str(value).lower()
 
 
 def _quoted(text: str) -> str:

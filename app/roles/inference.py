@@ -8,12 +8,13 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
+from trueward.agents.fraud.selection import implied_by
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.replay.fraud.rows import LABEL_SOURCE, LABEL_TIME
 from trueward.roles import columns, identifiers
-from trueward.roles.choices import Choice, Role, named_in
+from trueward.roles.choices import REVISED, Choice, Role, named_in
 from trueward.roles.fields import Field, Floats
-from trueward.roles.leaks import why_it_leaks
+from trueward.roles.leaks import are_enough, why_it_leaks
 from trueward.roles.sample import Sample
 from trueward.streams.nesting import path_key
 from trueward.streams.personal import Kind
@@ -36,7 +37,19 @@ def infer_roles(
     """`needed` fields, which rules read, may become entities or the amount, and nothing else."""
     inference = _Inference(sample, settings, needed)
     inference.run()
+    if settings.check_leaks:  # These roles were given with no label to check them by.
+        afresh = settings.model_copy(update=dict.fromkeys(REVISED, ()) | {"check_leaks": False})
+        leaks = (c for c in infer_roles(sample, afresh, needed) if c.role is Role.LEAK)
+        return list(dict.fromkeys([*inference.choices, *leaks]))
     return inference.choices
+
+
+def why_unchecked(sample: Sample, choices: list[Choice]) -> str | None:
+    """Why the labels could not show the leaks, if they could not."""
+    name = next((field for field, role, _ in choices if role is Role.LABEL), "label")
+    if name not in sample.fields:
+        return "no label was found"
+    return None if are_enough(columns.labels_in(sample.fields[name])) else "the labels are too few"
 
 
 class _Inference:
@@ -90,7 +103,9 @@ class _Inference:
     def _find(self, role: Role, search: Callable[[list[Field]], Field | None]) -> Field | None:
         """A file's reader gives the field that the user named its role's own name."""
         fields = self._sample.fields
-        if role in self._settings.model_fields_set:
+        selections = self._settings.select or implied_by(self._settings.id)
+        is_selected = any(selection.kind == role for selection in selections)
+        if is_selected or role in self._settings.model_fields_set:
             return fields.get(role)
         found = next((field for name, field in fields.items() if path_key(name) == role), None)
         if found := found or search(self._left):

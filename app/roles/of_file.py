@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trueward.agents.fraud.features import names
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.roles.choices import SINGLE, Choice
+from trueward.roles.choices import SINGLE, Choice, Role
 from trueward.roles.inference import infer_roles
 from trueward.roles.sample import Sample, read_sample
 from trueward.streams.files import FileError, Layout
@@ -31,6 +31,7 @@ def roles_of(file: Path, layout: Layout, settings: FraudSettings, policy: object
     definitions = (names.find(word, settings) for word in words)
     needed = words.union(*(definition.fields for definition in definitions if definition))
     choices = infer_roles(sample_of(file, layout), settings, needed)
+    choices = [c for c in choices if settings.infer_roles or c.role is Role.LEAK]
     # A field that is called what it is may be one that an option named, and needs no setting.
     return [c for c in choices if c.role not in SINGLE or c.field != c.role]
 

@@ -54,8 +54,12 @@ def _run(chunk: Chunk, rows: slice) -> _Run:
     if chunk.columns is not None:
         return len(chunk.positions[rows]), {k: v[rows].copy() for k, v in chunk.columns.items()}
     events = list(_events(chunk, rows))
+    return len(events), columns_of(events)
+
+
+def columns_of(events: list[dict[str, object]]) -> dict[str, Column]:
     names = dict.fromkeys(name for event in events for name in event)
-    return len(events), {name: [_single(event.get(name)) for event in events] for name in names}
+    return {name: [_single(event.get(name)) for event in events] for name in names}
 
 
 def _events(chunk: Chunk, rows: slice) -> Iterator[dict[str, object]]:

@@ -15,7 +15,7 @@ def record_roles(choices: list[Choice], store: RedisStore) -> None:
 
 def with_seeded_roles(settings: Settings, store: RedisStore) -> Settings:
     stored = store.metadata().get(_KEY)
-    if not stored or not settings.fraud.infer_roles:
+    if not stored or not (settings.fraud.infer_roles or settings.fraud.check_leaks):
         return settings
     return with_roles(settings, msgspec.json.decode(stored, type=list[Choice]))
 

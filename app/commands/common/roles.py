@@ -19,10 +19,11 @@ def chosen_entities(entities: list[str] | None, none: bool) -> tuple[str, ...] |
     return tuple(entities or ()) if entities or none else None
 
 
-def told_by(**flags: object) -> FraudSettings:
-    """The settings of these flags alone, with nothing from a file or the environment."""
+def told_by(written: dict[str, object], **flags: object) -> FraudSettings:
+    """These flags over what a file has written, with nothing from the environment."""
+    given = {name: value for name, value in flags.items() if value not in (None, [])}
     try:
-        return FraudSettings.model_validate({k: v for k, v in flags.items() if v not in (None, [])})
+        return FraudSettings.model_validate(written | given)
     except ValidationError as error:
         raise BadParameter(str(refusals(error)[0])) from None
 

@@ -73,6 +73,7 @@ def fraud(
     from trueward.replay.fraud.scores import score_file
     from trueward.replay.fraud.seed import seed
     from trueward.roles.of_file import readable_twice, roles_of
+    from trueward.roles.recipes import with_recipe
     from trueward.roles.seeded import record_roles, with_roles, with_seeded_roles
     from trueward.service import deployment
     from trueward.streams.files import Chunk, Layout
@@ -94,9 +95,8 @@ def fraud(
     roles = {"categorical": categorical, "ignore": ignore, "amount": amount, "keep": keep}
     given = {"entities": chosen_entities(entities, no_entities), "maturity": maturity}
     places = {"data_dir": data_dir, "redis": redis}
-    chosen = settings.load(
-        config, infer_roles=False if no_infer else None, **places, **given, **roles
-    )
+    inference = dict.fromkeys(("infer_roles", "check_leaks"), False if no_infer else None)
+    chosen = settings.load(config, **inference, **places, **given, **roles)
     named = [*chosen.fraud.entities, *(categorical or ()), *(keep or ())]
     named += [amount] if amount else []
     rules = read_document(policy) if policy else {}
@@ -115,13 +115,27 @@ def fraud(
         has_run = store and deployment.as_last_run(chosen, store).fraud is not chosen.fraud
         if store and has_run:
             chosen = with_seeded_roles(chosen, store)
-        elif chosen.fraud.infer_roles:
+        elif chosen.fraud.infer_roles or chosen.fraud.check_leaks:
             path = stack.enter_context(readable_twice(file))
+            shown = sys.stderr if is_stream(out) else None
+            columns = {"id": id_column, "time": (time_columns or [""])[0], "label": label_column}
+            told = chosen.fraud.model_copy(update={k: v for k, v in columns.items() if v})
+            if recognised := with_recipe(path, told):
+                note, with_it = recognised
+                if store:
+                    raise OperatorError(
+                        f"{note} The service needs it too: run `trueward init` on the file first."
+                    )
+                print(note, file=shown)
+                chosen = chosen.model_copy(update={"fraud": with_it})
+                id_column = time_columns = label_column = None
             inferred = roles_of(path, layout_of(path), chosen.fraud, rules)
             if store and chosen.redis and not chosen.entity_key:
                 inferred = without_hashing(inferred)
             chosen = with_roles(chosen, inferred)
-            print_roles(inferred, sys.stderr if is_stream(out) else None)
+            print_roles(inferred, shown)
+            if chosen.fraud.check_leaks and any(choice.role == "leak" for choice in inferred):
+                print("Move each leak to `ignore` in your settings.", file=shown)
         layout = layout_of(path)
         delay = delay._replace(dated=LABEL_TIME in layout.dates)
         if delay.dated and delay.rows:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ def holds_events(file: Path) -> bool:
     if is_stream(file):
         return True
     with closing(chunk for chunk in read_chunks(file, AS_THEY_ARE)) as chunks:
-        return next(chunks).columns is None
+        return any(chunk.columns is None for chunk in islice(chunks, 1))
 
 
 def as_history(
