@@ -70,6 +70,7 @@ class Leaderboard:
         self.statuses[self.scored == self.reputations.reports] = "scored"
         if is_assumed(project):
             self.statuses[(self.statuses == "scored") & (self.scored > self.by_outcome)] = ASSUMED
+        self.statuses[worker[project.consensus.uncounted()[1]]] = "clique"
         self._evidence = view.workers[FIELDS].copy()
         self._rings = {view.workers["ring"][m[0]]: m for m in members_by_ring(view.workers["ring"])}
         self.reputations.flag[view.workers["ring"] > 0] = FLAGS.index("ring")

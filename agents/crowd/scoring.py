@@ -6,9 +6,8 @@ import numpy as np
 
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.timeline import scores_over_time
-from trueward.models.crowd.arrays import Floats, Indices
-from trueward.models.crowd.overlaps import means
-from trueward.models.crowd.rings import members_by_ring
+from trueward.models.crowd.arrays import Indices
+from trueward.models.crowd.rings import members_by_ring, unskilled
 from trueward.models.crowd.scores import FOLDS, Scores
 
 ASSUMED = "scored-on-assumption"
@@ -16,8 +15,16 @@ ASSUMPTION = (
     "Scores rest on the assumption that the crowd beats chance. Nothing has tested it: "
     "about five outcomes would."
 )
-
-_Z_OF_SKILL = 2.5
+WHY_PAY_WAITS = {
+    "clique": (
+        "Some pay waits: a few accounts alone answered many tasks, and agree so well that they "
+        "could have invented them. Give outcomes for five of them, or post them to /v1/tasks."
+    ),
+    "too-few-reports": (
+        "Some pay waits: too few tasks have enough reports to check a worker by. Two workers on "
+        "a task need a third, or gold answers."
+    ),
+}
 
 
 def score_reports(project: Project) -> Scores:
@@ -31,7 +38,9 @@ def score_reports(project: Project) -> Scores:
     is_copy, is_unwitnessed = consensus.uncounted()
     found.of_reports[is_copy | is_unwitnessed] = np.nan
     if consensus.view.workers["ring"].any():
-        found.of_reports[is_copy | _unskilled(project, found.of_reports)] = nothing(project)
+        gains = found.of_reports - consensus.blind_score(project.rule)
+        is_unskilled = unskilled(consensus.view, gains) & ~np.isnan(gains)
+        found.of_reports[is_copy | is_unskilled] = nothing(project)
     return found
 
 
@@ -67,13 +76,3 @@ def folds_of(project: Project) -> Indices:
     for members in members_by_ring(project.consensus.view.workers["ring"]):
         folds[members] = folds[members].min()
     return folds
-
-
-def _unskilled(project: Project, scores: Floats) -> Floats:
-    """Marks the scored reports of rings that do not clearly beat knowing nothing."""
-    view = project.consensus.view
-    ring = view.workers["ring"][view.reports["worker"]] * ~np.isnan(scores)
-    gains = np.nan_to_num(scores - project.consensus.blind_score(project.rule))
-    mean, count = means(ring, gains), np.bincount(ring)
-    spread = np.sqrt(means(ring, (gains - mean[ring]) ** 2))
-    return np.asarray((ring > 0) & (mean * np.sqrt(count) <= _Z_OF_SKILL * spread)[ring])

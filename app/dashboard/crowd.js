@@ -10,7 +10,8 @@ const WHY_UNSCORED = {
   "mirror-unresolved": "Scores need the project's prior, a few outcomes, or trust_majority.",
   "prior-contradicts-majority": "The prior contradicts the majority. Pay waits for a few outcomes, trust_majority or trust_prior.",
   uninformative: "The other workers agree no more than chance would have it, so they are no yardstick.",
-  "too-few-reports": "Too few tasks have three reports from others to measure their error rates.",
+  "too-few-reports": "Too few tasks have enough reports from others to measure their error rates. Two workers on a task need a third, or gold answers.",
+  clique: "A few accounts alone answered many tasks, and agree so well that they could have invented them. Give outcomes for five of those tasks, or post them to /v1/tasks.",
   "no-peers": "Nobody who could serve as a reference answered this worker's tasks.",
 };
 

@@ -1,15 +1,22 @@
 """Scores for items from comparisons of two, by Bradley and Terry's model."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Arrays, Floats, Indices, Records
 from trueward.models.crowd.comparisons import Comparisons
 from trueward.models.crowd.consensus import Consensus
-from trueward.models.crowd.peer_prediction import Moments, concordance, quadratic_scores, ratio
+from trueward.models.crowd.peer_prediction import (
+    Moments,
+    concordance,
+    ratio,
+    scores_despite_collusion,
+)
 from trueward.models.crowd.reputation import Z_95, Reputations
 from trueward.models.crowd.scores import FOLDS, Scores
 from trueward.models.crowd.task_reports import reports_on
@@ -152,19 +159,20 @@ class BradleyTerry(Consensus):
         view = self.view
         worker, y = view.reports["worker"], view.reports["value"]
         weights = view.workers["weight"] * (1 + view.seen[:, SLOPE]).clip(0.01, 1) ** 2
-        return quadratic_scores(y, self._references(folds), folds[worker], weights[worker])
+        references = partial(self._references, folds)
+        return scores_despite_collusion(self, y, references, folds[worker], weights[worker])
 
     def blind_score(self, rule: Any) -> float:
         return 0.0
 
-    def _references(self, folds: Indices) -> Floats:
+    def _references(self, folds: Indices, is_used: NDArray[np.bool_] | bool = True) -> Floats:
         """For each report, its outcome, or the lead that the other folds give the left item.
 
         They are ranked by least squares, from nothing, so no trace of the report is in it.
         """
         view, graph = self.view, Comparisons(self.pairs, len(self.items))
         task, worker, y = (view.reports[field] for field in ("task", "worker", "value"))
-        weights = view.workers["weight"][worker] * (view.tasks["outcome"][task] != VOID)
+        weights = view.workers["weight"][worker] * (view.tasks["outcome"][task] != VOID) * is_used
         z, fold = np.full(len(y), np.nan), folds[worker]
         for own in (fold == number for number in np.unique(fold)):
             wins, games = (

@@ -14,6 +14,7 @@ Status = Literal[
 
 FEWEST_TASKS = 10
 STANDARD_ERRORS = 3.0
+_LEAST_STANDARD_ERRORS = 2.0
 
 
 class NoReference(Exception):
@@ -56,10 +57,11 @@ def agree_beyond_chance(counts: Floats) -> bool:
     return is_significant(pairs.mean() - singles @ singles, pairs - 2 * votes @ singles)
 
 
-def from_pairs(votes: Votes, classes: Indices) -> Channel:
+def from_pairs(votes: Votes, classes: Indices, *, is_informative: bool = False) -> Channel:
     """Where few tasks have three reports: each is taken to be right, or else drawn by habit.
 
-    Two reports then agree with a kappa that is the square of the chance of the first case.
+    Two reports then agree with a kappa that is the square of the chance of the first case. If they
+    are known to be informative, too low a kappa is raised, since scores are divided by its root.
     """
     counts, chances = votes.by_task()[:, classes], votes.chances()[:, classes]
     own = np.bincount(votes.task, row_sums(chances**2), votes.tasks)
@@ -68,7 +70,10 @@ def from_pairs(votes: Votes, classes: Indices) -> Channel:
         raise NoReference("too-few-reports")
     m, said = row_sums(counts), as_shares(counts)
     shares, pairs = as_shares(said.sum(axis=0) + 0.01), (row_sums(counts**2) - own) / (m * (m - 1))
-    if not is_significant(beyond := pairs.mean() - shares @ shares, pairs - 2 * said @ shares):
+    beyond, influences = pairs.mean() - shares @ shares, pairs - 2 * said @ shares
+    if is_informative:
+        beyond = max(beyond, _LEAST_STANDARD_ERRORS * influences.std() / len(m) ** 0.5)
+    if not (beyond > 0 if is_informative else is_significant(beyond, influences)):
         raise NoReference("uninformative")
     right = min(np.sqrt(beyond / (1 - shares @ shares)), 1)
     return Channel(right * np.eye(len(shares)) + (1 - right) * shares, shares, 0)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Floats, Indices
@@ -13,8 +14,8 @@ from trueward.models.crowd.peer_prediction import (
     Moments,
     chance_of_effort,
     concordance,
-    quadratic_scores,
     ratio,
+    scores_despite_collusion,
 )
 from trueward.models.crowd.reputation import FLAGS, Reputations
 from trueward.models.crowd.sampling import sample_of
@@ -138,13 +139,16 @@ class WeightedMean(Consensus):
         task, worker = view.reports["task"], view.reports["worker"]
         y, fold = self.scale.units(view.reports["value"]), folds[worker]
         weights = self._trust(worker) * _inliers(y - view.belief[task, MEAN])
-        z = np.full(len(y), np.nan)
-        for own in (fold == number for number in np.unique(fold)):
-            sums, total = (np.bincount(task, ~own * w)[task[own]] for w in (weights * y, weights))
-            z[own] = np.where(total > 0, ratio(sums, total), np.nan)
         truth = self.scale.units(self._truth(task))
-        z = np.where(view.tasks["outcome"][task] == UNKNOWN, z, truth)
-        return quadratic_scores(y, z, fold, weights)
+
+        def references(is_used: NDArray[np.bool_]) -> Floats:
+            z, used = np.full(len(y), np.nan), weights * is_used
+            for own in (fold == number for number in np.unique(fold)):
+                sums, total = (np.bincount(task, ~own * w)[task[own]] for w in (used * y, used))
+                z[own] = np.where(total > 0, ratio(sums, total), np.nan)
+            return np.where(view.tasks["outcome"][task] == UNKNOWN, z, truth)
+
+        return scores_despite_collusion(self, y, references, fold, weights)
 
     def blind_score(self, rule: Any) -> float:
         return 0.0

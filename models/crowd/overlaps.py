@@ -60,11 +60,11 @@ class Overlaps(NamedTuple):
     expected: Floats
     """The kappa that their agreement with all others on the same tasks would explain."""
 
-    def components(self, linked: Indices) -> Indices:
-        """For each worker, a number that they share with those whom these pairs connect them to."""
-        ends, size = (self.first[linked], self.second[linked]), self.second.max() + 1
-        graph = coo_array((np.ones(len(ends[0])), ends), (size, size))
-        return np.asarray(connected_components(graph, directed=False)[1])
+
+def components(first: Indices, second: Indices, workers: int) -> Indices:
+    """For each worker, a number that they share with those whom these pairs connect them to."""
+    graph = coo_array((np.ones(len(first)), (first, second)), (workers, workers))
+    return np.asarray(connected_components(graph, directed=False)[1])
 
 
 def find_overlaps(sample: Sample, agreement: Agreement, most_pairs: int) -> Overlaps | None:

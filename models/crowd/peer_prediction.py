@@ -3,14 +3,18 @@
 A report's reference is what workers outside its fold make of the same question, or the outcome.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from trueward.models.crowd.arrays import Floats, Indices
 from trueward.models.crowd.channel import Status
+from trueward.models.crowd.consensus import Consensus
 from trueward.models.crowd.reputation import FLAGS, Z_95, Reputations
+from trueward.models.crowd.rings import unskilled
 from trueward.models.crowd.scores import FOLDS, Scores
 
 _FEWEST_REPORTS = 10
@@ -108,6 +112,26 @@ def quadratic_scores(y: Floats, z: Floats, folds: Indices, weights: Floats) -> S
             gain = (z[own] - others.z) ** 2 - (z[own] - guess) ** 2
             scores[known[own]] = gain * others.size / others.zz
     return Scores(scores, statuses)
+
+
+def scores_despite_collusion(
+    model: Consensus,
+    y: Floats,
+    references: Callable[[NDArray[np.bool_]], Floats],
+    folds: Indices,
+    weights: Floats,
+) -> Scores:
+    """`quadratic_scores`, whose line owes nothing to rings or cliques.
+
+    `references` is told which reports to use. A ring's are among them once it has shown skill.
+    """
+    view, (is_copy, is_unwitnessed) = model.view, model.uncounted()
+    is_sound = ~is_unwitnessed & (view.workers["ring"][view.reports["worker"]] == 0)
+    found = quadratic_scores(y, references(is_sound), folds, weights * is_sound)
+    is_used = ~is_unwitnessed & ~unskilled(view, np.where(is_copy, np.nan, found.of_reports))
+    if (is_used == is_sound).all():
+        return found
+    return quadratic_scores(y, references(is_used), folds, weights * is_sound)
 
 
 def chance_of_effort(workers: Moments) -> Floats:

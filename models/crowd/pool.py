@@ -33,6 +33,8 @@ class SideInformation:
     prior: Floats | None
     trust_majority: bool
     trust_prior: bool
+    crowd_agrees: bool = False
+    """Whether the majority is trusted, and is known to agree beyond chance."""
 
 
 class Pool:
@@ -59,14 +61,14 @@ class Pool:
             self.counts[:, self.common] += turned[:, ::-1] - turned
         self._sample = sample
         self._prior = None if side.prior is None else as_shares(side.prior[self.common])
-        self._pooled = self._channel(sample, self._prior)
+        self._pooled = self._overall(sample, self._prior)
         self._source = self._match_consensus()
 
     def channels(self) -> dict[int, Channel]:
         """By group, with a row for each of the common classes."""
         sample, source, pooled = self._sample, self._source, self._pooled
         if sample.width == 2 and source[0] and self._prior is not None:
-            pooled = self._channel(sample, self._prior[::-1])  # From pairs, rates rest on it.
+            pooled = self._overall(sample, self._prior[::-1])  # From pairs, rates rest on it.
         sampled_groups, channels = self._side.groups[self._tasks], {}
         groups = np.unique(sampled_groups).tolist()
         for group in groups:
@@ -114,6 +116,18 @@ class Pool:
         votes = votes[np.isin(votes.value, self.common)]
         return replace(votes, value=1.0 * (votes.value == self.common[1]), width=2)
 
+    def _overall(self, votes: Votes, prior: Floats | None) -> Channel:
+        """In a small crowd, the peers alone may be too few to show what the whole of it shows."""
+        try:
+            return self._channel(votes, prior)
+        except NoReference as reason:
+            if reason.status != "uninformative" or not self._side.crowd_agrees:
+                raise
+            return from_pairs(votes, self._classes_of(votes), is_informative=True)
+
+    def _classes_of(self, votes: Votes) -> Indices:
+        return np.arange(2) if votes.width == 2 else self.common
+
     def _channel(self, votes: Votes, prior: Floats | None) -> Channel:
         try:
             if votes.width == 2:
@@ -122,7 +136,7 @@ class Pool:
         except NoReference as reason:
             if reason.status != "too-few-reports" or not self._side.trust_majority:
                 raise
-            return from_pairs(votes, np.arange(2) if votes.width == 2 else self.common)
+            return from_pairs(votes, self._classes_of(votes))
 
 
 def naming_status(everyone: Peers, side: SideInformation) -> Status:

@@ -11,19 +11,21 @@ References:
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
-from trueward.models.crowd.arrays import UNKNOWN, Arrays, Floats, Indices, Records
+from trueward.models.crowd.arrays import UNKNOWN, Arrays, Floats, Indices, Records, places_in_order
 from trueward.models.crowd.overlaps import (
     FEWEST_SHARED,
     Agreement,
     Overlaps,
     Sample,
+    components,
     find_overlaps,
     means,
     pairs_within,
     shuffled_within,
 )
-from trueward.models.crowd.sampling import generator, sample_of
+from trueward.models.crowd.sampling import sample_of
 from trueward.models.crowd.tetrad import MEMBERS_ON_A_TASK, Evidence, weigh
 
 Credit = Callable[[Indices], tuple[Floats, Floats]]
@@ -35,7 +37,9 @@ FIELDS = ["weight", "ring", "ring_tasks", "ring_agreement", "ring_expected"]
 # common reach a half, but three seldom share one.
 _COPIED_BY_TWO, _COPIED_BY_MORE, _COPIED_PLAINLY = 0.55, 0.2, 0.75
 _COPIED_PER_SKILL = 0.5  # Experts also share what the crowd misses, in step with their skill.
+_COPIED_BY_TWO_GOOD = 0.7  # Who agree with outsiders as well as these do with each other.
 _Z_OF_A_RING, _Z_OF_EXCESS, _Z_OF_A_SUSPICION, _Z_OF_GOLD = 4.5, 3.0, 2.5, 2.0
+_Z_OF_SKILL = 2.5
 _EXACT, _CLOSE = 0.995, 0.7  # Of kappa. Between them, closeness is as likely to be skill.
 _FEWEST_OUTSIDERS, _FEWEST_GOLD = 4, 8
 _LINKS = 0.99, 0.9, 0.7, 0.5, 0.35, 0.25  # Of kappa.
@@ -78,10 +82,19 @@ def members_by_ring(rings: Indices) -> list[Indices]:
 
 
 def later_copies(view: Arrays) -> Indices:
-    """The reports of rings, but for the first that each ring made on each task. Ties take turns."""
+    """The reports of rings, but for the first that each ring made on each task. Ties go by row."""
     own, keys = _reports_of_rings(view)
-    order = np.lexsort((generator().random(len(own)), view.reports["arrived"][own], keys))
+    order = np.lexsort((places_in_order(view.reports)[own], view.reports["arrived"][own], keys))
     return np.asarray(own[order][np.diff(keys[order], prepend=-1) == 0])
+
+
+def unskilled(view: Arrays, gains: Floats) -> NDArray[np.bool_]:
+    """By report: whether its ring's gains over knowing nothing, where not NaN, could be luck."""
+    ring, is_scored = view.workers["ring"][view.reports["worker"]], ~np.isnan(gains)
+    owner, gains, size = ring[is_scored], gains[is_scored], ring.max(initial=0) + 1
+    mean, count = means(owner, gains, size), np.bincount(owner, minlength=size)
+    spread = np.sqrt(means(owner, (gains - mean[owner]) ** 2, size))
+    return np.asarray((ring > 0) & (mean * np.sqrt(count) <= _Z_OF_SKILL * spread)[ring])
 
 
 def _reports_of_rings(view: Arrays) -> tuple[Indices, Indices]:
@@ -112,7 +125,7 @@ def _suspects(pairs: Overlaps) -> Iterator[Indices]:
     for number, linked in enumerate(links):
         if not linked.any() or (number > 2 and (linked == links[number - 1]).all()):
             continue
-        group = pairs.components(linked)
+        group = components(pairs.first[linked], pairs.second[linked], pairs.second.max() + 1)
         one, other, sizes = group[pairs.first], group[pairs.second], np.bincount(group)
         within, across = (
             sum(np.bincount(end, weights * pairs.kappa, len(sizes)) for end in (one, other))
@@ -167,7 +180,9 @@ class _Inquiry:
                 return None
             skill = (found.expected - found.chance) / (found.agreement - found.chance).clip(1e-9)
             least = _COPIED_BY_MORE + _COPIED_PER_SKILL * skill.clip(0, 1)
-            least = least.clip(_COPIED_BY_TWO * (len(found.members) == 2))
+            if len(found.members) == 2:
+                ends = _COPIED_BY_TWO, _COPIED_BY_TWO_GOOD
+                least = least.clip(np.interp(found.support, (0, found.outsiders_kappa), ends))
             shown = found.copied / least, found.z / _Z_OF_EXCESS, found.z_if_honest / _Z_OF_A_RING
             if (margin := np.min(shown, axis=0)).min() >= 1 and self._is_ring(found, sample):
                 return found
@@ -207,11 +222,15 @@ class _Inquiry:
         if found.outsiders < _FEWEST_OUTSIDERS and np.median(found.copied) < _COPIED_PLAINLY:
             return False
         # Exact copies, or else the smaller, unless the other is nearly as small and much closer.
+        # Of two that tie, it is the closer.
         ours, theirs = (
-            1 - (kappa if kappa > _EXACT else min(kappa, _CLOSE))
-            for kappa in (found.kappa(found.agreement), found.outsiders_kappa)
+            (size**3 * (1 - (kappa if kappa > _EXACT else min(kappa, _CLOSE))), -kappa)
+            for size, kappa in (
+                (len(found.members), found.kappa(found.agreement)),
+                (found.outsiders, found.outsiders_kappa),
+            )
         )
-        return len(found.members) ** 3 * ours <= found.outsiders**3 * theirs
+        return ours <= theirs
 
     def _on_gold(self, members: Indices, sample: Sample) -> tuple[float, float, float]:
         """Their lead over outsiders in standard errors, the correlation of their own mistakes,

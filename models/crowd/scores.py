@@ -1,13 +1,14 @@
 """Scores every report against outcomes or, failing those, against other workers only."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from trueward.models.crowd.arrays import VOID, Floats, Indices
-from trueward.models.crowd.channel import Status
+from trueward.models.crowd.channel import Status, agree_beyond_chance
 from trueward.models.crowd.peers import Peers
 from trueward.models.crowd.pool import SideInformation, naming_status
 from trueward.models.crowd.reference import Reference
@@ -80,10 +81,23 @@ def against_references(
     """Each fold gets `earned(its votes, their outcomes or surrogate labels, classes' shares)`."""
     found, everyone = Scores(np.full(len(votes), np.nan), ["scored"] * FOLDS), Peers.of(votes)
     status = naming_status(everyone, side)
-    for fold, inside, own, peers in _by_fold(everyone, folds):
-        reference = Reference(peers, side, status)
-        found.of_reports[inside] = earned(own, *reference.truth(own.task))
-        found.statuses[fold] = reference.status
+
+    def score_folds(side: SideInformation, only: Status) -> None:
+        for fold, inside, own, peers in _by_fold(everyone, folds):
+            if found.statuses[fold] == only:
+                reference = Reference(peers, side, status)
+                found.of_reports[inside] = earned(own, *reference.truth(own.task))
+                found.statuses[fold] = reference.status
+
+    score_folds(side, "scored")
+    # The crowd beats chance if the whole of it, or any fold's peers, clearly agree.
+    statuses = {found.statuses[fold] for fold in np.unique(folds).tolist()}
+    if (
+        side.trust_majority
+        and "uninformative" in statuses
+        and ("scored" in statuses or agree_beyond_chance(everyone.sample.by_task()))
+    ):
+        score_folds(replace(side, crowd_agrees=True), "uninformative")
     found.of_reports[side.outcomes[votes.task] == VOID] = np.nan
     return found
 

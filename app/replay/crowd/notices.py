@@ -8,7 +8,12 @@ import numpy as np
 from trueward.agents.crowd import numeric_labels
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.quality import alpha_of, calibration_of
-from trueward.agents.crowd.scoring import ASSUMED, ASSUMPTION, prior_contradicts_majority
+from trueward.agents.crowd.scoring import (
+    ASSUMED,
+    ASSUMPTION,
+    WHY_PAY_WAITS,
+    prior_contradicts_majority,
+)
 from trueward.models.crowd.correlation import correlation
 from trueward.models.crowd.rings import members_by_ring
 
@@ -45,6 +50,7 @@ def notices(projects: Mapping[str, Project], statuses: Counter[str]) -> Iterator
             yield where + calibration["notice"]
     if statuses[ASSUMED]:
         yield ASSUMPTION
+    yield from (why for status, why in WHY_PAY_WAITS.items() if statuses[status])
     if statuses["mirror-unresolved"]:
         yield (
             "Scores need proof of which class is which: --outcomes, or a lopsided --prior "

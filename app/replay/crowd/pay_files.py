@@ -37,7 +37,10 @@ def write_pay(
     else:
         notes += _write_bonuses(out, rows, rate, assignments)
     if waiting := sum(row.unscored for row in rows):
-        notes.append(f"{waiting:,} reports wait for their pay, as nothing can check them yet.")
+        notes.append(
+            f"{waiting:,} reports wait for their pay, as nothing can check them yet. "
+            "Outcomes or other workers' reports would, and a worker's score_status has the cause."
+        )
     return notes
 
 

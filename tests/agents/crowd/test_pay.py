@@ -1,5 +1,7 @@
 """What workers are paid, and what becomes of pay that is owed."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from trueward.agents.crowd import expiry
 from trueward.agents.experts import expiry as experts_expiry
 from trueward.agents.experts.settings import ExpertsSettings
 from trueward.agents.settings import Pipelines
+from trueward.replay.crowd.notices import notices
 from trueward.streams.durations import DAY
 
 
@@ -26,6 +29,23 @@ def test_classes_that_take_turns_by_task_are_paid_rightly(classes, tasks, per_ta
     rows = pd.DataFrame(CrowdModel(trust_majority=True).fit(frame).close_period())
     assert rows["unscored"].sum() == 0
     assert rows["total"].sum() / len(frame) == pytest.approx(0.87 * classes, rel=0.02)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_three_fair_workers_are_all_paid(seed):
+    rows = CrowdModel().fit(votes([0.75] * 3, 200, seed=seed)[0]).close_period()
+    assert [row["total"] / 200 for row in rows] == pytest.approx([1.5] * 3, abs=0.45)
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_a_guesser_is_not_the_only_one_of_three_to_be_paid(seed):
+    rows = CrowdModel().fit(votes([0.85, 0.85, 0.5], 200, seed=seed)[0]).close_period()
+    assert min(rows[0]["total"], rows[1]["total"]) > rows[2]["total"]
+
+
+def test_two_workers_are_told_what_their_pay_waits_for():
+    statuses = Counter(r["score_status"] for r in CrowdModel().fit(votes([0.9] * 2)[0]).workers())
+    assert "need a third, or gold answers" in " ".join(notices({}, statuses))
 
 
 def test_a_lone_class_says_where_the_rest_of_the_chance_is():

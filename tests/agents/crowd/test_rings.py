@@ -84,11 +84,11 @@ def test_several_rings_are_told_apart():
     assert found == {frozenset(names(each)) for each in cheats}
 
 
-@pytest.mark.parametrize("noise", [0, 0.1])
-def test_copies_of_an_honest_worker_earn_nothing_and_take_nothing_from_them(noise):
+@pytest.mark.parametrize(("noise", "time"), [(0, 200), (0.1, 200), (0, 100)])
+def test_copies_of_an_honest_worker_earn_nothing_and_take_nothing_from_them(noise, time):
     honest, _ = votes([0.8] * 10, 800, time=100)
     source = {each["task"]: each["label"] for each in honest if each["worker"] == "w0"}
-    model = CrowdModel().fit(honest + ring(source, noise=noise, time=200))
+    model = CrowdModel().fit(honest + ring(source, noise=noise, time=time))
     assert {r["worker"] for r in model.workers() if r["flag"]} == {"w0", "r0", "r1", "r2"}
     pay, alone = totals(model.close_period()), totals(CrowdModel().fit(honest).close_period())
     assert pay == pytest.approx(alone | {"r0": 0, "r1": 0, "r2": 0}, rel=0.01)
@@ -171,13 +171,85 @@ def test_invented_tasks_earn_nothing(size, noise, also_works):
     assert sum(row["unscored"] for row in rows) >= 1000
 
 
-def test_fixed_teams_are_paid():
-    reports = [
-        {**each, "task": f"{team}{each['task']}", "worker": f"{team}{each['worker']}"}
-        for team in range(4)
-        for each in votes([0.85] * 3, 100, seed=team)[0]
+@pytest.mark.parametrize(
+    ("accounts", "tasks", "real_tasks"), [(3, 140, 0), (8, 1000, 0), (8, 1000, 3), (30, 1000, 0)]
+)
+def test_accounts_that_take_turns_to_invent_tasks_earn_nothing(accounts, tasks, real_tasks):
+    honest, truth = votes([0.85] * 12)
+    random = np.random.default_rng(0)
+    real = honest + ring(dict(list(truth.items())[:real_tasks]), accounts)
+    invented = [
+        report(f"made up {task}", f"r{n}", str(label))
+        for task, label in coin(range(tasks)).items()
+        for n in random.permutation(accounts)[:2]
     ]
-    assert {row["reports"] for row in CrowdModel().fit(reports).close_period()} == {100}
+    model = CrowdModel().fit(real + invented)
+    assert sum(row["unscored"] for row in model.close_period()) == len(invented)
+    assert {r["worker"] for r in model.workers() if r["score_status"] == "clique"} == names(
+        invented
+    )
+
+
+def team(name, skill, seed):
+    return [
+        {**each, "task": f"{name}{each['task']}", "worker": f"{name}{each['worker']}"}
+        for each in votes([skill] * 3, 200, seed=seed)[0]
+    ]
+
+
+@pytest.mark.parametrize("skills", [[0.85] * 4, [0.98, 0.8, 0.8, 0.8]])
+def test_fixed_teams_are_paid(skills):
+    reports = [each for n, skill in enumerate(skills) for each in team(n, skill, n)]
+    assert {row["reports"] for row in CrowdModel().fit(reports).close_period()} == {200}
+
+
+@pytest.mark.parametrize(("skill", "status"), [(0.85, "scored-on-assumption"), (0.99, "clique")])
+def test_a_team_beside_a_pool_waits_only_if_it_agrees_unusually_well(skill, status):
+    rows = CrowdModel().fit(votes([0.85] * 12, per_task=3)[0] + team("x", skill, 5)).workers()
+    assert {row["score_status"] for row in rows if row["worker"][0] == "x"} == {status}
+
+
+def answers(kind, values, workers, noise, seed, prefix="t"):
+    """Each worker's noisy reading of each value, as a number or as the better side of a pair."""
+    random = np.random.default_rng(seed)
+    return [
+        {"task": f"{prefix}{n}", "worker": worker, "value": seen}
+        if kind == "number"
+        else {
+            "left": f"{prefix}{n}a",
+            "right": f"{prefix}{n}b",
+            "worker": worker,
+            "label": "left" if seen > 0 else "right",
+        }
+        for n, value in enumerate(values)
+        for worker in workers
+        for seen in [value + noise * random.normal()]
+    ]
+
+
+@pytest.mark.parametrize("kind", ["number", "pair"])
+@pytest.mark.parametrize("prefix", ["t", "made up "])
+def test_rings_and_cliques_take_no_pay_from_the_honest(kind, prefix):
+    truth, made_up = np.random.default_rng(0).normal(size=(2, 400))
+    honest = answers(kind, truth, "abcde", 0.6, 1)
+    cheats = answers(kind, made_up, "xyz", 0, 2, prefix)
+    alone, pay = (
+        totals(CrowdModel(kind=kind).fit(each).close_period()) for each in (honest, honest + cheats)
+    )
+    assert pay == pytest.approx(alone | dict.fromkeys("xyz", 0), rel=0.03)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_of_two_groups_of_a_size_the_closer_is_the_ring(seed):
+    truth, made_up = np.random.default_rng(seed).normal(size=(2, 200))
+    reports = answers("number", truth, "abc", 0.4, 5) + answers("number", made_up, "xyz", 0.15, 6)
+    assert flagged(reports, kind="number") == set("xyz")
+
+
+def test_two_good_workers_who_see_a_little_more_than_the_rest_are_no_ring():
+    reports, seems = votes([0.8] * 8, 1500, per_task=8)
+    truth = {t: str(int(y) ^ (int(t[1:]) % 5 == 0)) for t, y in seems.items()}
+    assert not flagged(reports + ring(truth, 2, noise=0.075, name="e"))
 
 
 def test_a_clique_is_paid_for_tasks_that_were_given_out():
