@@ -128,6 +128,8 @@ def as_test(clause: Rule | AnyOf | AllOf | Condition, vocabulary: Vocabulary) ->
 
 def has_its_values(condition: Condition, vocabulary: Vocabulary) -> Test:
     tokens = {vocabulary.token(condition.field, value) for value in condition.values}
+    if condition.value is not None:
+        tokens.discard(None)  # A stored rule may name a word that now means a gap.
     return is_among(key_of(condition), condition.field, tokens)
 
 

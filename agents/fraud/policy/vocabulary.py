@@ -114,8 +114,9 @@ class Vocabulary:
             return
         if self.is_computed(field) and not condition.is_numeric:
             raise Refusal(field, "is a number, and can be compared only with numbers")
-        if any(read_text(field, value) is None for value in condition.values):
-            raise Refusal(field, "a value is empty; test for a gap with 'missing' or 'present'")
+        read = read_text if condition.is_pattern else self.token
+        if any(read(field, value) is None for value in condition.values):
+            raise Refusal(field, "a value is empty or means a gap; use 'missing' or 'present'")
 
     def _respell(self, condition: Condition) -> Condition:
         field, value = self.spelled(condition.field), condition.value

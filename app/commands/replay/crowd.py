@@ -108,4 +108,4 @@ def crowd(
         notes += write_replayed_pay(out, file, projects, rate)
     for note in notes:
         print(plain(note))
-    print(f"Wrote {' and '.join(str(out / name) for name in files.names)}")
+    print(f"Wrote {', '.join(str(out / name) for name in files.names)}")

@@ -109,6 +109,7 @@ def test_groups_of_conditions():
         (is_("a", ">", 1, other="b"), "when.0", "not both"),
         (is_("a", "==", other="b", times=2), "when.0", "times goes with"),
         (is_("a", "starts with", " "), "a", "empty"),
+        (is_("a", "in", ["x", "NULL"]), "a", "means a gap"),
         (is_("a", "<", other="card"), "card", "no order"),
         (is_("model.score", "starts with", 1), "model.score", "only with numbers"),
     ],

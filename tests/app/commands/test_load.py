@@ -70,8 +70,8 @@ def test_an_interrupted_load_is_finished_by_the_next(command, history, monkeypat
     last = command("explain", "t899")
     assert (last["loaded"], last["decision"], last["status"]) == (True, "approve", "trained")
     assert not any("reported" in name or "label" in name for name in last["inputs"])
-    recent = history[history["time"] > history["time"].max() - 30 * DAY]
-    assert last["history"]["card.count_30d"] == (recent["card"] == history["card"][899]).sum()
+    recent = history[history["time"] > history["time"].max() - 7 * DAY]
+    assert last["history"]["card.count_7d"] == (recent["card"] == history["card"][899]).sum()
     assert command("reviews", "--json")["total"] == 0
     assert command("activity")["traffic"]["transactions"] == 0
     with Service(tmp_path, "--entity", "card") as service:
