@@ -3,7 +3,7 @@
 import numpy as np
 
 from trueward.models.crowd import rings
-from trueward.models.crowd.arrays import UNKNOWN, Indices, places_in_order
+from trueward.models.crowd.arrays import UNKNOWN, Indices
 from trueward.models.crowd.consensus import Consensus
 
 _KEPT = [
@@ -32,20 +32,21 @@ def refill(
     worker = _numbers(workers, len(view.workers))[view.reports["worker"]]
     kept = np.flatnonzero((task >= 0) & (worker >= 0))
     kept = kept[np.argsort(task[kept] * len(workers) + worker[kept])]
-    values = view.reports["value"][kept]
+    reports = view.reports.take(kept)  # Whole, as each field alone would wait for memory again.
+    values = reports["value"].copy()
     if new.has_text_answers:
         values = classes[values.astype(np.intp)].astype(float)
     new.make_room(len(tasks), len(workers), len(kept), width, view.features.shape[1])
-    times, arrivals = view.reports["time"][kept], view.reports["arrived"][kept]
     new.view.workers[rings.FIELDS] = view.workers[rings.FIELDS][workers]
-    new.insert(task[kept], worker[kept], values, times, arrivals)
+    new.insert(task[kept], worker[kept], values, reports["time"], reports["arrived"])
 
-    into, before = new.view, view.tasks[tasks]
+    into, before = new.view, view.tasks.take(tasks)
     for name in ("paid", "watched"):
-        into.reports[name] = view.reports[name][kept]
-    places = places_in_order(view.reports)[kept]
-    ranks = np.bincount(places).cumsum()[places] - 1
-    into.reports["shift"] = ranks - np.arange(len(kept))
+        into.reports[name] = reports[name]
+    places = kept + reports["shift"]
+    if len(kept) < len(view.reports):
+        places = np.bincount(places).cumsum()[places] - 1
+    into.reports["shift"] = places - np.arange(len(kept))
     into.features[:] = view.features[tasks]
     into.tasks[_KEPT] = before[_KEPT]
     into.tasks["shown_label"] = new.renumbered(before["shown_label"], classes)
