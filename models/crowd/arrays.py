@@ -86,6 +86,8 @@ TOTALS = np.dtype(
         ("unresolved_weight", "f8"),  # of a task with no outcome, in its workers' records
         ("misleading", "f8"),  # the share of tasks whose reports say nothing of the truth
         ("by_vote", "i8"),  # whether results take all workers to be equally good
+        *((pull, "f8") for pull in ("skill_pull", "lean_pull")),  # see `shrinkage.pulls`
+        ("anchor", "f8"),  # tasks added to the classes, by their reports, since one was lost
     ]
 )
 
@@ -110,7 +112,8 @@ class Arrays(NamedTuple):
     seen: Floats
     """By worker and (true class, subtype): the expected number of tasks."""
     classes: Floats
-    """Rows: a class's expected number of tasks, the rank of its name, and its rarity up to 1."""
+    """Rows: a class's expected number of tasks, the rank of its name, its rarity up to 1, and its
+    part of the anchor."""
     features: NDArray[np.float32]
     said: NDArray[np.int32]
     """By worker and class: the number of reports."""
@@ -130,7 +133,7 @@ def empty() -> Arrays:
         confusion=np.zeros((1, 2)),
         rows=np.zeros((1, 2), np.int32),
         seen=np.zeros((1, 2)),
-        classes=np.zeros((3, 2)),
+        classes=np.zeros((4, 2)),
         features=np.zeros((1, 0), np.float32),
         said=np.zeros((1, 2), np.int32),
         subtypes=np.zeros((1, 0), np.float32),
@@ -154,7 +157,7 @@ def with_room(a: Arrays, *, reports: int, width: int, features: int) -> Arrays:
         _grown(a.confusion, rows, states),
         _grown(a.rows, workers, width),
         _grown(a.seen, workers, states),
-        _grown(a.classes, 3, width),
+        _grown(a.classes, 4, width),
         _grown(a.features, tasks, features),
         _grown(a.said, workers, width),
         _grown(a.subtypes, tasks, states if states > width else 0),
@@ -167,7 +170,7 @@ def with_room(a: Arrays, *, reports: int, width: int, features: int) -> Arrays:
 def trimmed(a: Arrays) -> Arrays:
     """Views of the parts in use."""
     reports, tasks, workers, rows = a.totals[["reports", "tasks", "workers", "rows"]].item()
-    lengths = 1, reports, tasks, workers, tasks, tasks, rows, workers, workers, 3, tasks
+    lengths = 1, reports, tasks, workers, tasks, tasks, rows, workers, workers, 4, tasks
     ends = zip(a, (*lengths, workers, tasks, 1), strict=True)
     return Arrays(*(array[:length] for array, length in ends))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trueward.models.crowd import calibration, incremental_em, lapses
+from trueward.models.crowd import calibration, incremental_em, lapses, shrinkage
 from trueward.models.crowd.agreement import alpha_of_counts
 from trueward.models.crowd.arrays import UNKNOWN, Arrays, Floats, Indices
 from trueward.models.crowd.categorical import CategoricalConsensus
@@ -15,9 +15,11 @@ from trueward.models.crowd.label_switching import (
 )
 from trueward.models.crowd.likelihood import SUBTYPES
 from trueward.models.crowd.reputation import FLAGS, Reputations, cohens_kappa
-from trueward.models.crowd.votes import Votes
+from trueward.models.crowd.votes import Votes, as_shares
 
 _PRIOR_IN_TASKS = 10.0
+_ANCHOR_PER_TASK, _PASSES_AFTER_ANCHORING = 3.0, 5
+_ANCHOR_PER_PULL = 0.1  # Data too thin to tell workers apart say little of the classes' shares.
 _WIDEST_WITH_SUBTYPES = 16
 _MANY_TASKS, _NEARLY_CONVERGED = 50_000, 2e-3  # The last passes are dear, and change few labels.
 _REPORTS_OF_A_TASK, _REPORTS_OF_A_WORKER = 2.75, 60  # That subtypes need.
@@ -38,6 +40,8 @@ class DawidSkene(CategoricalConsensus):
       rates for each (Li and others). So some tasks can mislead some workers together.
     - Otherwise a matrix is shrunk towards one skill: the worker knows the answer with that chance,
       and else guesses by their habits (Hovy and others).
+    - Workers are taken to be alike as far as luck explains their differences, and a class that
+      the fit loses is held near its share of the reports; see `shrinkage`.
     - A report counts for less in a ring, or in one of its worker's `lapses`.
     - A task's result uses rates that leave the task itself out, and is then calibrated. Outcomes
       may outweigh agreement; see `calibration`.
@@ -83,7 +87,9 @@ class DawidSkene(CategoricalConsensus):
     def __init__(self, stored: Arrays | None = None) -> None:
         super().__init__(stored)
         view = self.view
-        if len(view.reports) and not view.said.any():  # The first release did not keep them.
+        if len(view.classes) == 3:  # The first release kept no anchor, nor what workers said.
+            self.arrays = self.arrays._replace(classes=np.pad(view.classes, ((0, 1), (0, 0))))
+        if len(view.reports) and not view.said.any():
             self.arrays = self.arrays._replace(said=Votes.of(view).by_worker().astype(np.int32))
 
     def reputations(self) -> Reputations:
@@ -127,9 +133,14 @@ class DawidSkene(CategoricalConsensus):
         incremental_em.insert(self.arrays, self._index, tasks, workers, answers, self._scratch())
 
     def _start(self) -> None:
-        incremental_em.believe_votes(self.arrays)
+        self.arrays.totals["anchor"] = 0
         self._note_rare_classes()
-        self._choose_subtypes()
+        self._pull_workers_together(self._agreement())
+        self._start_from_votes()
+
+    def _start_from_votes(self) -> None:
+        incremental_em.believe_votes(self.arrays)
+        self._choose_subtypes(afresh=True)
         self._recount()
 
     def _learn(self, tasks: Indices) -> None:
@@ -140,13 +151,47 @@ class DawidSkene(CategoricalConsensus):
 
     def _fit_globals(self, sample: Indices) -> None:
         self._note_rare_classes()
+        self._anchor_lost_classes(sums := self._agreement())
         source, self.arrays.totals[0]["overturned"], _ = self.naming()
         if any([self._permute_classes(source), self._choose_subtypes()]):
             self._recount()
         self.arrays.totals["shared_error"] = calibration.shared_error(self.arrays, sample)
-        if any([self._discount_lapses(), self._weigh_outcomes()]):
+        if any(
+            [self._discount_lapses(), self._weigh_outcomes(), self._pull_workers_together(sums)]
+        ):
             self._recount()
         self._calibrate()
+
+    def _agreement(self) -> shrinkage.Agreement:
+        return shrinkage.Agreement.of(view := self.view, lapses.votes_by_task(view))
+
+    def _pull_workers_together(self, sums: shrinkage.Agreement) -> bool:
+        """Not where agreement is known to hide how they differ. True if they were just let go."""
+        view, pulls = self.view, self.arrays.totals[["skill_pull", "lean_pull"]]
+        is_hidden = view.totals[0]["unresolved_weight"] < 1 or calibration.is_correlated_panel(view)
+        were_pulled = any(pulls.item())
+        pulls[0] = (0, 0) if is_hidden else shrinkage.pulls(sums, self._classes_in_use())
+        self._share_out_anchor()
+        return bool(is_hidden and were_pulled)
+
+    def _share_out_anchor(self) -> None:
+        totals, shares = self.arrays.totals[0], as_shares(self.view.said.sum(axis=0))
+        anchor = totals["anchor"] + _ANCHOR_PER_PULL * totals["skill_pull"]
+        self.arrays.classes[3] = anchor * totals["unresolved_weight"] * shares
+
+    def _anchor_lost_classes(self, sums: shrinkage.Agreement) -> None:
+        """The anchor does not grow with the project, so one that an early fit needed fades."""
+        view, anchor = self.view, _ANCHOR_PER_TASK * np.count_nonzero(self.view.tasks["counted"])
+        is_due, classes = anchor > 2 * view.totals[0]["anchor"], self._classes_in_use()
+        if is_due and shrinkage.has_lost_a_class(sums, classes, view.classes[0], self.prior):
+            view.totals["anchor"] = anchor
+            self._share_out_anchor()
+            self._start_from_votes()
+            for _ in range(_PASSES_AFTER_ANCHORING):
+                self._learn(np.arange(len(view.tasks)))
+
+    def _classes_in_use(self) -> float:
+        return float((1 - self.arrays.classes[2]).sum())
 
     def _discount_lapses(self) -> bool:
         view = self.view
@@ -191,9 +236,9 @@ class DawidSkene(CategoricalConsensus):
         view.belief[:], by_class[:] = view.belief[:, source], by_class[:, source]
         return True
 
-    def _choose_subtypes(self) -> bool:
+    def _choose_subtypes(self, *, afresh: bool = False) -> bool:
         a, subtypes = self.arrays, SUBTYPES if self._can_have_subtypes() else 1
-        if subtypes == a.totals[0]["subtypes"]:
+        if subtypes == a.totals[0]["subtypes"] and (subtypes == 1 or not afresh):
             return False
         a.totals["subtypes"], states = subtypes, subtypes * self.width
         self.arrays = a._replace(
@@ -235,7 +280,8 @@ class DawidSkene(CategoricalConsensus):
         return np.asarray(by_state.reshape(self.width, self.width, -1).sum(axis=2))
 
     def _prior_counts(self) -> Floats:
-        return np.ones(self.width) if self.prior is None else 1 + _PRIOR_IN_TASKS * self.prior
+        counts = np.ones(self.width) if self.prior is None else 1 + _PRIOR_IN_TASKS * self.prior
+        return np.asarray(counts + self.arrays.classes[3])
 
     def _scratch(self) -> Floats:
         return np.empty((incremental_em.SCRATCH_ROWS, self.arrays.seen.shape[1]))

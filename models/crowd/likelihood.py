@@ -50,7 +50,7 @@ def _skill_and_guess(
 
     `usual` is the label's share of a newcomer's answers.
     """
-    record, prior = a.workers[worker], _CROWD_IN_A_WORKER
+    record, prior = a.workers[worker], _CROWD_IN_A_WORKER + a.totals[0]["lean_pull"]
     seen, said = 1 / (record["count"] + prior), 1 / (record["reports"] + prior)
     lucky = prior * usual * (record["count"] + record["reports"] + prior)
     for k in range(a.said.shape[1]):
@@ -63,9 +63,10 @@ def _skill_and_guess(
 
 
 @helper
-def _accuracy(record: Any, crowd: float, less_credit: float, less_count: float) -> float:
-    credit = record["credit"] - less_credit + _CROWD_IN_A_WORKER * crowd
-    return float(credit / (record["count"] - less_count + _CROWD_IN_A_WORKER))
+def _accuracy(a: Arrays, worker: int, crowd: float, less_credit: float, less_count: float) -> float:
+    record, prior = a.workers[worker], _CROWD_IN_A_WORKER + a.totals[0]["skill_pull"]
+    credit = record["credit"] - less_credit + prior * crowd
+    return float(credit / (record["count"] - less_count + prior))
 
 
 @helper
@@ -90,15 +91,16 @@ def add_by_class(
         detailed[k] = plain[k] = 1
         own_count += own[k]
     crowd, usual, flat = crowd_accuracy(a), 1 / classes, _CHANCE_IN_A_CLASS / len(logs)
+    least_pull = _SKILL_PER_CLASS * classes + a.totals[0]["lean_pull"]
     link, taken = a.tasks[t]["first"], 0
     while link:
         report = a.reports[link - 1]
         worker, label, weight = report["worker"], int(report["value"]), weight_of(a, report)
         row, is_in = report["row"] - 1, 1.0 if report["discount"] == 0 else 0.0
-        accuracy = _accuracy(a.workers[worker], crowd, is_in * own[label], is_in * own_count)
+        accuracy = _accuracy(a, worker, crowd, is_in * own[label], is_in * own_count)
         skill, guess = _skill_and_guess(a, worker, label, accuracy, usual)
         guess *= 1 - a.classes[2, label]
-        pull = _SKILL_PER_CLASS * classes + _SKILL_OF_A_NEWCOMER / a.workers[worker]["reports"]
+        pull = least_pull + _SKILL_OF_A_NEWCOMER / a.workers[worker]["reports"]
         for k in range(len(logs)):
             said = a.confusion[row, k] - is_in * own[k] + pull * (guess + skill * (k == label))
             seen = a.seen[worker, k] - is_in * own[k] + pull
@@ -121,6 +123,7 @@ def add_by_subtype(
         products[state] = 1
         own_count += own[state]
     crowd, flat = crowd_accuracy(a), _CHANCE_IN_A_CLASS / len(rarity)
+    least_pull = _SKILL_IN_A_SUBTYPE + a.totals[0]["lean_pull"]
     link, taken = a.tasks[t]["first"], 0
     while link:
         report = a.reports[link - 1]
@@ -128,9 +131,9 @@ def add_by_subtype(
         row, is_in, own_credit = report["row"] - 1, 1.0 if report["discount"] == 0 else 0.0, 0.0
         for subtype in range(SUBTYPES):
             own_credit += own[label * SUBTYPES + subtype]
-        right = _accuracy(a.workers[worker], crowd, is_in * own_credit, is_in * own_count)
+        right = _accuracy(a, worker, crowd, is_in * own_credit, is_in * own_count)
         wrong = (1 - right) * (1 - rarity[label])
-        pull = _SKILL_IN_A_SUBTYPE + _SKILL_OF_A_NEWCOMER / a.workers[worker]["reports"]
+        pull = least_pull + _SKILL_OF_A_NEWCOMER / a.workers[worker]["reports"]
         for k in range(len(rarity)):
             prior = flat + pull * (right if k == label else wrong / (classes - 1 + rarity[k]))
             for subtype in range(SUBTYPES):

@@ -32,6 +32,45 @@ def test_workers_with_one_report_each_do_as_well_as_a_vote():
     assert accuracy(served(reports), truth) > 0.87
 
 
+@pytest.fixture(params=["refitted", "only refined"])
+def refitted_or_not(request, monkeypatch):
+    if request.param != "refitted":
+        for module in ("changelog", "maintenance"):
+            monkeypatch.setattr(f"trueward.agents.crowd.{module}.MOST_REPORTS_TO_REFIT", 0)
+
+
+def lead_over_a_vote(reports, truth):
+    (crowd := served(reports)).rest()
+    is_right = np.reshape([r["label"] == truth[r["task"]] for r in reports], (len(truth), -1))
+    return accuracy(crowd, truth) - np.mean(is_right.mean(axis=1) > 0.5)
+
+
+@pytest.mark.parametrize(
+    "crowd",
+    [
+        ([0.7] * 100, 1000, 3, (0.5, 0.5)),
+        ([0.7] * 100, 300, 5, (0.5, 0.5)),
+        ([0.65] * 20, 300, 3, (0.55, 0.45)),
+        ([0.75] * 40, 100, 3, (0.55, 0.45)),
+    ],
+)
+@pytest.mark.usefixtures("refitted_or_not")
+def test_equal_workers_do_as_well_as_a_vote(crowd):
+    assert min(lead_over_a_vote(*votes(*crowd, seed)) for seed in range(3)) > -0.03
+
+
+@pytest.mark.parametrize("workers", [15, 180])
+@pytest.mark.usefixtures("refitted_or_not")
+def test_a_class_that_workers_guess_does_not_swallow_the_other(workers):
+    reports, truth = votes([1] * workers, tasks=2000, per_task=3, shares=(0.45, 0.55))
+    random = np.random.default_rng(1)
+    habits = {f"w{n}": random.uniform(0.6, 1.2) for n in range(workers)}
+    for each in reports:
+        if random.random() > 0.3:
+            each["label"] = str(int(random.random() < habits[each["worker"]]))
+    assert lead_over_a_vote(reports, truth) > -0.03
+
+
 def test_five_different_votes_settle_nothing():
     reports, _ = votes([0.7] * 30, tasks=600, shares=[0.05] * 20)
     crowd = served(reports + [report("split", f"w{n}", n) for n in range(5)])

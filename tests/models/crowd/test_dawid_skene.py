@@ -6,8 +6,10 @@ import pytest
 from trueward.models.crowd.agreement import binned, interval, krippendorffs_alpha, nominal
 from trueward.models.crowd.confusion import confusion_cells
 from trueward.models.crowd.dawid_skene import DawidSkene
+from trueward.models.crowd.lapses import votes_by_task
 from trueward.models.crowd.recent import recent_accuracy
 from trueward.models.crowd.reputation import FLAGS
+from trueward.models.crowd.shrinkage import Agreement, has_lost_a_class
 
 
 def answers(accuracy, truth, classes=2, seed=0):
@@ -84,13 +86,32 @@ def test_a_rare_class_is_not_overrated(shares):
     assert accuracy(fitted(labels, pool=3), truth) > vote(labels, truth) + 0.03
 
 
+@pytest.mark.parametrize("share", [0.002, 0.01, 0.05])
+def test_a_class_that_is_truly_rare_is_not_anchored(share):
+    truth = truths(3000, (1 - share, share))
+    model = fitted(answers([0.8] * 3, truth), pool=7)
+    assert model.view.totals["anchor"] == 0
+    assert accuracy(model, truth) > 1 - share - 0.01
+
+
+def test_two_reports_a_task_show_a_lost_class_unless_the_prior_calls_it_rare():
+    truth, random = truths(2000, (0.45, 0.55)), np.random.default_rng(4)
+    labels = np.where(
+        random.random((2000, 2)) < 0.35, truth[:, None], random.random((2000, 2)) < 0.8
+    )
+    sums = Agreement.of((model := fitted(labels, pool=20)).view, votes_by_task(model.view))
+    assert has_lost_a_class(sums, 2, np.array([10, 1990]), None)
+    assert not has_lost_a_class(sums, 2, np.array([900, 1100]), None)
+    assert not has_lost_a_class(sums, 2, np.array([10, 1990]), prior=np.array([0.01, 0.99]))
+
+
 @pytest.mark.parametrize("classes", [2, 4])
 def test_confidence_allows_for_tasks_that_are_hard_for_everyone(classes):
     truth = truths(1500, [1 / classes] * classes)
     chances = np.where(np.arange(1500)[:, None] % 4, np.full(9, 0.85), 1 / classes)
     model = fitted(answers(chances, truth, classes), pool=5)
     assert -0.1 < confidence(model) - accuracy(model, truth) < 0.04
-    assert accuracy(model, truth, model.view.tasks["confidence"] >= 0.95) >= 0.95
+    assert accuracy(model, truth, model.view.tasks["confidence"] >= 0.9) >= 0.95
 
 
 def test_outcomes_reveal_a_mistake_that_everyone_makes_alike():
