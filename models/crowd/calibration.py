@@ -22,7 +22,7 @@ _HEAT_PER_SHARED_ERROR, _MISLEADING_PER_SHARED_ERROR = 20.0, 20.0
 _MOST_HEAT, _MOST_HEAT_WITH_SUBTYPES = 0.6, 0.2  # Subtypes have allowed for much of it.
 _MOST_MISLEADING = 0.5
 _LARGEST_PANEL, _TASKS_OF_A_PANEL, _OUTCOMES_FOR_A_PANEL = 8, 50, 15
-_SHARED_ERROR_OF_A_PANEL = 0.06
+_SHARED_ERROR_OF_A_PANEL, _REPORTS_IN_A_BUSY_PANEL = 0.06, 300
 
 _MODEL_IN_OUTCOMES, _MOST_OUTCOMES = 10.0, 1000
 _SLOPES, _SPREAD_OF_LOG_SLOPES = 2 ** np.linspace(-3, 2, 21), 0.7
@@ -55,6 +55,12 @@ def is_correlated_panel(view: Arrays) -> bool:
     """Whether a few workers err together so much that only outcomes can show who is best."""
     is_panel = len(view.workers) <= _LARGEST_PANEL and len(view.tasks) >= _TASKS_OF_A_PANEL
     return bool(is_panel and view.totals[0]["shared_error"] >= _SHARED_ERROR_OF_A_PANEL)
+
+
+def is_busy_panel(view: Arrays) -> bool:
+    """Whether a few workers have so many reports each that luck plays little part in them."""
+    workers = len(view.workers)
+    return workers <= _LARGEST_PANEL and len(view.reports) >= _REPORTS_IN_A_BUSY_PANEL * workers
 
 
 def needs_a_vote(view: Arrays) -> bool:

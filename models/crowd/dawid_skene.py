@@ -20,6 +20,7 @@ from trueward.models.crowd.votes import Votes, as_shares
 _PRIOR_IN_TASKS = 10.0
 _ANCHOR_PER_TASK, _PASSES_AFTER_ANCHORING = 3.0, 5
 _ANCHOR_PER_PULL = 0.1  # Data too thin to tell workers apart say little of the classes' shares.
+_PULL_OF_EQUALS = 200.0
 _WIDEST_WITH_SUBTYPES = 16
 _MANY_TASKS, _NEARLY_CONVERGED = 50_000, 2e-3  # The last passes are dear, and change few labels.
 _REPORTS_OF_A_TASK, _REPORTS_OF_A_WORKER = 2.75, 60  # That subtypes need.
@@ -156,23 +157,22 @@ class DawidSkene(CategoricalConsensus):
         if any([self._permute_classes(source), self._choose_subtypes()]):
             self._recount()
         self.arrays.totals["shared_error"] = calibration.shared_error(self.arrays, sample)
-        if any(
-            [self._discount_lapses(), self._weigh_outcomes(), self._pull_workers_together(sums)]
-        ):
+        if any([self._discount_lapses(), self._weigh_outcomes()]):
             self._recount()
+        self._pull_workers_together(sums)
         self._calibrate()
 
     def _agreement(self) -> shrinkage.Agreement:
         return shrinkage.Agreement.of(view := self.view, lapses.votes_by_task(view))
 
-    def _pull_workers_together(self, sums: shrinkage.Agreement) -> bool:
-        """Not where agreement is known to hide how they differ. True if they were just let go."""
-        view, pulls = self.view, self.arrays.totals[["skill_pull", "lean_pull"]]
-        is_hidden = view.totals[0]["unresolved_weight"] < 1 or calibration.is_correlated_panel(view)
-        were_pulled = any(pulls.item())
-        pulls[0] = (0, 0) if is_hidden else shrinkage.pulls(sums, self._classes_in_use())
+    def _pull_workers_together(self, sums: shrinkage.Agreement) -> None:
+        """Not where agreement hides much: as outcomes may show, or in a busy panel that differs."""
+        view, (skill, lean) = self.view, shrinkage.pulls(sums, self._classes_in_use())
+        is_unequal_panel = skill < _PULL_OF_EQUALS and calibration.is_busy_panel(view)
+        if is_unequal_panel or view.totals[0]["unresolved_weight"] < 1:
+            skill = lean = 0
+        view.totals["skill_pull"], view.totals["lean_pull"] = skill, lean
         self._share_out_anchor()
-        return bool(is_hidden and were_pulled)
 
     def _share_out_anchor(self) -> None:
         totals, shares = self.arrays.totals[0], as_shares(self.view.said.sum(axis=0))

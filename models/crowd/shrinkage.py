@@ -28,7 +28,7 @@ _Z_OF_A_SKEW, _FEWEST_REPORTS = 2.5, 20
 class Agreement(NamedTuple):
     """Sums over a sample of the reports that can be compared with something."""
 
-    count: Floats
+    said: Floats
     """By worker and label: the reports."""
     agreed: Floats
     """By worker and label: the share of the others who said the same."""
@@ -55,7 +55,7 @@ def pulls(sums: Agreement, classes: float) -> tuple[float, float]:
 
     As in empirical Bayes, that is a report's variance over the variance between workers.
     """
-    count, agreed = sums.count.sum(axis=1), sums.agreed.sum(axis=1)
+    count, agreed = sums.said.sum(axis=1), sums.agreed.sum(axis=1)
     if count.max(initial=0) < 2 or classes <= 1:
         return 0.0, 0.0
     mean, lead = agreed.sum() / count.sum(), _squared_lead(sums, classes)
@@ -76,7 +76,7 @@ def has_lost_a_class(sums: Agreement, classes: float, fitted: Floats, prior: Flo
 
     A class that is truly rare also has many reports, but they are slips, which fall apart.
     """
-    count = sums.count.sum(axis=0)
+    count = sums.said.sum(axis=0)
     if count.max() < _FEWEST_REPORTS or classes <= 1:
         return False
     said, share = count / count.sum(), fitted / max(fitted.sum(), 1e-9)
@@ -105,7 +105,7 @@ def _are_commoner(trios: Floats, share: Floats) -> Floats:
 
 def _squared_lead(sums: Agreement, classes: float) -> float:
     """The crowd's lead over chance, from 0 to 1. Agreement takes two, and so shows its square."""
-    lead = (sums.agreed.sum() / sums.count.sum() * classes - 1) / (classes - 1)
+    lead = (sums.agreed.sum() / sums.said.sum() * classes - 1) / (classes - 1)
     return float(np.clip(lead, 0.01, 1))
 
 
