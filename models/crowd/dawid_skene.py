@@ -125,6 +125,9 @@ class DawidSkene(CategoricalConsensus):
         outcomes = np.where(view.tasks["reports"], view.tasks["outcome"], UNKNOWN) - 1
         evidence = Evidence.among(common, self.prior, outcomes, lambda t: view.belief[t][:, common])
         rates = (confusion[np.ix_(common, common)] / counts).T
+        if view.totals[0]["subtypes"] > 1:  # They blur the shares, which the labels keep apart.
+            labels = view.belief[view.tasks["reports"] > 0].argmax(axis=1)
+            counts = np.bincount(labels, minlength=self.width)[common] + 1e-6
         likelihood = NamingLikelihood(rates, counts / counts.sum(), counts.sum(), evidence)
         naming = likelihood.naming(trust_prior=self.trust_prior)
         source[common] = common[naming.source]
