@@ -8,6 +8,7 @@ import numpy as np
 from tests.pipeline import START, encode
 from trueward.agents.crowd import admin
 from trueward.agents.crowd.archive import BUCKETS
+from trueward.agents.crowd.requests import REQUEST
 from trueward.agents.settings import Pipelines
 from trueward.agents.topology import make_router
 from trueward.streams.events import Event
@@ -46,7 +47,7 @@ class Crowd:
 
     def ask(self, name, /, **fields):
         request = getattr(admin, name).read(fields)
-        return self.send(admin.REQUEST, msgspec.json.encode(request))[0]
+        return self.send(REQUEST, msgspec.json.encode(request))[0]
 
     def wait(self, seconds):
         self.now += seconds

@@ -73,9 +73,11 @@ class Deployment(ExitStack):
             assert decisions.setdefault(key.decode(), value) == value
         return {id_: json.loads(value) for id_, value in decisions.items()}
 
-    def assert_counted_once(self, transactions, labels):
+    def assert_counted_once(self, transactions, labels, after_a_loss=False):
+        """Decisions that Redis has lost are made again, and may differ."""
         self.settle()
-        assert self.decisions().keys() == {t["id"] for t in transactions}
+        keys = (key.decode() for key, _ in self.topics.read("decisions"))
+        assert set(keys if after_a_loss else self.decisions()) == {t["id"] for t in transactions}
         store, frauds = self.store(), sum(label["label"] for label in labels)
         learned = describe_model(FraudSettings(), store, 8)["labels"]
         assert learned == {"honest": len(labels) - frauds, "fraud": frauds}

@@ -1,15 +1,13 @@
 """The crowd pipeline's admin interface. A project's owner answers its requests from memory."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal, Self, TypeVar, cast
+from typing import Annotated, Any, Literal, cast
 
 import msgspec
 import numpy as np
 from pydantic import ValidationError
 
-from trueward.agents.admin import Admin, OwnerRequest, Request
+from trueward.agents.admin import Admin, Request
 from trueward.agents.crowd import (
     archive,
     credits,
@@ -21,14 +19,15 @@ from trueward.agents.crowd import (
 )
 from trueward.agents.crowd.changelog import Configure, Lease
 from trueward.agents.crowd.kinds import kind_named
-from trueward.agents.crowd.maintenance import Maintenance, finish_fit
-from trueward.agents.crowd.project_store import ProjectStore, StoredProject, list_projects
+from trueward.agents.crowd.maintenance import finish_fit
+from trueward.agents.crowd.project_store import ProjectStore, list_projects
 from trueward.agents.crowd.quality import (
     ConfusionRow,
     calibration_of,
     confusion_matrix,
     confusion_rows,
 )
+from trueward.agents.crowd.requests import Context, Paged, ProjectRequest
 from trueward.agents.crowd.responses import (
     Deleted,
     Erased,
@@ -44,29 +43,16 @@ from trueward.agents.crowd.responses import (
 from trueward.agents.crowd.results import WorkerRow
 from trueward.agents.crowd.snapshots import decompressed
 from trueward.agents.crowd.validation import Validation
-from trueward.agents.reports.events import DEFAULT_PROJECT, read_name
+from trueward.agents.reports.events import read_name
 from trueward.models.crowd.arrays import NEEDS_REPORTS, STATES
 from trueward.models.crowd.reputation import FLAGS
 from trueward.streams.durations import parse_seconds
 from trueward.streams.errors import Refusal
-from trueward.streams.runtime.shards import Shards
-from trueward.streams.runtime.state import State
 from trueward.streams.validation import refusals
 
-REQUEST = "crowd-request"
-MOST_ROWS = 10_000
 EXPORT_PARTS = archive.BUCKETS
 
-A = TypeVar("A")
 Count = Annotated[int, msgspec.Meta(ge=1, le=1000)]
-
-
-@dataclass(frozen=True)
-class Context:
-    state: State
-    stored: StoredProject
-    project_store: ProjectStore
-    maintenance: Maintenance
 
 
 class ListProjects(Request[list[str]], kw_only=True):
@@ -74,33 +60,6 @@ class ListProjects(Request[list[str]], kw_only=True):
 
     def run(self, admin: Admin) -> list[str]:
         return list_projects(admin.store, admin.store.shard_count)
-
-
-class ProjectRequest(OwnerRequest[A], kw_only=True):
-    """A request about one project. If there is no such project, the answer is None."""
-
-    kind = REQUEST
-    project: str = DEFAULT_PROJECT
-
-    @classmethod
-    def read(cls, fields: Mapping[str, Any]) -> Self:
-        names = {"project", "task", "worker", "period"} & fields.keys()
-        return super().read({**fields, **{name: read_name(name, fields[name]) for name in names}})
-
-    def shard(self, shards: Shards) -> int:
-        return shards.of(self.project.encode())
-
-    def answer(self, context: Context) -> A:
-        raise NotImplementedError
-
-
-class Paged(ProjectRequest[A], kw_only=True):
-    offset: Annotated[int, msgspec.Meta(ge=0)] = 0
-    limit: Annotated[int, msgspec.Meta(ge=1, le=MOST_ROWS)] = 100
-
-    @property
-    def page(self) -> slice:
-        return slice(self.offset, self.offset + self.limit)
 
 
 class GetProject(ProjectRequest[ProjectSummary | None], kw_only=True):

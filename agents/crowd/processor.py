@@ -6,12 +6,13 @@ from typing import Any
 
 from trueward.agents.admin import answer_request
 from trueward.agents.crowd import archive, credits, metrics
-from trueward.agents.crowd.admin import REQUEST, AnyRequest, Context, ProjectRequest, SetProject
+from trueward.agents.crowd.admin import AnyRequest, SetProject
 from trueward.agents.crowd.changelog import Add, Load
 from trueward.agents.crowd.kinds import Kind
 from trueward.agents.crowd.maintenance import Maintenance, publish
 from trueward.agents.crowd.project_store import ProjectStore, StoredProject
 from trueward.agents.crowd.reading import read_events
+from trueward.agents.crowd.requests import REQUEST, Context, ProjectRequest
 from trueward.agents.crowd.settings import CrowdSettings
 from trueward.agents.crowd.validation import Validation
 from trueward.agents.domain_events import ReportsAccepted, ReportsCredited

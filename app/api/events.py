@@ -38,18 +38,30 @@ class Label(TypedDict):
     time: NotRequired[str | float | None]
 
 
-class NewTask(TypedDict):
-    task: Id
+class _AboutATask(TypedDict):
     project: NotRequired[Id]
     topic: NotRequired[Cell]
     group: NotRequired[Cell]
     features: NotRequired[dict[str, Cell] | list[Cell] | None]
 
 
-class Report(NewTask):
+class NewTask(_AboutATask):
+    task: Id
+
+
+class Report(_AboutATask):
+    """It has the answer of one kind of task. A pair has `left` and `right` in place of `task`."""
+
+    task: NotRequired[Id]
     worker: Id
+    task_kind: NotRequired[str]
     label: NotRequired[Cell]
+    labels: NotRequired[list[Cell] | str]
+    value: NotRequired[float | str]
+    left: NotRequired[Id]
+    right: NotRequired[Id]
     probability: NotRequired[float | None]
+    probabilities: NotRequired[dict[str, float]]
     time: NotRequired[str | float | None]
 
 

@@ -36,13 +36,13 @@ def show(
 ) -> object:
     """Print projects, a task or workers as JSON."""
     from trueward.agents.crowd.admin import (
-        MOST_ROWS,
         GetProject,
         GetTask,
         GetWorker,
         ListProjects,
         ListWorkers,
     )
+    from trueward.agents.crowd.requests import MOST_ROWS
 
     if task:
         return _ask(admin, GetTask, project=project, task=task)
@@ -83,13 +83,13 @@ def export(admin: "Admin", out: options.ResultsFolder, project: ProjectName = "d
     """Write a project's consensus and workers, as a replay does."""
     from trueward.agents.crowd.admin import (
         EXPORT_PARTS,
-        MOST_ROWS,
         Export,
         ExportConfusion,
         GetProject,
         GetRanking,
     )
     from trueward.agents.crowd.kinds import KINDS
+    from trueward.agents.crowd.requests import MOST_ROWS
     from trueward.replay.crowd.results import result_files
 
     about = _ask(admin, GetProject, project=project)
@@ -142,8 +142,9 @@ def pay(
     project: ProjectName = "default",
 ) -> None:
     """Export scores as payments: the open period's so far, or a closed one's."""
-    from trueward.agents.crowd.admin import MOST_ROWS, ClosePeriod, GetPayments
+    from trueward.agents.crowd.admin import ClosePeriod, GetPayments
     from trueward.agents.crowd.payments import agreed_rate
+    from trueward.agents.crowd.requests import MOST_ROWS
     from trueward.replay.crowd.pay_files import assignments_in, write_pay
 
     if close and period:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trueward.agents.crowd.admin import REQUEST as CROWD_REQUEST
+from trueward.agents.crowd.requests import REQUEST as CROWD_REQUEST
 from trueward.agents.fraud.admin.changes import REQUEST as FRAUD_REQUEST
 from trueward.agents.groups import CROWD, group_of, kind_in
 from trueward.agents.router import KINDS

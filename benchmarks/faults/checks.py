@@ -14,8 +14,9 @@ from tests.services import wait_for
 from tests.workers import entity_totals, settle
 from trueward import settings
 from trueward.agents import topology
-from trueward.agents.crowd.admin import REQUEST, ClosePeriod
+from trueward.agents.crowd.admin import ClosePeriod
 from trueward.agents.crowd.project_store import list_projects
+from trueward.agents.crowd.requests import REQUEST
 from trueward.agents.fraud.admin.inspection import describe_model
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.groups import CROWD
@@ -141,7 +142,7 @@ def stored_soundly(rig):
     )
     for writer in map(store.in_group, GROUPS):
         make_processor = deployment.processor_factory(last_run, writer)
-        owner = Owner(writer, make_processor, Assignment(frozenset(range(SHARDS))), "the future")
+        owner = Owner(writer, make_processor, Assignment(frozenset(range(SHARDS))), "later")
         for year in range(1, 11):
             is_due = True
             while is_due:

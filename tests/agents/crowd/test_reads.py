@@ -9,6 +9,7 @@ import pytest
 
 from tests.crowd import Crowd, votes
 from trueward.agents.crowd import admin
+from trueward.agents.crowd.requests import REQUEST
 from trueward.streams.events import Event
 from trueward.streams.runtime.state import State
 
@@ -22,7 +23,7 @@ def read_everything(crowd):
         needed = (f.name for f in msgspec.structs.fields(read) if f.required)
         body = msgspec.json.encode(read(**{name: FIELDS[name] for name in needed}))
         state = State(crowd.store, crowd.store.shards, crowd.now)
-        [answer] = crowd.router.process([Event(admin.REQUEST, body, crowd.now)], state)
+        [answer] = crowd.router.process([Event(REQUEST, body, crowd.now)], state)
         assert answer.conflict if read is admin.GetRanking else json.loads(answer) is not None
         assert not any(state.writes.values()), read
         assert not (state.outbox.topics or state.messages), read

@@ -17,6 +17,7 @@ TRANSACTIONS, LABELS = traffic(600)
 ENTRIES = {"field": "country", "values": ["XX"]}
 SERIES = {"of": "frauds", "every": "1h", "steps": 9, "person": "card", "max_rows": 1, "epsilon": 1}
 EXPORTED = object()
+RULE = {"name": "r", "when": [{"field": "amount", "op": ">", "value": 9}], "then": "review"}
 CALLS = [
     ("POST /v1/transactions", TRANSACTIONS[:500]),
     ("POST /v1/labels", LABELS[:500]),
@@ -42,12 +43,16 @@ CALLS = [
     ("POST /v1/fraud/versions", EXPORTED),
     "GET /v1/fraud/versions",
     "POST /v1/fraud/versions/SAVED/roll-back",
+    ("POST /v1/fraud/rules/try", {"rules": [RULE], "days": 7}),
+    "GET /v1/fraud/rules?days=7",
     ("POST /v1/fraud/erase-entity", {"field": "card", "value": TRANSACTIONS[0]["card"]}),
     "GET /v1/projects",
     ("PATCH /v1/projects/default", {"trust_majority": True}),
     "GET /v1/projects/default",
     "GET /v1/tasks?state=settled&limit=5",
     "GET /v1/tasks/1?project=f",
+    ("POST /v1/reports", {"project": "p", "worker": "w", "left": "a", "right": "b", "label": "a"}),
+    "GET /v1/ranking?project=p",
     "GET /v1/workers?search=w",
     "GET /v1/workers/w1",
     ("POST /v1/assignments", {"task": "new", "count": 2}),

@@ -181,7 +181,7 @@ def test_a_gap_in_redis_or_kafka_stops_the_worker_until_it_is_accepted(deploymen
         wait_for(
             lambda: worker.metric("consumer_lag_records") == 0 and worker.metric("model_version")
         )
-        deployment.assert_counted_once(transactions, labels)
+        deployment.assert_counted_once(transactions, labels, after_a_loss=True)
         worker.stop()
 
     deployment.redis.client.flushall()
