@@ -5,7 +5,6 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from trueward.agents.fraud.features import names
 from trueward.agents.fraud.selection import Selection, Selector, implied_by
 from trueward.streams.durations import DAY, Seconds
 
@@ -182,7 +181,11 @@ class FraudSettings(ModelSettings):
 
     @model_validator(mode="after")
     def _name_sound_features(self) -> Self:
-        names.check(self)
+        if self.features or self.coordinates:
+            # It loads numba, which most commands never need.
+            from trueward.agents.fraud.features import names
+
+            names.check(self)
         return self
 
     @property

@@ -69,6 +69,8 @@ class Outcome(TypedDict):
     task: Id
     project: NotRequired[Id]
     label: NotRequired[Cell]
+    labels: NotRequired[list[Cell] | str]
+    value: NotRequired[float | str]
     void: NotRequired[bool]
     time: NotRequired[str | float | None]
 

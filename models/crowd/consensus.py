@@ -59,6 +59,7 @@ class Consensus(ABC):
         """Replaced by every change."""
         self.arrays = stored or arrays.empty()
         self._index = np.zeros(0, np.int32)
+        self._uncounted: tuple[object, Any] = None, np.zeros((2, 0), bool)
 
     @abstractmethod
     def _learn(self, tasks: Indices) -> None:
@@ -284,11 +285,13 @@ class Consensus(ABC):
 
     def uncounted(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """By report: whether it repeats its ring's, and whether only a clique has seen its task."""
-        view = self.view
-        is_copy, is_unwitnessed = np.zeros((2, len(view.reports)), bool)
-        if self.detect_rings:
-            is_copy[rings.later_copies(view)] = True
-            is_unwitnessed = cliques.unwitnessed(view, self.agreement)[view.reports["task"]]
+        view, (known_at, (is_copy, is_unwitnessed)) = self.view, self._uncounted
+        if known_at != (at := (self.version, len(view.reports), self.detect_rings)):
+            is_copy, is_unwitnessed = np.zeros((2, len(view.reports)), bool)
+            if self.detect_rings:
+                is_copy[rings.later_copies(view)] = True
+                is_unwitnessed = cliques.unwitnessed(view, self.agreement)[view.reports["task"]]
+            self._uncounted = at, (is_copy, is_unwitnessed)
         return is_copy, is_unwitnessed
 
     def changes(self, tasks: Indices) -> Indices:
