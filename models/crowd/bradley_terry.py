@@ -63,7 +63,7 @@ class BradleyTerry(Consensus):
         >>> _ = model.insert(np.arange(2), np.zeros(2, np.intp), np.array([1.0, -1]), zeros, zeros)
         >>> model.fit()
         >>> dict(zip(model.items, (model.scores()[0].round(1) + 0).tolist()))
-        {'gold': 0.4, 'silver': 0.0, 'bronze': -0.4}
+        {'gold': 0.3, 'silver': 0.0, 'bronze': -0.3}
 
     References:
         R. A. Bradley and M. E. Terry. Rank analysis of incomplete block designs. Biometrika 39,

@@ -169,10 +169,14 @@ class DawidSkene(CategoricalConsensus):
         return shrinkage.Agreement.of(view := self.view, lapses.votes_by_task(view))
 
     def _pull_workers_together(self, sums: shrinkage.Agreement) -> None:
-        """Not where agreement hides much: as outcomes may show, or in a busy panel that differs."""
+        """Not where agreement hides much: as outcomes may show, or in a busy panel that differs.
+
+        Nor in a crowd that is mostly wrong, since the pull is towards some skill.
+        """
         view, (skill, lean) = self.view, shrinkage.pulls(sums, self._classes_in_use())
         is_unequal_panel = skill < _PULL_OF_EQUALS and calibration.is_busy_panel(view)
-        if is_unequal_panel or view.totals[0]["unresolved_weight"] < 1:
+        totals = view.totals[0]
+        if is_unequal_panel or totals["unresolved_weight"] < 1 or totals["overturned"]:
             skill = lean = 0
         view.totals["skill_pull"], view.totals["lean_pull"] = skill, lean
         self._share_out_anchor()

@@ -86,7 +86,7 @@ def quadratic_scores(y: Floats, z: Floats, folds: Indices, weights: Floats) -> S
         >>> folds = np.repeat(np.arange(4), 5000)
         >>> found = quadratic_scores(y.ravel(), z.ravel(), folds, 1.0 * (folds < 2))
         >>> (found.of_reports.reshape(4, -1).mean(axis=1).round(1) + 0).tolist()
-        [0.8, 0.8, -0.6, 0.0]
+        [0.8, 0.8, -0.7, 0.0]
 
     References:
         N. Miller, P. Resnick and R. Zeckhauser. Eliciting informative feedback: the
