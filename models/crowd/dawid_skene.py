@@ -19,7 +19,8 @@ from trueward.models.crowd.votes import Votes, as_shares
 
 _PRIOR_IN_TASKS = 10.0
 _ANCHOR_PER_TASK, _PASSES_AFTER_ANCHORING = 3.0, 5
-_ANCHOR_PER_PULL = 0.1  # Data too thin to tell workers apart say little of the classes' shares.
+_PULL_ON_SKILL = 0.25  # A full pull is no more accurate, and hides experts from assignment.
+_ANCHOR_PER_PULL = 0.4  # Data too thin to tell workers apart say little of the classes' shares.
 _PULL_OF_EQUALS = 200.0
 _WIDEST_WITH_SUBTYPES = 16
 _MANY_TASKS, _NEARLY_CONVERGED = 50_000, 2e-3  # The last passes are dear, and change few labels.
@@ -178,7 +179,7 @@ class DawidSkene(CategoricalConsensus):
         totals = view.totals[0]
         if is_unequal_panel or totals["unresolved_weight"] < 1 or totals["overturned"]:
             skill = lean = 0
-        view.totals["skill_pull"], view.totals["lean_pull"] = skill, lean
+        view.totals["skill_pull"], view.totals["lean_pull"] = _PULL_ON_SKILL * skill, lean
         self._share_out_anchor()
 
     def _share_out_anchor(self) -> None:
