@@ -172,12 +172,13 @@ class DawidSkene(CategoricalConsensus):
     def _pull_workers_together(self, sums: shrinkage.Agreement) -> None:
         """Not where agreement hides much: as outcomes may show, or in a busy panel that differs.
 
-        Nor in a crowd that is mostly wrong, since the pull is towards some skill.
+        Nor in a crowd that is mostly wrong: without subtypes, the pull is towards knowing.
         """
         view, (skill, lean) = self.view, shrinkage.pulls(sums, self._classes_in_use())
         is_unequal_panel = skill < _PULL_OF_EQUALS and calibration.is_busy_panel(view)
         totals = view.totals[0]
-        if is_unequal_panel or totals["unresolved_weight"] < 1 or totals["overturned"]:
+        is_inverted = totals["overturned"] and totals["subtypes"] == 1
+        if is_unequal_panel or totals["unresolved_weight"] < 1 or is_inverted:
             skill = lean = 0
         view.totals["skill_pull"], view.totals["lean_pull"] = _PULL_ON_SKILL * skill, lean
         self._share_out_anchor()
