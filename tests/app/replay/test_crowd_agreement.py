@@ -21,7 +21,7 @@ def events():
     chances = (labels["label"].astype(int) - noise).abs().round(3)
     forecasts = labels.drop(columns="label").assign(probability=chances)
     outcomes = pd.DataFrame(list(truth.items())[:15], columns=["task", "label"])
-    return {"labels": labels, "forecasts": forecasts}, outcomes
+    return {"labels": labels, "forecasts": forecasts}, outcomes.assign(time=1_700_000_120)
 
 
 def results(folder, project):
@@ -46,7 +46,8 @@ def test_all_three_agree(tmp_path):
         assert result.returncode == 0, result.stderr
 
     command("replay", "crowd", "reports.csv", "--outcomes", "outcomes.csv", "--out", "replayed")
-    with Service(tmp_path) as service:
+    # Recent accuracy and scores over time go by arrival, unless times are believed as in a replay.
+    with Service(tmp_path, crowd__trust_times="true") as service:
         service.ready()
         command("send", "reports", "reports.csv")
         command("send", "outcomes", "outcomes.csv")
