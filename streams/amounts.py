@@ -3,7 +3,7 @@
 import math
 import re
 
-from trueward.streams.columnar import Column
+from trueward.streams.columnar import AnyColumn, Coded, as_coded
 from trueward.streams.errors import Refusal
 
 NULLS = ("", "<NA>", "NULL", "NaN", r"\N", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!")
@@ -54,10 +54,12 @@ def read_amount(field: str, value: object) -> int | float | None:
     raise Refusal(field, "is not a sum of money; send a number, such as -12.50")
 
 
-def read_amounts(columns: dict[str, Column], field: str) -> None:
+def read_amounts(columns: dict[str, AnyColumn], field: str) -> None:
     """Make numbers of a table's amounts, in place."""
-    if isinstance(sent := columns.get(field), list) and not set(map(type, sent)) <= {float, int}:
-        columns[field] = [read_amount(field, amount) for amount in sent]
+    if isinstance(column := columns.get(field), list | Coded):
+        sent, codes = as_coded(column)
+        if not set(map(type, sent)) <= {float, int}:
+            columns[field] = Coded([read_amount(field, amount) for amount in sent], codes)
 
 
 def evident_sum(text: str) -> float:

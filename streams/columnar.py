@@ -2,11 +2,11 @@
 
 import struct
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
-from itertools import chain
-from typing import Any
+from itertools import chain, count
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -23,6 +23,29 @@ from trueward.streams.events import (
 
 Column = NDArray[np.float64] | list[object]
 """Numbers with NaN for missing, or any JSON values with None for missing."""
+
+
+class Coded(NamedTuple):
+    """A column in which rows may share a value, so that it is read only once."""
+
+    values: list[Any]
+    codes: NDArray[np.intp] | slice = slice(None)
+    """Where each row's value is. The whole slice gives each its own."""
+
+    def by_row(self, of_values: list[Any]) -> list[Any]:
+        """From something for each value, that of each row."""
+        if isinstance(self.codes, slice):
+            return of_values
+        return as_list(np.fromiter(of_values, object, len(of_values))[self.codes])
+
+    def read(self, read: Callable[[Any], object]) -> list[Any]:
+        """What a function makes of each row's value."""
+        return self.by_row(list(map(read, self.values)))
+
+
+AnyColumn = Column | Coded
+NestedColumns = Mapping[str, "AnyColumn | NestedColumns"]
+"""A field that holds objects may be given as the columns of those."""
 
 _BLOCK_ROWS = 256  # Few enough that their Python objects never leave the CPU's cache.
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -57,7 +80,7 @@ def read_table(
     return dict(zip(names, map(_joined, zip(*blocks, strict=True)), strict=True))
 
 
-def read_ids(field: str, column: Column) -> list[bytes]:
+def read_ids(field: str, column: AnyColumn) -> list[bytes]:
     """`read_id` of each value, quickly if they are all ordinary text."""
     values = as_list(column)
     if are_plain_names(values):
@@ -76,8 +99,10 @@ def are_plain_names(values: list[Any]) -> bool:
     return fits and not any(map(str.isspace, values))
 
 
-def read_times(column: Column) -> NDArray[np.float64]:
+def read_times(column: AnyColumn) -> NDArray[np.float64]:
     """`read_time` of each value, quickly if they are all epoch seconds."""
+    if isinstance(column, Coded):
+        return read_times(column.values)[column.codes]
     if isinstance(column, np.ndarray) or set(map(type, column)) <= {float, int, type(None)}:
         with suppress(OverflowError):
             times = np.array(column, np.float64)
@@ -91,7 +116,28 @@ def encode_each(rows: Sequence[object]) -> list[bytes]:
     return _encode_lines(rows).split(b"\n")[:-1]
 
 
-def as_list(column: Column) -> list[Any]:
+def dictionary_encoded(column: AnyColumn) -> Coded:
+    """With few values repeated, if that is quick to find."""
+    if isinstance(column, Coded):
+        return column
+    if isinstance(column, np.ndarray):
+        # By their bits, since 0.0 and -0.0 are spelled apart.
+        bits, codes = np.unique(column.view(f"u{column.itemsize}"), return_inverse=True)
+        return Coded(bits.view(column.dtype).tolist(), codes)
+    # Numbers are left, since 1, 1.0 and True are equal.
+    if len(column) > 1 and set(map(type, column)) <= {str, type(None)}:
+        places = dict(zip(dict.fromkeys(column), count()))
+        return Coded(list(places), np.fromiter(map(places.__getitem__, column), np.intp))
+    return Coded(column)
+
+
+def as_coded(column: list[Any] | Coded) -> Coded:
+    return column if isinstance(column, Coded) else Coded(column)
+
+
+def as_list(column: AnyColumn) -> list[Any]:
+    if isinstance(column, Coded):
+        return column.by_row(column.values)
     values: list[Any] = column.tolist() if isinstance(column, np.ndarray) else column
     return values
 
@@ -115,8 +161,8 @@ def _joined(parts: Sequence[Any]) -> Column:
 
 
 @cache
-def _packer(count: int) -> Callable[..., bytes]:
-    return struct.Struct(f"{count}d").pack
+def _packer(size: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{size}d").pack
 
 
 @lru_cache(maxsize=16)

@@ -11,7 +11,9 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
-from trueward.streams.columnar import Column
+import numpy as np
+
+from trueward.streams.columnar import AnyColumn, Coded, NestedColumns, as_coded, as_list
 from trueward.streams.errors import Refusal
 from trueward.streams.events import MAX_NAME_CHARACTERS, Fields, describe
 
@@ -69,9 +71,9 @@ class Nesting:
         self._add_object(flat, "", _without_schema(event), 1)
         return flat
 
-    def flatten_columns(self, columns: Mapping[str, Column]) -> dict[str, Column]:
+    def flatten_columns(self, columns: NestedColumns) -> dict[str, AnyColumn]:
         """The same as flattening each row. A refusal may be for no more than their differences."""
-        flat: dict[str, Column] = {}
+        flat: dict[str, AnyColumn] = {}
         self._add_columns(flat, "", _without_schema(columns), 1)
         return flat
 
@@ -103,28 +105,32 @@ class Nesting:
         return True
 
     def _add_columns(
-        self, flat: dict[str, Column], prefix: str, columns: Mapping[str, Column], depth: int
+        self, flat: dict[str, AnyColumn], prefix: str, columns: NestedColumns, depth: int
     ) -> None:
         for key, column in columns.items():
             path = prefix + key
-            types = set(map(type, column)) if isinstance(column, list) else {float}
-            if types.isdisjoint(_NESTED):
+            if isinstance(column, Mapping):
+                if self._enters(path, _NO_FIELDS, depth):
+                    self._add_columns(flat, path + ".", column, depth + 1)
+                continue
+            values, codes = Coded([0.0]) if isinstance(column, np.ndarray) else as_coded(column)
+            if _NESTED.isdisjoint(types := set(map(type, values))):
                 if types != {type(None)} or not prefix:
                     _add_column(flat, path, column)
             elif types <= {dict, type(None)}:
                 if self._enters(path, _NO_FIELDS, depth):
-                    objects: list[Any] = [value or _NO_FIELDS for value in column]
+                    objects = [value or _NO_FIELDS for value in as_list(column)]
                     self._add_columns(flat, path + ".", as_columns(objects), depth + 1)
             else:
-                rows: list[Fields] = [{} for _ in column]
-                for row, value in zip(rows, column, strict=True):
+                rows: list[Fields] = [{} for _ in values]
+                for row, value in zip(rows, values, strict=True):
                     self._add_object(row, prefix, {key: value}, depth)
-                for name, values in as_columns(rows).items():
-                    _add_column(flat, name, values)
+                for name, inner in as_columns(rows).items():
+                    _add_column(flat, name, Coded(inner, codes))
         _check_count(flat)
 
 
-def as_columns(rows: Sequence[Fields]) -> dict[str, Column]:
+def as_columns(rows: Sequence[Fields]) -> dict[str, list[Any]]:
     """Refuses rows that have too many names between them."""
     names = list(rows[0])
     if len(names) > 1 and set(map(len, rows)) == {len(names)}:
@@ -144,7 +150,7 @@ def _without_schema(fields: Mapping[str, Any]) -> Mapping[str, Any]:
     return {"payload": fields["payload"]} if is_connect else fields
 
 
-def _add_column(flat: dict[str, Column], path: str, column: Column) -> None:
+def _add_column(flat: dict[str, AnyColumn], path: str, column: AnyColumn) -> None:
     if flat.setdefault(path, column) is not column:
         raise Refusal(path, _CLASH)
 

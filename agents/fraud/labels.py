@@ -1,16 +1,19 @@
 """What a label says, and which of two labels for one transaction stands."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
+import numpy as np
 from msgspec import msgpack
 
+from trueward.agents.fraud.features import json_columns
 from trueward.agents.fraud.store.records import EARLY_LABEL
-from trueward.streams.columnar import read_ids, read_table
+from trueward.streams.columnar import Coded, dictionary_encoded, read_ids
 from trueward.streams.errors import Refusal
 from trueward.streams.events import (
+    MAX_FIELDS,
     Event,
     read_fields,
     read_id,
@@ -24,7 +27,6 @@ ANALYST, CHARGEBACK = "analyst", "chargeback"
 _RANKS = {ANALYST: 0, CHARGEBACK: 2, "dispute": 2}
 _OTHERS_RANK, _FORCED_RANK = 1, 3
 _SOURCE_CHARACTERS = 64
-_FIELDS = ("id", "label")
 _WORDS = {
     **dict.fromkeys(["fraud", "fraudulent"], 1),
     **dict.fromkeys(["honest", "legit", "legitimate", "genuine"], 0),
@@ -42,6 +44,16 @@ def read_label(value: object) -> int:
     return label
 
 
+def _read_source(value: object) -> str:
+    return (read_text("source", value) or "").lower()[:_SOURCE_CHARACTERS]
+
+
+def _read_force(value: object) -> bool:
+    if (forced := read_yes_or_no(value or False)) is None:
+        raise Refusal("force", "must be true or false")
+    return bool(forced)
+
+
 class Label(msgspec.Struct, gc=False):
     id: bytes
     value: int
@@ -55,19 +67,23 @@ class Label(msgspec.Struct, gc=False):
     def read(cls, event: Event) -> "Label":
         fields = read_fields(event.body)
         id_, value = read_id("id", fields.get("id")), read_label(fields.get("label"))
-        source = (read_text("source", fields.get("source")) or "").lower()[:_SOURCE_CHARACTERS]
-        if (forced := read_yes_or_no(fields.get("force") or False)) is None:
-            raise Refusal("force", "must be true or false")
-        return cls(id_, value, event, source, bool(forced), read_time(fields.get("time")))
+        source, forced = _read_source(fields.get("source")), _read_force(fields.get("force"))
+        return cls(id_, value, event, source, forced, read_time(fields.get("time")))
 
     @classmethod
     def read_alike(cls, events: Sequence[Event]) -> "list[Label] | None":
-        """The usual case, quickly: every event is sound, and has only an id and a label."""
-        with suppress(Refusal, TypeError):
-            if table := read_table([event.body for event in events], _FIELDS, frozenset(_FIELDS)):
-                meanings = {value: read_label(value) for value in set(table["label"])}
-                values = map(meanings.__getitem__, table["label"])
-                return list(map(cls, read_ids("id", table["id"]), values, events))
+        """Many at once, quickly. None if they are few, or if any may be unsound."""
+        if len(events) < json_columns.FEWEST_BODIES:
+            return None
+        with suppress(Refusal):
+            table = json_columns.read_columns([event.body for event in events])
+            gaps = Coded([None], np.zeros(len(events), np.intp))
+            columns = [table.get(name, gaps) for name in ("id", "label", "source", "force", "time")]
+            flat = [column for column in columns if not isinstance(column, Mapping)]
+            if len(flat) == len(columns) and len(table) <= MAX_FIELDS:
+                readers = read_label, _read_source, _read_force, read_time
+                values, *rest = map(Coded.read, map(dictionary_encoded, flat[1:]), readers)
+                return list(map(cls, read_ids("id", flat[0]), values, events, *rest))
         return None
 
     @classmethod

@@ -3,6 +3,7 @@
 import numpy as np
 
 from trueward.agents.alarms import monitor
+from trueward.agents.fraud.features import json_columns
 from trueward.agents.fraud.processor import LABELS, TRANSACTIONS, FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.features import cells
@@ -25,6 +26,7 @@ def warm_up() -> None:
         Event(LABELS, b'{"id": 2, "label": 1}', 0.0),
     ]
     processor.process(events, State(store, store.shards, 0.0))
+    json_columns.read_columns([event.body for event in events])
     cells.as_written(np.zeros(1))
     processor.learner.live.model.start_refit()  # Imports LightGBM.
     processor.learner.live.model.linear.check()

@@ -24,9 +24,11 @@ def _form(
 
 _OCTET = r"(?:1\d\d|2[0-4]\d|25[0-5]|[1-9]?\d)"
 # It has a digit, starts like no IBAN, national id or magnetic track, and has no long number.
+# Nor is it a number in another notation, or a sum of money.
 _IDENTIFIER = (
     r"(?!whsec)(?:[a-z]{3,8}_|[a-z]{1,2}_(?=\w{12}))?(?=[A-Za-z]*\d)"
-    r"(?![A-Za-z]{2}\d\d\w{5}|[A-Z]{6}\d\d[A-Z]|\d{12}|\d+[eE]\d+$)[A-Za-z\d]+(?<!\d{13})"
+    r"(?![A-Za-z]{2}\d\d\w{5}|[A-Z]{6}\d\d[A-Z]|\d{12}|\d+(?:[eE]\d+|USD|EUR|GBP)$)"
+    r"[A-Za-z\d]+(?<!\d{13})"
 )
 _UNHINTED = {None, Kind.SERIAL, Kind.CARD, Kind.POSTCODE}
 _FORMS = (
@@ -76,7 +78,7 @@ def are_short_words(values: list[Any], hint: Kind | None) -> bool:
 
 def of_one_form(texts: list[str], hint: Kind | None) -> tuple[list[str], Form | None]:
     """Those of the texts that have a form that is common among the first few, and that form."""
-    for form in _FORMS:
+    for form in _FORMS if texts else ():
         if hint in form.hints and 2 * sum(map(bool, map(form.matches, texts[:_SAMPLE]))) >= _SAMPLE:
             return list(filter(form.matches, texts)), form
     return [], None

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trueward.streams.columnar import as_list
 from trueward.streams.errors import Refusal
 from trueward.streams.nesting import MAX_DEPTH, Nesting, as_columns
 
@@ -53,4 +54,5 @@ def test_columns_are_flattened_as_their_rows_are(rows):
         assert "twice" in refusal.cause
         return
     for i, row in enumerate(rows):
-        assert Nesting().flatten(row) == {n: c[i] for n, c in columns.items() if c[i] is not None}
+        values = {name: as_list(column)[i] for name, column in columns.items()}
+        assert Nesting().flatten(row) == {n: v for n, v in values.items() if v is not None}

@@ -5,15 +5,16 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trueward.agents.fraud.features.value_cache import ValueCache
 from trueward.agents.fraud.features.values import SMALLEST_CARD, Field
 from trueward.models.features.cells import compact
 from trueward.models.features.rows import Rows, folded, number_key, starts_of
-from trueward.streams.columnar import Column, as_list
+from trueward.streams.columnar import AnyColumn, as_coded, dictionary_encoded
 from trueward.streams.errors import Refusal
 from trueward.streams.events import MAX_NAME_CHARACTERS, Fields
 from trueward.streams.nesting import parents_of, path_key
@@ -22,6 +23,9 @@ TWO_SPELLINGS = "names two fields, which differ only in case or spaces"
 
 _MOST_FIELDS, _MOST_SHAPES, _MOST_VALUES = 2048, 256, 2**17
 _ROWS_BETWEEN_TRIMS = 256
+_FEWEST_IN_BULK = 32
+_CACHED_CELL = np.dtype([("text", "S56"), ("number", "f8")])
+_LAST_CACHED_BYTE = _CACHED_CELL["text"].itemsize - 1
 _NUMBERS = {float, int, bool, type(None)}
 
 
@@ -51,6 +55,7 @@ class FieldReaders(dict[str, Field]):
         self._personal = set(map(path_key, personal))
         self._shapes: dict[tuple[str, ...], _Shape] = {}
         self._untrimmed = 0
+        self._cells, self._hashes = ValueCache(_CACHED_CELL), ValueCache(np.dtype("V16"))
 
     def __missing__(self, name: str) -> Field:
         key = path_key(name)
@@ -79,6 +84,25 @@ class FieldReaders(dict[str, Field]):
                 min((field.plain_below for field in fields), default=np.inf),
             )
         return self._shapes[names]
+
+    def cells_of(self, field: Field, values: list[Any]) -> tuple[list[bytes], NDArray[np.float64]]:
+        """The text and the number of each value's cell."""
+        if len(values) < _FEWEST_IN_BULK:
+            texts, numbers = zip(*map(field.cells.__getitem__, values), strict=True)
+            return list(texts), np.array(numbers, np.float64)
+        cells = self._cells.results(field.name, values, field.cells_of)
+        kept: list[bytes] = cells["text"].tolist()
+        for i in np.flatnonzero(cells.view(np.uint8)[_LAST_CACHED_BYTE :: cells.itemsize]).tolist():
+            kept[i] = field.cells[values[i]][0]  # It may have been cut short.
+        return kept, cells["number"]
+
+    def hashes_of(self, field: Field, values: list[Any]) -> NDArray[np.uint64]:
+        """A row for each value: its hash, and its former hash or 0."""
+        if len(values) < _FEWEST_IN_BULK:
+            hashes: Any = bytearray().join(map(field.hashes.__getitem__, values))
+        else:
+            hashes = self._hashes.results(field.name, values, field.hashes_of)
+        return np.frombuffer(hashes, np.uint64).reshape(-1, 2)
 
     def trim(self, rows: int) -> None:
         """Bound what is remembered, given how many rows have been read since the last call."""
@@ -141,7 +165,7 @@ class RowEncoder:
         return Encoded(*compact(starts, keys, numbers), set().union(*self._names), texts)
 
 
-def encode_columns(columns: Mapping[str, Column], size: int, readers: FieldReaders) -> Encoded:
+def encode_columns(columns: Mapping[str, AnyColumn], size: int, readers: FieldReaders) -> Encoded:
     """The same rows as a `RowEncoder` gives, without a Python object for each number."""
     readers.trim(size)
     shape = readers.shape(tuple(columns))
@@ -153,11 +177,12 @@ def encode_columns(columns: Mapping[str, Column], size: int, readers: FieldReade
     sizes = np.fmax.reduce(np.abs(numbers), axis=1, initial=0).tolist()
     for j, (field, column) in enumerate(zip(shape.fields, columns.values(), strict=True)):
         if size and sizes[j] >= field.plain_below and not _are_no_cards(numbers[j], field):
-            cells = field.cells_of(as_list(column))
-            kept, numbers[j] = [text for text, _ in cells], [number for _, number in cells]
+            values, codes = coded = dictionary_encoded(column)
+            kept, of_values = readers.cells_of(field, values)
+            numbers[j] = of_values[codes]
             if any(kept):
-                keys[:, j] |= 1 if all(kept) else np.fromiter(map(bool, kept), np.bool_, size)
-                texts.append(kept)
+                keys[:, j] |= 1 if all(kept) else np.fromiter(map(bool, kept), np.bool_)[codes]
+                texts.append(coded.by_row(kept))
     starts = np.arange(size + 1) * len(columns)
     return Encoded(
         *compact(starts, keys.ravel(), numbers.T.ravel()),
@@ -166,13 +191,14 @@ def encode_columns(columns: Mapping[str, Column], size: int, readers: FieldReade
     )
 
 
-def _as_numbers(column: Column) -> NDArray[np.float64] | float:
+def _as_numbers(column: AnyColumn) -> NDArray[np.float64] | float:
     """Infinity if there is text among them, so that each value is looked at."""
     if isinstance(column, np.ndarray):
         return column
-    if column and type(column[0]) is not str and set(map(type, column)) <= _NUMBERS:
+    values, codes = as_coded(column)
+    if values and type(values[0]) is not str and set(map(type, values)) <= _NUMBERS:
         with suppress(OverflowError):
-            return np.array(column, np.float64)
+            return np.array(values, np.float64)[codes]
     return np.inf
 
 

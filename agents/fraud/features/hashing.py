@@ -12,6 +12,7 @@ from trueward.agents.fraud.features.encoding import FieldReaders
 from trueward.agents.fraud.features.field_roles import FieldRoles
 from trueward.agents.fraud.features.values import MASK_PREFIX, NO_HASH, digest, hash_in_text, keyed
 from trueward.agents.fraud.settings import FraudSettings, parts_of
+from trueward.streams.columnar import AnyColumn, dictionary_encoded
 from trueward.streams.errors import Refusal
 from trueward.streams.events import read_text
 from trueward.streams.personal import Kind, kind_of
@@ -46,7 +47,9 @@ class Hasher:
         values = text.split("|" if "|" in text else "+")
         if len(values) != len(parts):
             raise Refusal(field, f"give a value for each part, as in {'|'.join(parts)}")
-        sent = {part: [value] for part, value in zip(parts, values, strict=True)}
+        sent: dict[str, AnyColumn] = {
+            part: [value] for part, value in zip(parts, values, strict=True)
+        }
         return bytes(self.columns(field, sent, 1)[0, :1].tobytes())
 
     def former_hashes(self, field: str, value: object) -> list[bytes]:
@@ -98,7 +101,7 @@ class Hasher:
             return text
         return int.from_bytes(hashed, "little") or reader.normal(text)
 
-    def columns(self, entity: str, sent: Mapping[str, list[Any]], size: int) -> Hashes:
+    def columns(self, entity: str, sent: Mapping[str, AnyColumn], size: int) -> Hashes:
         """A row for each transaction: the entity's hash, and its former hash or 0."""
         own, parts = self._of_field(entity, sent, size), self.roles.parts.get(entity, ())
         if len(parts) > 1:
@@ -112,9 +115,10 @@ class Hasher:
         hashes: Hashes = reduce(lambda total, part: (total + part) * ODD, parts, salt)
         return np.where(np.logical_and.reduce(parts), hashes, np.uint64(0))
 
-    def _of_field(self, field: str, sent: Mapping[str, list[Any]], size: int) -> Hashes:
-        if (values := sent.get(field)) is None:
+    def _of_field(self, field: str, sent: Mapping[str, AnyColumn], size: int) -> Hashes:
+        if field not in sent:
             return np.zeros((size, 2), np.uint64)
+        values, codes = dictionary_encoded(sent[field])
         if field in self.roles.dates:
             values = [read_date(field, value) for value in values]
-        return np.frombuffer(self.fields[field].hashes_of(values), np.uint64).reshape(size, 2)
+        return self.fields.hashes_of(self.fields[field], values)[codes]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
+from trueward.agents.fraud.features import json_columns
 from trueward.agents.fraud.features.dates import EPOCH_PREFIX, UnreadDates, encode_ages, read_date
 from trueward.agents.fraud.features.encoding import Encoded, RowEncoder, encode_columns
 from trueward.agents.fraud.features.field_roles import find
@@ -20,7 +22,7 @@ from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.features import cells
 from trueward.models.features.rows import Rows
 from trueward.streams.amounts import read_amount, read_amounts
-from trueward.streams.columnar import Column, as_list, read_ids, read_table, read_times
+from trueward.streams.columnar import AnyColumn, as_list, read_ids, read_times
 from trueward.streams.errors import Refusal
 from trueward.streams.events import (
     MAX_EVENT_BYTES,
@@ -30,17 +32,17 @@ from trueward.streams.events import (
     read_object,
     read_time,
 )
-from trueward.streams.nesting import MAX_FLAT_FIELDS, as_columns, may_be_nested
+from trueward.streams.nesting import MAX_FLAT_FIELDS, may_be_nested
 from trueward.streams.personal import HIDDEN, blanked, redacted
 
 CLOCK_SKEW_SECONDS = 120
 """How far ahead of its arrival a transaction's time is believed."""
 
-_FEWEST_FOR_A_TABLE = 32
+_PARTS = 8
 # Flat and masked, an event may be larger than it was allowed to come. This start says so.
 _GROWN, _MAX_GROWN_BYTES = b'{"%b":null,' % MASK_PREFIX.encode(), 16 * MAX_EVENT_BYTES
 
-Columns = dict[str, Column]
+Columns = dict[str, AnyColumn]
 
 
 @dataclass(frozen=True)
@@ -97,11 +99,14 @@ class TransactionReader(Hasher):
         """A transaction for every event, and by position, those that are only placeholders."""
         roles = self.roles
         arrivals = [event.received for event in events] if roles.dates else []
-        if len(events) >= _FEWEST_FOR_A_TABLE:
+        if len(events) >= json_columns.FEWEST_BODIES:
             with suppress(Refusal):
-                columns = self._as_table([event.body for event in events])
+                nested = json_columns.read_columns([event.body for event in events])
+                columns = roles.nesting.flatten_columns(nested)
                 roles.refuse_parts_of_amount(tuple(columns))  # Only a row can show if it has both.
                 return self._read_table(columns, len(events), arrivals), {}
+        if len(events) >= _PARTS * json_columns.FEWEST_BODIES:
+            return self._read_in_parts(events)
         ids, times, refusals = [], [], {}
         encoder = RowEncoder(self.fields)
         sent: dict[str, list[Any]] = {name: [] for name in (*roles.hashed, *roles.dates)}
@@ -126,9 +131,9 @@ class TransactionReader(Hasher):
             times.append(time)
         return self._assemble(ids, np.array(times), arrivals, encoder.finish(), sent, raw), refusals
 
-    def read_columns(self, columns: Mapping[str, Column]) -> Transactions:
+    def read_columns(self, columns: Mapping[str, AnyColumn]) -> Transactions:
         """Transactions from a table. A refusal does not say which row is at fault."""
-        size = len(next(iter(columns.values())))
+        size = len(as_list(next(iter(columns.values()))))
         return self._read_table(self.roles.nesting.flatten_columns(columns), size, [math.nan])
 
     def masked(self, event: Event) -> Event:
@@ -170,18 +175,14 @@ class TransactionReader(Hasher):
             return self.roles.nesting.flatten(fields)
         return fields
 
-    def _as_table(self, bodies: list[bytes]) -> Columns:
-        """Fastest if no event has a field that the first lacks."""
-        roles, names = self.roles, tuple(read_object(bodies[0]))
-        as_sent = {roles.id, roles.time, roles.amount, *roles.hashed, *roles.dates}
-        exact = frozenset(
-            name
-            for name in names
-            if roles.spelled(name) in as_sent or not self.fields[name].plain_below
-        )
-        exact = exact.union(find(self._raw, dict(zip(names, names, strict=True))).values())
-        columns = read_table(bodies, names, exact) if len(names) <= MAX_FLAT_FIELDS else None
-        return roles.nesting.flatten_columns(columns or as_columns(list(map(read_object, bodies))))
+    def _read_in_parts(self, events: Sequence[Event]) -> tuple[Transactions, dict[int, Refusal]]:
+        """So that a bad event slows only its neighbours."""
+        parts, refusals, size = [], dict[int, Refusal](), -(-len(events) // _PARTS)
+        for start in range(0, len(events), size):
+            part, refused = self.read(events[start : start + size])
+            parts.append(part)
+            refusals |= {start + i: refusal for i, refusal in refused.items()}
+        return _joined(parts), refusals
 
     def _read_table(self, features: Columns, size: int, arrivals: list[float]) -> Transactions:
         roles = self.roles
@@ -190,7 +191,7 @@ class TransactionReader(Hasher):
         times = read_times(rest.get(roles.time, np.full(size, np.nan)))
         read_amounts(features, roles.amount)
         every = features | rest
-        sent = {name: as_list(every.get(name, gaps)) for name in (*roles.hashed, *roles.dates)}
+        sent = {name: every[name] for name in (*roles.hashed, *roles.dates) if name in every}
         found = find(self._raw, every)
         raw = {name: gaps if column is None else as_list(column) for name, column in found.items()}
         encoded = encode_columns(features, size, self.fields)
@@ -202,7 +203,7 @@ class TransactionReader(Hasher):
         times: NDArray[np.float64],
         arrivals: list[float],
         encoded: Encoded,
-        sent: dict[str, list[Any]],
+        sent: Mapping[str, AnyColumn],
         raw: dict[str, list[Any]],
     ) -> Transactions:
         rows, digests, names, texts = encoded
@@ -213,9 +214,10 @@ class TransactionReader(Hasher):
         if self.roles.dates:
             unbelieved = np.isnan(times) | (times > np.add(arrivals, CLOCK_SKEW_SECONDS))
             now = np.where(unbelieved, arrivals, times)
-            of_dates, ages = encode_ages({name: sent[name] for name in self.roles.dates}, now)
+            dates = {name: as_list(sent.get(name, [None] * len(ids))) for name in self.roles.dates}
+            of_dates, ages = encode_ages(dates, now)
             for name, age in zip(self.roles.dates, ages.values(), strict=True):
-                self._unread_dates.note(name, sent[name], age)
+                self._unread_dates.note(name, dates[name], age)
             rows, names = cells.side_by_side(rows, of_dates.rows), names | of_dates.names
             fingerprints += of_dates.digests
             raw |= {n: _or_none(age) for n, age in find(raw, ages).items() if age is not None}
@@ -224,6 +226,21 @@ class TransactionReader(Hasher):
 
 def time_bits(times: NDArray[np.float64]) -> NDArray[np.uint64]:
     return np.where(np.isnan(times), -np.inf, times).view(np.uint64)
+
+
+def _joined(parts: list[Transactions]) -> Transactions:
+    texts = [text for part in parts for text in part.texts or [b""] * len(part.ids)]
+    return Transactions(
+        list(chain(*(part.ids for part in parts))),
+        np.concatenate([part.times for part in parts]),
+        cells.stacked([part.rows for part in parts]),
+        np.concatenate([part.entities for part in parts]),
+        np.concatenate([part.former for part in parts]),
+        np.concatenate([part.fingerprints for part in parts]),
+        set(chain(*(part.names for part in parts))),
+        texts if any(texts) else [],
+        {name: list(chain(*(part.raw[name] for part in parts))) for name in parts[0].raw},
+    )
 
 
 def _or_none(numbers: NDArray[np.float64]) -> list[Any]:

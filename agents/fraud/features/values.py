@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Callable
 from hashlib import blake2b
+from itertools import filterfalse
 from typing import Any, Generic, TypeVar
 
 from xxhash import xxh3_64_intdigest
@@ -17,7 +18,7 @@ from trueward.streams.events import read_text
 from trueward.streams.nesting import path_key
 from trueward.streams.personal import HIDDEN, Found, Kind, hint_of, recognise
 from trueward.streams.personal import MASK_PREFIX as MASK_PREFIX
-from trueward.streams.personal.forms import are_short_words, of_one_form
+from trueward.streams.personal.forms import Form, are_short_words, of_one_form
 
 KEPT_CHARACTERS = 64
 TEXT_END, PERSONAL = b"\xff", b"\xfe"
@@ -38,7 +39,6 @@ MASK = re.compile(MASK_PREFIX + "([0-9a-f]{16})(?:/([0-9a-f]{16}))?(?: (.*))?", 
 _CODE = re.compile(r"[+-]?0\d+|\+\d{8,}").fullmatch
 _STARTS_OF_NUMBERS = frozenset("0123456789+-.$€£¥")
 _NUMBERS = {int, float, bool}
-_FEWEST_IN_BULK = 32
 _REMEMBERED_CHARACTERS = 256
 _PLAIN_BELOW = {
     None: SMALLEST_CARD,
@@ -64,6 +64,13 @@ class Memo(dict[Any, T], Generic[T]):
         elif value is None or 1 < abs(value) < 1e15:  # Equal keys must be spelled alike.
             self[value] = result
         return result
+
+    def completed(self, values: list[Any], some: list[str], theirs: list[T]) -> list[T]:
+        """The result for each value, given those for some of them, in order."""
+        if len(some) == len(values):
+            return theirs
+        given = dict(zip(some, theirs, strict=True))
+        return [given.get(value) or self[value] for value in values]
 
 
 class Field:
@@ -100,36 +107,30 @@ class Field:
         return found.normal if found and found.kind is not Kind.SECRET else text
 
     def cells_of(self, values: list[Any]) -> list[Cell]:
-        texts, normals, masks = self._in_bulk(values, self.cells)
-        if not masks:
-            texts = [text for text in texts if not text.isdigit()]
-            self.cells.update(zip(texts, map(category_cell, texts), strict=True))
-        else:
+        """Of many new values. Those of a common form are read in bulk."""
+        texts, form = self._of_one_form(values)
+        if form and form.masks:
+            normals = list(map(str.lower, texts))
             hashes = digests(self._in_any_case, normals) if self._key else [NO_HASH] * len(texts)
-            cells = map(_personal_cell, hashes, masks(normals))
-            self.cells.update(zip(texts, cells, strict=True))
-        return list(map(self.cells.__getitem__, values))
+            cells = list(map(_personal_cell, hashes, form.masks(normals)))
+        else:
+            texts = texts if self._is_code else list(filterfalse(str.isdigit, texts))
+            cells = list(map(category_cell, texts))
+        return self.cells.completed(values, texts, cells)
 
-    def hashes_of(self, values: list[Any]) -> bytearray:
-        if are_short_words(values, self._hint) and self._no_entity.isdisjoint(values):
-            return bytearray(NO_HASH).join([*digests(self._as_named, values), b""])
-        texts, normals, masks = self._in_bulk(values, self.hashes)
-        if texts and (not masks or self._is_folded):
-            texts = [text for text, same in zip(texts, normals, strict=True) if text == same]
-            hashes = [hashed + NO_HASH for hashed in digests(self._as_named, texts)]
-            self.hashes.update(zip(texts, hashes, strict=True))
-        return bytearray().join(map(self.hashes.__getitem__, values))
+    def hashes_of(self, values: list[Any]) -> list[bytes]:
+        """Likewise."""
+        texts = values
+        if not (are_short_words(values, self._hint) and self._no_entity.isdisjoint(values)):
+            texts, form = self._of_one_form(values)
+            if form and form.masks:
+                texts = [text for text in texts if self._is_folded and text == text.lower()]
+        hashes = [hashed + NO_HASH for hashed in digests(self._as_named, texts)]
+        return self.hashes.completed(values, texts, hashes)
 
-    def _in_bulk(
-        self, values: list[Any], known: Memo[Any]
-    ) -> tuple[list[str], list[str], Callable[[list[str]], list[str]] | None]:
-        """The new texts that have the column's usual form, their normal forms, and their masker."""
-        if self._personal or len(values) < _FEWEST_IN_BULK:
-            return [], [], None
-        new = [value for value in set(values) if type(value) is str and value not in known]
-        texts, form = of_one_form(new, self._hint)
-        masks = form.masks if form else None
-        return texts, list(map(str.lower, texts)) if masks else texts, masks
+    def _of_one_form(self, values: list[Any]) -> tuple[list[str], Form | None]:
+        texts = [] if self._personal else [value for value in values if type(value) is str]
+        return of_one_form(texts, self._hint)
 
     def protected(self, value: object) -> object:
         """The value, or what stands for it if it is personal or a secret."""
