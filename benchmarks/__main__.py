@@ -1,116 +1,113 @@
-"""Runs each comparison side by side, and writes build/bench.json. A higher ratio is better."""
+"""Measures speed beside the peers, prints a Markdown table and writes build/bench.json."""
 
 import argparse
 import json
+import os
+import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
-from benchmarks import kafka, latency, replay, requests
-from benchmarks.workspace import BUILD
-from deploy.kafka.launch import local_kafka
+from benchmarks import first_score, kafka, latency, replay, requests, workload
+from benchmarks.workspace import BUILD, Measured
 from trueward.agents.warm_up import warm_up
 
-BACKLOG_EVENTS = 300_000
-SCORERS = "river", "vowpal_wabbit"
+NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1", "OTEL_SDK_DISABLED": "true"}
+
+
+class Row(NamedTuple):
+    unit: str
+    measure: Callable[[], dict[str, Measured]]
+    """By contender, with Trueward first. Where there are peers, more is better."""
+
+
+def in_turns(set_up, *given):
+    """Each contender's median. They take turns, so that a slow spell falls on all of them."""
+    with set_up(*given, scale=arguments.scale) as contenders:
+        turns = [{name: run() for name, run in contenders.items()} for _ in range(arguments.turns)]
+    return {
+        name: Measured(
+            median(turn[name].value for turn in turns),
+            {note: median(turn[name].notes[note] for turn in turns) for note in first.notes},
+        )
+        for name, first in turns[0].items()
+    }
 
 
 @cache
 def hosts():
-    return servers.enter_context(local_kafka())
+    return servers.enter_context(kafka.broker())
 
 
-def _medians(contenders):
-    """Contenders take turns, so that a slow spell of the machine falls on all of them."""
-    rounds = [{name: run() for name, run in contenders.items()} for _ in range(arguments.rounds)]
-    for name in contenders:
-        print(f"  {name}: {', '.join(f'{round_[name]:,.0f}' for round_ in rounds)}", flush=True)
-    return {name: median(round_[name] for round_ in rounds) for name in contenders}
+def rows():
+    peers, length = arguments.peers.absolute(), arguments.turns * arguments.scale
+    python, jobs = peers / "bin/python", workload.JOBS.items()
+
+    def on_kafka(measure, *given):
+        return lambda: measure(hosts(), *given)
+
+    for name, job in jobs:
+        measure = on_kafka(kafka.events_per_cpu_second, job, peers, length)
+        yield f"kafka_{name}", Row("events per CPU second", measure)
+    for name, job in ("plain", workload.PLAIN), ("default", workload.DEFAULT):
+        yield f"latency_{name}", Row("ms at p99", on_kafka(latency.p99, job, length))
+    yield "http_alone", Row("ms of CPU", partial(in_turns, requests.alone))
+    yield "http_32", Row("requests a second", partial(in_turns, requests.at_once, python))
+    for name, job in jobs:
+        measure = partial(in_turns, replay.fraud, job, python)
+        yield f"replay_fraud_{name}", Row("rows a second", measure)
+    yield "replay_crowd", Row("rows a second", partial(in_turns, replay.crowd, python))
+    yield "first_score", Row("seconds", first_score.seconds)
 
 
-def _on_kafka(job, peers, **settings):
-    """Our events per CPU second, and the fastest peer's for each of its jobs."""
-    contenders = {"ours": lambda: kafka.ours(hosts(), job, **settings)[0]} | {
-        " ".join(peer): lambda peer=peer: kafka.quix(hosts(), job, python, *peer)[0]
-        for peer in peers
+def spell(number):
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
+def table(results):
+    yield "| Name | Unit | Trueward | Peers | Ratio to the fastest |"
+    yield "| --- | --- | --- | --- | --- |"
+    for name, result in results.items():
+        ours, *peers = ((n, spell(c["value"])) for n, c in result["contenders"].items())
+        others = "; ".join(f"{peer}: {value}" for peer, value in peers)
+        ratio = f"{result['ratio']:.2f}" if peers else ""
+        yield f"| `{name}` | {result['unit']} | {ours[1]} | {others} | {ratio} |"
+
+
+def run(name, row):
+    print(name, flush=True)
+    began, measured = time.monotonic(), row.measure()
+    for contender, (value, notes) in measured.items():
+        more = "".join(f"; {note} {spell(number)}" for note, number in notes.items())
+        print(f"  {contender}: {spell(value)} {row.unit}{more}", flush=True)
+    ours, *peers = (each.value for each in measured.values())
+    return {
+        "unit": row.unit,
+        "ratio": ours / max(peers) if peers else None,
+        "contenders": {contender: each._asdict() for contender, each in measured.items()},
+        "seconds": round(time.monotonic() - began),
     }
-    rates = _medians(contenders)
-    best = {mode: max(rates[" ".join(p)] for p in peers if p[0] == mode) for mode, *_ in peers}
-    return rates["ours"], best
 
-
-def kafka_linear():
-    peers = [(mode, scorer) for mode in ("remembering", "stateless") for scorer in SCORERS]
-    ours, best = _on_kafka(kafka.scoring(BACKLOG_EVENTS), peers, **kafka.LINEAR)
-    yield "kafka_linear", ours, best["remembering"]
-    yield "kafka_linear_vs_stateless", ours, best["stateless"]
-
-
-def kafka_default():
-    peers = [("learning", scorer) for scorer in SCORERS]
-    ours, best = _on_kafka(kafka.learning(BACKLOG_EVENTS // 2), peers, **kafka.ENTITIES)
-    yield "kafka_default", ours, best["learning"]
-
-
-def kafka_crowd():
-    ours, best = _on_kafka(kafka.voting(BACKLOG_EVENTS), [("voting",)])
-    yield "kafka_crowd", ours, best["voting"]
-
-
-def http():
-    rates = _medians({"ours": requests.ours, "FastAPI": partial(requests.fastapi, python)})
-    yield "http", rates["ours"], rates["FastAPI"]
-
-
-def replay_fraud():
-    with replay.fraud(python) as contenders:
-        yield "replay_fraud", *_medians(contenders).values()
-
-
-def replay_crowd():
-    with replay.crowd(python) as contenders:
-        yield "replay_crowd", *_medians(contenders).values()
-
-
-def scaling():
-    """Has no peer, so it only prints."""
-    job = kafka.scoring(BACKLOG_EVENTS)
-    one, two = (kafka.ours(hosts(), job, workers=n)[1] for n in (1, 2))
-    print(f"  events a second: {one:,.0f} with one worker, {two:,.0f} with two")
-    for rate in (200, round(one / 2)):
-        waits = latency.median_and_p99(hosts(), rate)
-        print("  latency at {:,} a second: median {:.1f} ms, p99 {:.1f} ms".format(rate, *waits))
-    return ()
-
-
-SUITES = {
-    suite.__name__: suite
-    for suite in (
-        kafka_linear,
-        kafka_default,
-        kafka_crowd,
-        http,
-        replay_fraud,
-        replay_crowd,
-        scaling,
-    )
-}
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--peers", type=Path, required=True, help="the peers' own Python")
-parser.add_argument("--rounds", type=int, default=3, help="of which the median counts")
-parser.add_argument("suites", nargs="*", help=f"some of {', '.join(SUITES)}; by default all")
+parser.add_argument("--peers", type=Path, default=BUILD / "peers", help="made by `make peers`")
+parser.add_argument("--turns", type=int, default=3, help="how often to measure each row")
+parser.add_argument("--scale", type=float, default=1, help="multiplies the size of each turn")
+parser.add_argument("names", nargs="*", help="rows, or how their names start; by default all")
 arguments = parser.parse_args()
-python, results = arguments.peers.absolute(), []
+known, starts = dict(rows()), tuple(arguments.names or [""])
+for start in starts:
+    if not any(name.startswith(start) for name in known):
+        parser.error(f"no row starts with {start!r}. There are {', '.join(known)}.")
+os.environ |= NO_TELEMETRY
 warm_up()
+results = {}
 with ExitStack() as servers:
-    for suite in arguments.suites or SUITES:
-        print(suite, flush=True)
-        results += [
-            {"name": name, "ours": round(ours), "peer": round(peer), "ratio": round(ours / peer, 2)}
-            for name, ours, peer in SUITES[suite]()
-        ]
-        (BUILD / "bench.json").write_text(json.dumps(results, indent=2) + "\n")
-for result in results:
-    print("{name:28}{ours:10,}{peer:10,}{ratio:8.2f}x".format(**result))
+    for name, row in known.items():
+        if name.startswith(starts):
+            results[name] = run(name, row)
+            (BUILD / "bench.json").write_text(json.dumps(results, indent=2) + "\n")
+print("", *table(results), sep="\n")

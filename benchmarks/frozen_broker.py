@@ -5,7 +5,7 @@ python -m benchmarks.frozen_broker [--rate 200] [--seconds 10]
 
 import argparse
 
-from benchmarks import kafka, latency
+from benchmarks import kafka, latency, workload
 from benchmarks.workspace import scratch
 from deploy.kafka.launch import Broker
 from tests.services import wait_for
@@ -29,10 +29,10 @@ def main():
         wait_for(lambda: len(topics.admin(lambda a: a.describe_cluster())["brokers"]) == 2)
         worker.stop()
         worker.start()  # So that every client of it knows both brokers.
-        kafka.clear(topics, [worker.ready()], kafka.scoring(1000))
+        latency.train(topics, worker.ready(), workload.PLAIN)
 
         def report(case, seed):
-            waits = latency.measure(topics, worker, given.rate, given.seconds, seed)
+            waits = latency.measure(topics, worker, workload.PLAIN, given.rate, given.seconds, seed)
             print("{}: median {:.1f} ms, p99 {:.1f} ms".format(case, *waits))
 
         report("both brokers up", seed=2)

@@ -1,122 +1,208 @@
-"""The worker beside Quix Streams: CPU to clear the same backlog from the same broker."""
+"""The worker beside its tuned peers: the CPU that each takes for the same stream, once steady.
 
-import signal
+The stream comes in rounds. A contender is frozen while one is sent, so it finds a backlog.
+"""
+
+import subprocess
+import sys
 import time
-from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
+from contextlib import ExitStack, closing, contextmanager
 
 import msgspec
+import numpy as np
+from confluent_kafka import Consumer, Producer, TopicPartition
 
 from benchmarks import workload
-from benchmarks.workspace import PEERS, scratch
-from tests.services import Process, RedisServer, Service, Topics
+from benchmarks.workspace import PEERS, Measured, scratch
+from deploy.kafka.launch import Broker
+from tests.services import Process, RedisServer, Service, Topics, environment, wait_for
 
-WARM_UP_EVENTS = 10_000
-LINEAR = {"fraud__learner": "response-aware"}
-ENTITIES = {"fraud__entities": '["card", "merchant"]'}
-
-
-class Job(NamedTuple):
-    """Keys and values by topic, in rounds that are each cleared before the next is sent."""
-
-    warm_up: list[dict]
-    backlog: list[dict]
-    output: str
-
-
-def scoring(count):
-    keys, transactions, labels = workload.events(WARM_UP_EVENTS, seed=0)
-    warm_up = [{"transactions": (keys, transactions)}, {"labels": (keys, labels)}]
-    return Job(warm_up, [{"transactions": workload.events(count, seed=1)[:2]}], "decisions")
-
-
-def learning(count, rounds=5):
-    """Each round's labels come with the next round's transactions."""
-    parts, labelled = [], ([], [])
-    for seed, size in enumerate([WARM_UP_EVENTS] * 2 + [count // rounds] * rounds):
-        keys, transactions, labels = workload.events(size, seed)
-        parts.append(
-            {"transactions": (keys, workload.with_entities(transactions, seed)), "labels": labelled}
-        )
-        labelled = keys, labels
-    return Job(parts[:2], parts[2:], "decisions")
-
-
-def voting(count):
-    def part(size, seed):
-        columns = workload.reports(size, seed)
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        return [
-            {
-                "reports": (
-                    list(map(str.encode, columns["task"])),
-                    list(map(msgspec.json.encode, rows)),
-                )
-            }
-        ]
-
-    return Job(part(WARM_UP_EVENTS, 0), part(count, 1), "consensus")
-
-
-def clear(topics, workers, job, *helpers):
-    """Events per CPU second, and per second, from a warm start until every offset is committed."""
-    inputs, keys = {topic for part in job.warm_up for topic in part}, set()
-
-    def run(parts):
-        cpu = seconds = 0
-        for part in parts:
-            for worker in workers:
-                worker.process.send_signal(signal.SIGSTOP)
-            try:
-                for topic, records in part.items():
-                    topics.produce(topic, *records)
-                    keys.update(records[0])
-                cpu, seconds = (
-                    cpu - workload.cpu_seconds(*workers, *helpers),
-                    seconds - time.monotonic(),
-                )
-            finally:
-                for worker in workers:
-                    worker.process.send_signal(signal.SIGCONT)
-            while topics.lag(*inputs, "internal") or topics.size(job.output) < len(keys):
-                assert all(worker.process.poll() is None for worker in workers), workers[0].log
-                time.sleep(0.3)
-            cpu, seconds = (
-                cpu + workload.cpu_seconds(*workers, *helpers),
-                seconds + time.monotonic(),
-            )
-        return cpu, seconds
-
-    run(job.warm_up)
-    time.sleep(workload.SECONDS_TO_FIT_TREES)
-    count, spent = (
-        sum(len(k) for part in job.backlog for k, _ in part.values()),
-        run(job.backlog),
-    )
-    assert len({key for key, _ in topics.read(job.output)}) == len(keys)
-    return tuple(count / amount for amount in spent)
+ROUND, TURN = 10_000, 100_000
+WARM_UP = 160_000
+"""Transactions. They fill `retention` and every window, and Java has compiled its code."""
+TRAINING = 80_000
+RETENTION = "30d"  # The shortest that keeps every default feature.
+JAVA = "java", "-Xms3g", "-Xmx3g", "-XX:+UseSerialGC", "-XX:+UseTransparentHugePages"
 
 
 @contextmanager
-def deployment(hosts, workers=1, **settings):
+def broker():
+    """It takes records that are dated months ahead."""
+    ahead = {"log.message.timestamp.after.max.ms": 2**62}
+    with scratch() as folder, Broker(folder, properties=ahead) as started:
+        yield started.address
+
+
+@contextmanager
+def deployment(hosts, workers=1, service=Service, **settings):
     topics = Topics(hosts)
     with scratch() as folder, RedisServer(folder) as redis, ExitStack() as stack:
         settings |= {"name": topics.cluster.name, "kafka": hosts, "redis": redis.url}
         settings |= {"session_timeout": "30s", "entity_key": "for a benchmark only"}
-        started = [stack.enter_context(Service(folder, **settings)) for _ in range(workers)]
+        started = [stack.enter_context(service(folder, **settings)) for _ in range(workers)]
         while sum(w.ready().metric("owned_shards") == 8 / workers for w in started) < workers:
             time.sleep(0.2)
         yield topics, started, redis
 
 
-def ours(hosts, job, **settings):
-    with deployment(hosts, **settings) as (topics, workers, redis):
-        return clear(topics, workers, job, redis)
+class Feed:
+    """Sends rounds to a contender, and waits for their decisions."""
+
+    def __init__(self, topics, workers):
+        self._topics, self._workers = topics, workers
+        self._producer = Producer(topics.librdkafka | {"linger.ms": 50})
+        self._consumer = Consumer(topics.librdkafka | {"group.id": "feed"})
+        self._decisions = [
+            TopicPartition(*place, n) for place, n in topics.ends("decisions").items()
+        ]
+        self._expected = sum(place.offset for place in self._decisions)
+
+    def send(self, part, at=0):
+        """`at` dates the records, if it is not now."""
+        with ExitStack() as stack:
+            for worker in self._workers:
+                stack.enter_context(worker.frozen())
+            for name in "labels", "transactions":
+                topic = self._topics.cluster.topic(name)
+                for key, value in zip(*part[name], strict=True):
+                    self._producer.produce(topic, value, key, timestamp=round(1000 * at))
+            self._producer.flush()
+        self._expected += len(part["transactions"][0])
+        wait_for(self._has_decided, seconds=120)
+
+    def _has_decided(self):
+        assert all(worker.process.poll() is None for worker in self._workers)
+        ends = (self._consumer.get_watermark_offsets(place)[1] for place in self._decisions)
+        return sum(ends) >= self._expected
+
+    def scores(self, ids):
+        """Checks that there is one decision for each transaction."""
+        self._consumer.assign(self._decisions)
+        found = []
+        while len(found) < self._expected - sum(place.offset for place in self._decisions):
+            messages = self._consumer.consume(1000, 1)
+            found += (msgspec.json.decode(message.value()) for message in messages)
+        by_id = {decision["id"]: decision["score"] for decision in found}
+        assert len(by_id) == len(found)
+        return np.array([by_id[id_.decode()] for id_ in ids])
+
+    def close(self):
+        self._consumer.close()
 
 
-def quix(hosts, job, python, *arguments):
+def _cpu_once_idle(processes):
+    """What a contender puts off, such as deleting, refitting or rewriting a log, counts too."""
+    before, spent = -1, workload.cpu_seconds(*processes)
+    while spent - before > 0.05:
+        time.sleep(0.6)
+        before, spent = spent, workload.cpu_seconds(*processes)
+    return np.array([workload.cpu_seconds(process) for process in processes])
+
+
+class Stream:
+    """A job's rounds, which start now. The first `WARM_UP` transactions are not measured."""
+
+    def __init__(self, job, count):
+        self.job, self.start = job, round(time.time())
+        self.rounds = list(job.rounds(WARM_UP + count, ROUND, start=self.start))
+        self.warm_up, self.measured = np.split(np.arange(len(self.rounds)), [WARM_UP // ROUND])
+        self.is_fraud = job.columns(WARM_UP + count, start=self.start)[0][WARM_UP:]
+
+    def ids(self, rounds):
+        return [id_ for n in rounds for id_ in self.rounds[n]["transactions"][0]]
+
+    def measure(self, topics, worker, redis=None, set_clock=lambda at: None, counters=dict):
+        processes = [worker, redis] if redis else [worker]
+        with closing(Feed(topics, [worker])) as feed:
+
+            def send(rounds):
+                for n in rounds:
+                    set_clock(at := self.start + (n + 1) * ROUND * workload.SECONDS_APART)
+                    feed.send(self.rounds[n], at)
+                cpu, counted = _cpu_once_idle(processes), counters()
+                if redis:
+                    counted["log rewrites"] = redis.client.info()["aof_rewrites"]
+                return cpu, counted
+
+            (before, at_first), (after, at_last) = send(self.warm_up), send(self.measured)
+            notes = workload.check_scores(self.is_fraud, feed.scores(self.ids(self.measured)))
+        notes |= {name: at_last[name] - at_first[name] for name in at_last}
+        events = sum(len(keys) for n in self.measured for keys, _ in self.rounds[n].values())
+        if redis:
+            notes["Redis's microseconds an event"] = 1e6 * (after - before)[1] / events
+        return Measured(events / (after - before).sum(), notes)
+
+
+def ours(hosts, stream):
+    with scratch() as folder:
+        lead = np.memmap(folder / "lead", float, "w+", shape=1)
+
+        class Ahead(Service):
+            program = sys.executable, "-P", PEERS.with_name("ahead.py"), lead.filename
+
+        def set_clock(at):
+            lead[0] = at - time.time()
+
+        def counters():
+            return {"refits": worker.metric("refits_total", outcome="done")}
+
+        settings = stream.job.variables | {"fraud__retention": RETENTION}
+        with deployment(hosts, service=Ahead, **settings) as (topics, [worker], redis):
+            measured = stream.measure(topics, worker, redis, set_clock, counters)
+            wait_for(lambda: not topics.lag("transactions", "labels"))
+            # Expiry has kept up: of the 13 rounds in `retention`, the oldest may be going.
+            for back, status in (15, 404), (12, 200):
+                id_ = stream.ids([-back])[-1].decode()
+                assert worker.request(f"/v1/transactions/{id_}")[0] == status
+            return measured
+
+
+def _peer(command, hosts, stream, model, stores):
+    """It reads one partition of each topic, so its history is whole with no repartitioning."""
     topics = Topics(hosts)
-    topics.create("transactions", "labels", "reports", "internal", job.output)
-    command = [python, PEERS / "quix_worker.py", hosts, topics.cluster.name, *arguments]
-    with scratch() as folder, Process(command, folder) as worker:
-        return clear(topics, [worker], job)
+    topics.create("transactions", "labels", "decisions", partitions=1)
+    with scratch() as folder, ExitStack() as stack:
+        redis = stack.enter_context(RedisServer(folder)) if stores == "redis" else None
+        command = [*command, hosts, topics.cluster.name, model, redis.url if redis else stores]
+        with Process(command, folder, environment() | {"OMP_NUM_THREADS": "1"}) as worker:
+            measured = stream.measure(topics, worker, redis)
+            wait_for(lambda: not topics.lag("transactions", "labels"))
+    return measured
+
+
+def _train(job, python, folder):
+    """The peers are told each field's type, and their trees are fitted to another stream."""
+    fraud, columns = job.columns(ROUND)
+    kinds = {float: "number", int: "number", bool: "flag", str: "text"}
+    fields = {
+        path: kinds[type(next(v for v in np.asarray(column).tolist() if v is not None))]
+        for path, column in columns.items()
+    }
+    fields["time"] = "iso" if fields["time"] == "text" else "epoch"
+    plain = [path for path in fields if path not in ("id", "time", *job.entities)]
+    described = {"fields": fields, "entities": job.entities, "amount": job.amount}
+    described["numbers"] = [path for path in plain if fields[path] != "text"]
+    described["categories"] = [path for path in plain if fields[path] == "text"]
+    described["rate"] = float(fraud.mean())
+    history, model = folder / "history", folder / "model.json"
+    history.write_bytes(msgspec.msgpack.encode([described, list(job.rounds(TRAINING, ROUND, 1))]))
+    subprocess.run([python, PEERS / "train.py", history, model], check=True)
+    return model
+
+
+def events_per_cpu_second(hosts, job, peers, turns=1, only=""):
+    """Turns make one long run, since refits and log rewrites come seldom. Labels are events too."""
+    stream = Stream(job, max(1, round(turns * TURN / ROUND)) * ROUND)
+    python, java = peers / "bin/python", [*JAVA, "-cp", f"{peers}/classes:{peers}/jars/*", "Main"]
+    commands = {
+        "Python": ([python, PEERS / "batch_consumer.py"], "redis"),
+        "Kafka Streams, RocksDB": (java, "rocksdb"),
+        "Kafka Streams, in memory": (java, "memory"),
+    }
+    found = {"Trueward": ours(hosts, stream)} if "Trueward".startswith(only) else {}
+    if commands := {name: each for name, each in commands.items() if name.startswith(only)}:
+        with scratch() as folder:
+            model = _train(job, python, folder)
+            for name, (command, stores) in commands.items():
+                found[name] = _peer(command, hosts, stream, model, stores)
+    return found

@@ -10,7 +10,7 @@ import psutil
 
 FIELDS = [f"f{j}" for j in range(20)]
 SECONDS_TO_FIT_TREES = 4  # The first fit, with its imports, belongs to starting up.
-START, SECONDS_APART = 1_700_000_000, 5  # So half a million transactions fill a window of 30 days.
+START, SECONDS_APART = 1_700_000_000, 20  # So 130,000 transactions fill a window of 30 days.
 
 
 def draw(count, seed):
@@ -35,38 +35,30 @@ def events(count, seed):
     return [id_.encode() for id_ in ids], transactions, labels
 
 
-def with_entities(transactions, seed):
+def plain_columns(times, random):
+    """Twenty numbers. 10% is fraud."""
+    numbers, fraud = draw(len(times), random)
+    return fraud, {"time": times, **dict(zip(FIELDS, numbers.T, strict=True))}
+
+
+def default_columns(times, random):
     """The same, with one of 100,000 cards, one of 5,000 merchants, and an amount."""
-    random = np.random.default_rng(seed)
-    cards, merchants = (
-        random.integers(n, size=len(transactions)).tolist() for n in (100_000, 5000)
-    )
-    amounts = random.lognormal(3, size=len(transactions)).round(2).tolist()
-    return [
-        b'%b,"card":"c%d","merchant":"m%d","amount":%r}' % (body[:-1], *more)
-        for body, *more in zip(transactions, cards, merchants, amounts, strict=True)
-    ]
-
-
-def default_columns(count, random):
-    """Twenty numbers, an amount, one of 100,000 cards and one of 5,000 merchants. 10% is fraud."""
-    numbers, fraud = draw(count, random)
-    return fraud, {
-        "time": START + SECONDS_APART * np.arange(count),
-        **dict(zip(FIELDS, numbers.T, strict=True)),
+    count, (fraud, columns) = len(times), plain_columns(times, random)
+    return fraud, columns | {
         "card": _named("c", random.integers(100_000, size=count)),
         "merchant": _named("m", random.integers(5000, size=count)),
         "amount": random.lognormal(3, size=count).round(2),
     }
 
 
-def realistic_columns(count, random):
+def realistic_columns(times, random):
     """With the id, 30 fields of a shop's payments, by their dotted paths. 1% is fraud.
 
     The busiest card has 0.4% of the traffic, and the busiest merchant 8%. Fraud mostly comes from
-    a few devices, which change every day, and shows a little in many fields.
+    a few devices, which change every week, and shows a little in many fields.
     """
-    fraud, at = random.random(count) < 0.01, START + SECONDS_APART * np.arange(count)
+    count = len(times)
+    fraud, week = random.random(count) < 0.01, (times - times[0]) // (7 * 86_400)
 
     def flag(usually, in_fraud):
         return random.random(count) < np.where(fraud, in_fraud, usually)
@@ -81,11 +73,11 @@ def realistic_columns(count, random):
 
     card, merchant = skewed(200_000, flat_head=25), skewed(5000)
     device = np.where(flag(0.1, 1), random.integers(300_000, size=count), card)
-    device = np.where(flag(0, 0.6), 300_000 + at // 86_400 % 10_000 * 20 + skewed(20), device)
+    device = np.where(flag(0, 0.6), 300_000 + week * 20 + skewed(20), device)
     countries, is_shipped = "US GB DE FR BR IN CA AU MX JP ES NL", flag(0.7, 0.4)
     network = (device * 2_654_435_761 + skewed(3)).tolist()
     return fraud, {
-        "time": [f"{t}Z" for t in np.datetime_as_string(at.astype("datetime64[s]")).tolist()],
+        "time": [f"{t}Z" for t in np.datetime_as_string(times.astype("datetime64[s]")).tolist()],
         "payment.amount": random.lognormal(3 + merchant % 3 / 2 + 0.7 * fraud).round(2),
         "payment.currency": word("USD EUR GBP BRL INR", merchant),
         "payment.channel": word("web app pos phone"),
@@ -154,6 +146,14 @@ class Job(NamedTuple):
     """The least and the most, as a number of later transactions."""
 
     @property
+    def entities(self):
+        return self.settings["entities"]
+
+    @property
+    def amount(self):
+        return self.settings.get("amount", "amount")
+
+    @property
     def variables(self):
         """The settings, as `tests.services.Service` takes them."""
         return {
@@ -161,35 +161,37 @@ class Job(NamedTuple):
             for name, value in self.settings.items()
         }
 
-    def columns(self, count, seed=0):
+    def columns(self, count, seed=0, start=START):
         """Whether each transaction is fraud, and a column for each field."""
-        fraud, columns = self.draw(count, np.random.default_rng(seed))
+        times = start + SECONDS_APART * np.arange(count)
+        fraud, columns = self.draw(times, np.random.default_rng(seed))
         return fraud, {"id": [f"{seed}-{i:09}" for i in range(count)], **columns}
 
-    def rounds(self, count, size, seed=0):
+    def rounds(self, count, size, seed=0, start=START):
         """For each `size` transactions, them and the labels then due, as keys and values by topic.
 
         A label is always in a later round than its transaction.
         """
-        fraud, columns = self.columns(count, seed)
+        fraud, columns = self.columns(count, seed, start)
         keys, place = list(map(str.encode, columns["id"])), np.arange(count)
         bodies = list(map(msgspec.json.encode, _nested(columns)))
         delays = np.geomspace(*self.label_delays, 1000)
         due = place + np.random.default_rng(seed).choice(delays, count)
         order, is_fraud = np.argsort(due, kind="stable"), fraud.tolist()
         rounds = np.maximum(due // size, place // size + 1)[order]
-        for number, start in enumerate(range(0, count, size)):
+        for number, first in enumerate(range(0, count, size)):
             labelled = order[rounds == number].tolist()
             labels = [
                 msgspec.json.encode({"id": columns["id"][i], "label": is_fraud[i]})
                 for i in labelled
             ]
             yield {
-                "transactions": (keys[start : start + size], bodies[start : start + size]),
+                "transactions": (keys[first : first + size], bodies[first : first + size]),
                 "labels": ([keys[i] for i in labelled], labels),
             }
 
 
+PLAIN = Job(plain_columns, {}, (10_000, 10_000))
 DEFAULT = Job(default_columns, {"entities": ["card", "merchant"]}, (10_000, 10_000))
 REALISTIC = Job(
     realistic_columns,
@@ -197,6 +199,16 @@ REALISTIC = Job(
     (5000, 100_000),
 )
 JOBS = {"default": DEFAULT, "realistic": REALISTIC}
+
+
+def check_scores(is_fraud, scores):
+    """Scores must rank fraud far better than chance, and be about as high as its rate."""
+    from sklearn.metrics import average_precision_score
+
+    precision, rate = average_precision_score(is_fraud, scores), np.mean(is_fraud)
+    assert precision > 5 * rate, f"an average precision of {precision}"
+    assert rate / 3 < np.mean(scores) < 3 * rate, f"a mean score of {np.mean(scores)}"
+    return {"average precision": precision}
 
 
 def reports(count, seed, workers=1000, classes=4, per_task=5):
