@@ -1,7 +1,7 @@
 """`trueward simulate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -9,12 +9,11 @@ from trueward.commands.common.options import group
 from trueward.simulation.command import fraud
 from trueward.simulation.crowd.command import crowd
 from trueward.simulation.output import Out, show
-
-if TYPE_CHECKING:
-    pass
+from trueward.simulation.payments.command import payments
 
 commands = group("Set learners against simulated players who adapt to them.")
 commands.command()(fraud)
+commands.command()(payments)
 commands.command()(crowd)
 
 

@@ -1,0 +1,1 @@
+"""A world of card payments, whose fraudsters see only decisions, and probe them."""
