@@ -57,7 +57,7 @@ async def _serve(settings: Settings, driver: Any, child: Supervisor, beside: Bes
         while not (child.has_answered if settings.kafka else status().has_started):
             if await running.until_one_ends(tasks, 0.01):
                 return
-        payments = Payments(next(iter(parts.engines), None), relay.submit)
+        payments = Payments(next(iter(parts.engines), None), relay)
         answering = payments.submit, parts.dead_letters, status, payments.provisional, child.metrics
         app = create_api(Service(plan.settings, store, *answering), child.forward)
         url = await stack.enter_async_context(_listening(app, settings))

@@ -6,10 +6,12 @@ never reach a disk, so they are encrypted, with keys that last only as long as t
 
 import asyncio
 import itertools
+import time
 import uuid
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -27,7 +29,11 @@ from trueward.streams.runtime.state import Answer, Elsewhere
 
 ANSWER_SECONDS = 5
 _RETRY_SECONDS = 0.05
+_LOOK_SECONDS = 0.02
 _NO_OWNER = "the worker that owns the event is not answering, or none runs its pipeline"
+
+Obstacle = Callable[[], str | None]
+"""Gives the cause, if there is one, why a caller should wait no longer."""
 
 
 class _Request(msgspec.Struct, tag="request/2"):
@@ -64,6 +70,8 @@ class Relay:
         self._numbers = itertools.count()
         self._replies: dict[int, asyncio.Future[_Reply]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._waiting: dict[asyncio.Timeout, tuple[float, Obstacle]] = {}
+        self._is_watching = False
 
     @property
     def trouble(self) -> str:
@@ -80,17 +88,24 @@ class Relay:
                     task.cancel()
                 await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def submit(self, events: Sequence[Event]) -> list[bytes | Refusal]:
+    async def submit(
+        self, events: Sequence[Event], obstacle: Obstacle = str
+    ) -> list[bytes | Refusal]:
         """Have each event processed by its owner, waiting out a short pause or rebalance.
 
         They must all be for one group of pipelines.
         """
         if not events:
             return []
+        if cause := obstacle():
+            raise Unavailable(cause)
         group, trouble = self._group_of(events[0].kind), "no answer came in time"
-        answers: list[Answer | None] = [None] * len(events)
+        answers: list[Any] = []
         try:
-            async with asyncio.timeout(ANSWER_SECONDS):
+            async with asyncio.timeout(None) as limit:
+                self._waiting[limit] = time.monotonic() + ANSWER_SECONDS, obstacle
+                if not self._is_watching:
+                    self._watch()
                 while True:
                     try:
                         return await self._attempt(group, events, answers)
@@ -101,16 +116,31 @@ class Relay:
                             raise
                         await asyncio.sleep(_RETRY_SECONDS)
         except TimeoutError:
-            raise Unavailable(trouble) from None
+            raise Unavailable(obstacle() or trouble) from None
+        finally:
+            self._waiting.pop(limit, None)
+
+    def _watch(self) -> None:
+        """One timer serves all who wait, since one each would be a large part of their cost."""
+        now = time.monotonic()
+        for limit, (deadline, obstacle) in list(self._waiting.items()):
+            if now >= deadline or obstacle():
+                del self._waiting[limit]
+                limit.reschedule(0)
+        self._is_watching = bool(self._waiting)
+        if self._waiting:
+            asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._watch)
 
     async def _attempt(
         self, group: str, events: Sequence[Event], answers: list[Any]
     ) -> list[bytes | Refusal]:
         """Fill in the answers that are still open, here first and then at the owners."""
-        if open_ := _unanswered(answers):
-            first, engine = [events[i] for i in open_], self._engines.get(group)
-            found = await (engine.submit(first) if engine else self._ask(group, 0, first))
-            for i, answer in zip(open_, found, strict=True):
+        engine = self._engines.get(group)
+        ask = engine.submit if engine else partial(self._ask, group, 0)
+        if not answers:
+            answers += await ask(events)
+        elif open_ := _unanswered(answers):
+            for i, answer in zip(open_, await ask([events[i] for i in open_]), strict=True):
                 answers[i] = answer
         if open_ := _unanswered(answers):
             by_shard = defaultdict(list)
@@ -128,7 +158,7 @@ class Relay:
                 raise Unavailable(_NO_OWNER)
         return answers
 
-    async def _ask(self, group: str, shard: int, events: list[Event]) -> list[Answer]:
+    async def _ask(self, group: str, shard: int, events: Sequence[Event]) -> list[Answer]:
         try:
             if not (holders := self._holders.get(group)):
                 holders = await asyncio.to_thread(self._store.in_group(group).holders)
@@ -193,8 +223,8 @@ class Relay:
         return self._key_pair.encrypt(request.key, msgpack.encode(answers))
 
 
-def _unanswered(answers: list[Answer | None]) -> list[int]:
-    return [i for i, answer in enumerate(answers) if answer is None or type(answer) is Elsewhere]
+def _unanswered(answers: list[Answer]) -> list[int]:
+    return [i for i, answer in enumerate(answers) if type(answer) is Elsewhere]
 
 
 def _to_wire(answer: Answer) -> bytes | int | tuple[str | None, str, bool]:

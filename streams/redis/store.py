@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from copy import copy
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import chain
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import redis
 from msgspec import msgpack
@@ -20,9 +20,10 @@ from msgspec import msgpack
 from trueward.streams.errors import Fenced
 from trueward.streams.redis.layout import Layout
 from trueward.streams.redis.log import LOG, Log
-from trueward.streams.redis.tables import APPLIED, FENCE, REDO, RedisTables
+from trueward.streams.redis.tables import APPLIED, FENCE, REDO, ByTag, RedisTables
 from trueward.streams.redis.transactions import Plan, Transactions, Values
 from trueward.streams.redis.wire import Command, hash_commands
+from trueward.streams.runtime.reads import Read
 from trueward.streams.runtime.state import Writes
 
 GROUPS = FIRST_GROUP, SECOND_GROUP = "", "crowd"
@@ -34,6 +35,7 @@ Change = tuple[str, int, Sequence[bytes], Sequence[bytes | None]]
 """A table's name and shard, some keys, and their new values."""
 
 _decode_redo = msgpack.Decoder(list[Change]).decode
+_as_bytes = lru_cache(maxsize=1024)(bytes)  # A small commit changes few of its fences.
 _threads = ThreadPoolExecutor(16, "redo")
 
 
@@ -69,12 +71,16 @@ class RedisStore(RedisTables):
         """The same data, for another writer."""
         other = copy(self)
         other.group = group
-        vars(other).pop("_primaries", None)
+        other._forget_cached()  # noqa: SLF001
         return other
 
     def _lay_out(self, layout: Layout) -> None:
         super()._lay_out(layout)
-        vars(self).pop("_primaries", None)
+        self._forget_cached()
+
+    def _forget_cached(self) -> None:
+        for name in ("_primaries", "_fence_key"):
+            vars(self).pop(name, None)
 
     def named(self, name: str) -> str:
         """This group's own table, key or consumer group of a name."""
@@ -109,6 +115,14 @@ class RedisStore(RedisTables):
         """Change what belongs to no shard, as lastingly as a commit, and even if Redis is full."""
         with closing(Transactions(self.client, self.journal, self.servers.durability)) as first:
             first.run(keys, plan, None, past_limit=True)
+
+    def read_as_writer(self, reads: Sequence[Read]) -> list[Any]:
+        """`read` for the thread that commits. Its own connection costs less than the pool's."""
+        return self._read(reads, self._exchange_as_writer)
+
+    def _exchange_as_writer(self, by_tag: ByTag) -> list[Any]:
+        is_first_only = len(by_tag) == 1 and 0 in by_tag
+        return self._primaries[0].ask(by_tag[0]) if is_first_only else self._exchange(by_tag)
 
     def fences(self) -> list[Fence]:
         return list(map(Fence.parse, self.client.mget(self._fence_keys(range(self.shard_count)))))
@@ -168,12 +182,12 @@ class RedisStore(RedisTables):
         first, expected = self._primaries[0], _stored(fences)
         if not by_shard and not logging:
             # A process with no shard reads a fence too, and so learns of a failover.
-            _check(fences, first.read(self._fence_keys(fences or [0]))[: len(fences)])
+            _check(expected, first.read(self._fence_keys(fences or [0]))[: len(fences)])
             return dict(fences)
         raised = {shard: fences[shard].raised() for shard in by_shard}
 
         def write(stored: Values) -> list[Command]:
-            _check(fences, stored)
+            _check(expected, stored)
             commands = [*logging, self._set_fences(raised)] if raised else [*logging]
             for shard, changes in by_shard.items():
                 if self._tag_of(shard):
@@ -186,7 +200,7 @@ class RedisStore(RedisTables):
 
         first.run(self._fence_keys(fences), write, expected, past_limit=past_limit)
         after = {**fences, **raised}
-        if any(map(self._tag_of, by_shard)):
+        if len(self.tags) > 1 and any(map(self._tag_of, by_shard)):
             for shard, applied in self._apply(after, by_shard.get, before=fences).items():
                 if applied < after[shard].commits:
                     raise LostWrites(f"shard {shard} lacks an earlier commit")
@@ -243,11 +257,15 @@ class RedisStore(RedisTables):
         return _decode_redo(stored) if stored else None
 
     def _set_fences(self, fences: Mapping[int, Fence]) -> Command:
-        pairs = zip(self._fence_keys(fences), map(bytes, fences.values()), strict=True)
+        pairs = zip(self._fence_keys(fences), _stored(fences), strict=True)
         return b"MSET", *chain.from_iterable(pairs)
 
     def _fence_keys(self, shards: Iterable[int]) -> list[bytes]:
-        return [self._key(self.named(FENCE), shard, 0) for shard in shards]
+        return list(map(self._fence_key, shards))
+
+    @cached_property
+    def _fence_key(self) -> Callable[[int], bytes]:
+        return cache(lambda shard: self._key(self.named(FENCE), shard, 0))
 
     def _redo_key(self, shard: int) -> bytes:
         return self._key(self.named(REDO), shard, 0)
@@ -257,10 +275,10 @@ def _count(commits: int) -> bytes | None:
     return b"%d" % commits if commits else None
 
 
-def _stored(fences: Mapping[int, Fence]) -> Values:
-    return list(map(bytes, fences.values()))
+def _stored(fences: Mapping[int, Fence]) -> list[Any]:
+    return list(map(_as_bytes, fences.values()))
 
 
-def _check(fences: Mapping[int, Fence], stored: Values) -> None:
-    if stored != _stored(fences):
+def _check(expected: Values, stored: Values) -> None:
+    if stored != expected:
         raise Fenced

@@ -3,9 +3,10 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from copy import copy
+from functools import lru_cache
 from itertools import chain
 from typing import Any, Self
 
@@ -27,6 +28,8 @@ FORMAT = 2
 RESTORING_KEY = "restoring"
 FENCE, REDO, APPLIED = NOT_TABLES = "fence", "redo", "applied"
 """Keys of a shard that its commits keep beside its tables."""
+
+ByTag = Mapping[int, Sequence[Command]]
 
 
 class RedisTables:
@@ -168,13 +171,17 @@ class RedisTables:
 
     def read(self, reads: Sequence[Read]) -> list[Any]:
         """What `get`, `get_all` or `scan` gives for each, in one round trip."""
-        commands, numbers = defaultdict[int, list[Command]](list), defaultdict[int, list[int]](list)
+        return self._read(reads, self._exchange)
+
+    def _read(self, reads: Sequence[Read], exchange: Callable[[ByTag], list[Any]]) -> list[Any]:
+        commands: defaultdict[int, list[Command]] = defaultdict(list)
+        numbers: defaultdict[int, list[int]] = defaultdict(list)
         for number, read in enumerate(reads):
             for shard, command in self._commands_for(*read):
                 commands[tag := self._tag_of(shard)].append(command)
                 numbers[tag].append(number)
         replies: list[list[tuple[Command, Any]]] = [[] for _ in reads]
-        sent = zip(chain(*commands.values()), self._exchange(commands), strict=True)
+        sent = zip(chain(*commands.values()), exchange(commands), strict=True)
         for number, answered in zip(chain(*numbers.values()), sent, strict=True):
             replies[number].append(answered)
         return list(map(_result, reads, replies))
@@ -236,15 +243,15 @@ class RedisTables:
         key, tag = self._key(table.name, table.shard), self._tag_of(table.shard)
         return self._exchange({tag: [(command, key, *arguments)]})[0]
 
-    def _exchange(self, by_tag: Mapping[int, Sequence[Command]]) -> list[Any]:
+    def _exchange(self, by_tag: ByTag) -> list[Any]:
         return exchange_with_each([(self._clients[tag], each) for tag, each in by_tag.items()])
 
     def _tag_of(self, shard: int) -> int:
         return shard % len(self.tags)
 
     def _key(self, table: str, shard: int, tag: int | None = None) -> bytes:
-        prefix = _prefix(self.tags[self._tag_of(shard) if tag is None else tag])
-        return f"{prefix}{shard}{self._generation}:{table}".encode()
+        tag = self._tag_of(shard) if tag is None else tag
+        return _key(self.tags[tag], shard, self._generation, table)
 
     def _shares(self, table: Table, keys: Iterable[bytes]) -> list[Share]:
         if table.shard is None:
@@ -262,6 +269,11 @@ def require_known_format(metadata: Mapping[str, str]) -> None:
 
 def _prefix(tag: str) -> str:
     return f"{{{tag}}}:v1:"
+
+
+@lru_cache(maxsize=4096)
+def _key(tag: str, shard: int, generation: str, table: str) -> bytes:
+    return f"{_prefix(tag)}{shard}{generation}:{table}".encode()
 
 
 def _result(read: Read, replies: list[tuple[Command, Any]]) -> object:

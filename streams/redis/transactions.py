@@ -1,8 +1,7 @@
 """Transactions that happen only if some keys have not changed, in one round trip each."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import redis
@@ -36,8 +35,23 @@ class Transactions:
         self._values: Values | None = None
         self._replicas = replication.Replicas(required=self._needs_replica)
 
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, failure: type | None, *_: object) -> None:
+        try:
+            if failure:
+                self._disconnect()  # It may have replies unread.
+        finally:
+            self._lock.release()
+
+    def ask(self, commands: Sequence[Command]) -> list[Any]:
+        """The replies to commands that only read. The watch goes on."""
+        with self:
+            return exchange(self._connected(), commands)
+
     def read(self, keys: Sequence[bytes]) -> Values:
-        with self._turn():
+        with self:
             return self._exchange([], keys)[1]
 
     def run(
@@ -47,7 +61,7 @@ class Transactions:
 
         If the keys are being watched, and had the `expected` values, they are not read first.
         """
-        with self._turn():
+        with self:
             if expected is None or (keys, expected) != (self._keys, self._values):
                 expected = self._exchange([], keys)[1]
             while commands := plan(expected):
@@ -58,7 +72,7 @@ class Transactions:
 
     def write(self, commands: Sequence[Command]) -> list[Any]:
         """Run commands all at once, whatever has changed, and even if Redis is full."""
-        with self._turn():
+        with self:
             self._exchange([], ())
             return self._execute(commands, (), [], past_limit=True)[0] or []
 
@@ -90,26 +104,20 @@ class Transactions:
         self, commands: Sequence[Command], keys: Sequence[bytes]
     ) -> tuple[list[Any], Values]:
         """The replies to some commands, and the values of the keys, which are then watched."""
-        if self._values is None:
-            self._connection.connect()  # Only this asks a Sentinel or Cluster for the primary.
         reads: list[Command] = [(b"UNWATCH",)]
         if keys:
             reads += (b"WATCH", *keys), (b"EXISTS", self._marker), (b"MGET", *keys)
         waiting = self._replicas.waiting(has_written=bool(commands))
-        *replies, info = exchange(self._connection, [*commands, *waiting, *reads, replication.ASK])
+        *replies, info = exchange(self._connected(), [*commands, *waiting, *reads, replication.ASK])
         self._replicas.note(info, replies[len(commands) :][: len(waiting)], self._connection)
         self.is_marked, self._values = replies[-2:] if keys else (False, [])
         self._keys = keys
         return replies[: len(commands)], self._values
 
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        with self._lock:
-            try:
-                yield
-            except BaseException:
-                self._disconnect()  # It may have replies unread.
-                raise
+    def _connected(self) -> Any:
+        if self._values is None:
+            self._connection.connect()  # Only this asks a Sentinel or Cluster for the primary.
+        return self._connection
 
     def _disconnect(self) -> None:
         self._connection.disconnect()

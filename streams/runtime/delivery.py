@@ -60,7 +60,8 @@ class Delivery:
         return task
 
     def wake(self) -> None:
-        self._wake.set()
+        if self.backlog.waiting:
+            self._wake.set()
 
     async def drain(self, seconds: float) -> None:
         """Wait for the backlog to empty. What is left after so long stays for the next owner."""

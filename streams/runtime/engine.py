@@ -5,8 +5,6 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Container, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -18,6 +16,7 @@ from trueward.streams.redis.full import OUT_OF_MEMORY
 from trueward.streams.redis.store import Fence, RedisStore
 from trueward.streams.runtime import metrics
 from trueward.streams.runtime.delivery import OUTBOX_LIMIT, Delivery
+from trueward.streams.runtime.engine_thread import EngineThread
 from trueward.streams.runtime.outage import Outage
 from trueward.streams.runtime.outbox import Publisher
 from trueward.streams.runtime.owner import Assignment, MakeProcessor, Offsets, Owner
@@ -84,7 +83,8 @@ class Engine:
         self._wake = asyncio.Event()
         self._stopping = False
         self._outage = Outage(outage_timeout)
-        self._thread = ThreadPoolExecutor(1, "engine")
+        self._thread = EngineThread(self._outage.memory)
+        self._alarm: asyncio.TimerHandle | None = None
         self._last_owner: Owner | None = None
 
     @property
@@ -149,11 +149,12 @@ class Engine:
 
     async def run(self) -> None:
         try:
-            while not self._stopping:
-                if self._assignment is None:
-                    await self._sleep(RETRY_SECONDS)
-                else:
-                    await self._hold(self._assignment)
+            with self._thread:
+                while not self._stopping:
+                    if self._assignment is None:
+                        await self._sleep(RETRY_SECONDS)
+                    else:
+                        await self._hold(self._assignment)
         finally:
             self._suspend(_STOPPING)
 
@@ -200,7 +201,7 @@ class Engine:
                 batch, timer_due = self._waiting.next_batch(), started >= timer_at
                 try:
                     work = partial(self._work, owner, batch, timer_due)
-                    answers, more_due = await self._in_thread(work)
+                    answers, more_due = await self._thread.run(work)
                 except BaseException as error:
                     fail(batch, self._explain(error))
                     raise
@@ -214,7 +215,8 @@ class Engine:
                     await self._check_room()
                 if not self.is_full and self.owner is owner:
                     self.last_progress, self.trouble = time.monotonic(), ""
-                await self._linger(len(batch))
+                if len(batch) >= _MANY_CALLERS:
+                    await self._linger(len(batch))
             if self._stopping and self.owner is owner:
                 await self.delivery.drain(DRAIN_SECONDS)
                 await self._ask_redis(owner.commit, owner.begin())
@@ -232,22 +234,15 @@ class Engine:
             events += submission.events
             offsets.update(submission.offsets)
         wait_for, self._outage.events = self._outage.wait_for, len(events)
-        fetch = partial(wait_for, self.store.read)
+        fetch = partial(wait_for, self.store.read_as_writer)
         state, answers, more_due = owner.run(events, offsets, timer_due, fetch)
         for topic in [t for t in state.outbox.topics if not self.delivery.publisher.carries(t)]:
             del state.outbox.topics[topic]
         wait_for(owner.commit, state)
         return answers, more_due
 
-    def _in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        def with_memory() -> T:
-            with self._outage.memory:
-                return work()
-
-        return asyncio.get_running_loop().run_in_executor(self._thread, with_memory)
-
     def _ask_redis(self, call: Callable[..., T], *args: Any, **options: Any) -> asyncio.Future[T]:
-        return self._in_thread(partial(self._outage.wait_for, call, *args, **options))
+        return self._thread.run(partial(self._outage.wait_for, call, *args, **options))
 
     async def _check_room(self) -> None:
         was_full, self.is_full = self.is_full, await self._ask_redis(self.store.is_full)
@@ -260,16 +255,18 @@ class Engine:
     async def _linger(self, answered: int) -> None:
         """Callers who were answered together mostly come straight back, and can share a commit."""
         expected, until = len(self._waiting) + answered, time.monotonic() + LINGER_SECONDS
-        while (
-            answered >= _MANY_CALLERS and len(self._waiting) < expected and time.monotonic() < until
-        ):
+        while len(self._waiting) < expected and time.monotonic() < until:
             await asyncio.sleep(0)
 
     async def _sleep(self, seconds: float) -> None:
+        """Or less. An alarm that is set already stands, which saves setting one for each batch."""
         self._wake.clear()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._wake.wait()
+        self._alarm = self._alarm or asyncio.get_running_loop().call_later(seconds, self._ring)
+        await self._wake.wait()
+
+    def _ring(self) -> None:
+        self._alarm = None
+        self._wake.set()
 
     def _suspend(self, trouble: str) -> None:
         self.owner, self.trouble = None, trouble
