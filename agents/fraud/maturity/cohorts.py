@@ -57,7 +57,7 @@ class CohortTable:
 
     def __init__(self, store: Store, shards: Shards) -> None:
         self._shard = min(shards.owned, default=0)
-        self._own = _read(store, self._shard)
+        self._table, self._own = _table(self._shard), _read(store, self._shard)
         self.follow(store, shards.count)
 
     def follow(self, store: Store, shard_count: int) -> None:
@@ -102,20 +102,30 @@ class CohortTable:
 
     def _changing(self, times: Floats, state: State) -> Iterator[tuple[Any, Any]]:
         """Each cohort that has some of these times, and which. It is stored afterwards."""
-        days, table = times // DAY, _table(self._shard)
-        is_one = days.min() == days.max()
-        for day in map(int, days[:1] if is_one else np.unique(days)[-_MOST_DAYS:]):
-            theirs = slice(None) if is_one else days == day
-            first, last = times[theirs].min(), times[theirs].max()
-            if (cohort := self._own.get(day)) is None:
+        for theirs, first, last in _by_day(times):
+            if (cohort := self._own.get(day := int(first // DAY))) is None:
                 cohort = self._own[day] = np.zeros(1, COHORT)[0]
                 cohort["first"] = cohort["last"] = first
             cohort["first"], cohort["last"] = min(cohort["first"], first), max(cohort["last"], last)
             yield cohort, theirs
-            state.put(table, [(b"%d" % day, cohort.tobytes().rstrip(b"\0"))])
+            state.put(self._table, [(b"%d" % day, cohort.tobytes().rstrip(b"\0"))])
         while len(self._own) > _MOST_DAYS:
             del self._own[oldest := min(self._own)]
-            state.delete(table, [b"%d" % oldest])
+            state.delete(self._table, [b"%d" % oldest])
+
+
+def _by_day(times: Floats) -> list[tuple[Any, float, float]]:
+    """For each day, which of the times it has, and the first and last of those."""
+    first, last = _extremes(times)
+    if first // DAY == last // DAY:
+        return [(slice(None), first, last)]
+    days = times // DAY
+    chosen = (days == day for day in np.unique(days)[-_MOST_DAYS:])
+    return [(theirs, *_extremes(times[theirs])) for theirs in chosen]
+
+
+def _extremes(times: Floats) -> tuple[float, float]:
+    return times.item(times.argmin()), times.item(times.argmax())  # Quicker to call than `min`.
 
 
 def judge(cohorts: Cohorts, now: float, longest: float) -> Verdict:

@@ -108,7 +108,7 @@ class Decider:
         elif state.shards.owned:  # A decision from memory has none, and no store to read.
             self.refresh(state)
         highest = chosen.decline_above
-        return np.searchsorted([min(self._review_above, highest), highest], scores)
+        return np.array([min(self._review_above, highest), highest]).searchsorted(scores)
 
 
 def _cheapest(costs: ByCost, scores: Floats, amounts: Floats) -> NDArray[np.intp]:

@@ -47,6 +47,7 @@ _WIDTH = BUCKET.itemsize // 8
 _OPEN = b"open"
 _OPEN_SECONDS = min(seconds for seconds, _ in SPANS.values())
 _SUREST = 1e-9
+_INNER_EDGES = SCORE_EDGES[1:-1]
 
 
 def _in_stored_order() -> NDArray[np.intp]:
@@ -68,13 +69,13 @@ class Activity:
 
     def note_decisions(self, headers: Headers, state: State) -> None:
         bucket = self._current(state)
-        bucket["decisions"] += np.bincount(headers["decision"], minlength=len(DECISIONS))
-        bucket["scores"] += np.bincount(_bins(headers["score"]), minlength=BINS)
-        bucket["overridden"] += np.count_nonzero(headers["override"])
-        bucket["let_through"] += np.count_nonzero(headers["let_through"])
+        np.add.at(bucket["decisions"], headers["decision"], 1.0)
+        np.add.at(bucket["scores"], _bins(headers["score"]), 1.0)
+        for counter, field in (("overridden", "override"), ("let_through", "let_through")):
+            if count := len(headers[field].nonzero()[0]):
+                bucket[counter] += count
         if headers["shadow"][0]:
-            shadows = headers["shadow_decision"]
-            bucket["shadow_decisions"] += np.bincount(shadows, minlength=len(DECISIONS))
+            np.add.at(bucket["shadow_decisions"], headers["shadow_decision"], 1.0)
         self._save(state)
 
     def note_weights(self, weights: list[float], state: State) -> None:
@@ -165,7 +166,7 @@ def _judge(bucket: Any, headers: Headers, labels: NDArray[np.int8], sign: int) -
 
 
 def _bins(scores: NDArray[np.float64]) -> NDArray[np.intp]:
-    return SCORE_EDGES[1:-1].searchsorted(scores)
+    return _INNER_EDGES.searchsorted(scores)
 
 
 def _pack(numbers: NDArray[np.float64]) -> bytes:
