@@ -218,6 +218,7 @@ class Rig(ExitStack):
     def excuse_what_redis_lost(self, outputs_before):
         """Only these decisions may be made a second time. Callers have to send theirs again."""
         self._confirmed = {}
+        self.store.reconnect()
         self.lost_outputs |= outputs_before - self.whole(worker.OUTPUTS).keys()
         traffic = self.traffic
         recent = [id_.encode() for id_ in list(traffic.transactions)[-20_000:]]
