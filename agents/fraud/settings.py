@@ -42,6 +42,11 @@ class ModelSettings(BaseModel):
     fixed: frozenset[str] = Field(
         default=frozenset(), description="Fields that fraudsters cannot change."
     )
+    cheap: frozenset[str] = Field(
+        default=frozenset(),
+        description="Fields that fraudsters can change at will, if you know before the model finds "
+        "out. With `mixture` they count against a payment, and never for it.",
+    )
     costs: dict[str, Cost] = Field(
         default={},
         description="`c` for a field, where moving it by `d` costs `c * d**2 / 2` in log-odds.",
@@ -53,6 +58,8 @@ class ModelSettings(BaseModel):
             raise ValueError("scores are members of the mixture, so they need that learner")
         if len({*self.scores, "linear", "trees"}) < len(self.scores) + 2:
             raise ValueError("scores must differ from each other, and from 'linear' and 'trees'")
+        for field in self.fixed & self.cheap:
+            raise ValueError(f"{field!r} cannot be both fixed and cheap")
         if self.optimiser == "erfi" and self.learner == "mixture-feedback":
             raise ValueError("the mixture-feedback learner cannot use the erfi optimiser")
         return self
@@ -168,14 +175,14 @@ class FraudSettings(ModelSettings):
         if len({self.id, self.time, self.amount}) < 3:
             raise ValueError("id, time and amount must be three different fields")
         roles = [*{*self.entities, *self.personal}, *self.categorical, *self.ignore, *self.dates]
-        roles += {*self.all_costs, *self.scores}
-        for field in roles:
+        roles += {*self.costs, *self.scores}
+        for field in (*roles, *self.fixed, *self.cheap):
             if field in self.never_features:
                 raise ValueError(f"{field!r} is never a feature, so it can be given no role")
             if roles.count(field) > 1 or self.entities.count(field) > 1:
                 raise ValueError(
                     f"{field!r} is named twice among entities, categorical, ignore, personal, "
-                    "dates, fixed, costs and scores"
+                    "dates, costs and scores"
                 )
         return self
 

@@ -28,6 +28,10 @@ class FraudModel(BinaryClassifier):
     `x`. The response matrix `M` is estimated from confirmed frauds. The linear learner and the
     weights `w` then learn from each fraud as it would have been sent to today's model.
 
+    Other fraudsters see only the decision, and retry with numbers or categories changed until they
+    pass. Once the labels show which columns those are (`gamed_`), a second model without them sets
+    a floor under the score.
+
     `X` is a data frame, a list of dicts, or a matrix whose columns are named "x0", "x1" and so on.
     It may hold numbers on any scale, text, booleans and gaps. Columns are matched by name, and may
     come and go. `y` is 1 for fraud and 0 for honest.
@@ -40,7 +44,8 @@ class FraudModel(BinaryClassifier):
         scores: Columns that hold other models' probabilities, each of which becomes a member.
         categorical: Columns that are categories even where they look like numbers.
         ignore: Columns to leave out, as "id", "time" and "label" always are.
-        fixed: Columns that fraudsters cannot move.
+        fixed: Columns that fraudsters cannot change.
+        cheap: Columns that they can change at will, if you know. The model finds others.
         costs: Column to `c`, where moving it by `d` costs a fraudster `c * d**2 / 2` in log-odds.
 
     Examples:
@@ -66,6 +71,7 @@ class FraudModel(BinaryClassifier):
         categorical: Collection[str] = (),
         ignore: Collection[str] = (),
         fixed: Collection[str] = (),
+        cheap: Collection[str] = (),
         costs: Mapping[str, float] | None = None,
     ) -> None:
         self.learner = learner
@@ -75,6 +81,7 @@ class FraudModel(BinaryClassifier):
         self.categorical = categorical
         self.ignore = ignore
         self.fixed = fixed
+        self.cheap = cheap
         self.costs = costs
 
     @property
@@ -86,6 +93,11 @@ class FraudModel(BinaryClassifier):
     def in_fallback_(self) -> bool:
         """Whether the pool has failed, so that the linear member scores until it is relearned."""
         return self._current()._model.ensemble.in_fallback
+
+    @property
+    def gamed_(self) -> list[str]:
+        """The columns that the labels show fraudsters to be changing, the clearest first."""
+        return self._current()._model.gamed
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """A column for each of `classes_`: by default, honest and then fraud."""

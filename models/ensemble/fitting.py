@@ -8,25 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
-from trueward.models.ensemble.forest import (
-    DEPTH,
-    METADATA,
-    MOST_COLUMNS,
-    MOST_TREES,
-    NODE,
-    NODES,
-    Forest,
-    category_ids,
-)
+from trueward.models.ensemble.design import Design, Floats, Matrix
+from trueward.models.ensemble.forest import DEPTH, METADATA, MOST_TREES, NODE, NODES, Forest
 from trueward.models.ensemble.pooling import log_odds_of
 from trueward.models.ensemble.registry import Member
-from trueward.models.ensemble.sample import Snapshot, Weighted
-from trueward.models.ensemble.screening import lasting_columns, periods_of
 from trueward.models.strategic.losses import LARGEST_LOG_ODDS
 from trueward.models.strategic.scaling import SMALLEST_UNIT
-
-Floats = NDArray[np.float64]
-Matrix = NDArray[np.float32]
 
 PARAMETERS = {
     "objective": "binary",
@@ -49,13 +36,6 @@ LEAST_GAIN = 2.5
 """What a split must gain while frauds are few, or the trees would learn each one by heart."""
 MANY_FRAUDS = 750
 """By this many, any gain will do."""
-MOST_CATEGORIES = 1024
-"""For each field."""
-FEWEST_SIGHTINGS = 10
-FEW_CATEGORIES = 32
-FOLDS = 5
-MOST_PERIODS = 32
-FRAUDS_PER_PERIOD = 10
 COPIED_FRAUDS = 2000
 COPY_RIDGE = 10.0
 
@@ -63,23 +43,19 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 def fit_forest(
-    snapshot: Snapshot, score_keys: Sequence[int], *members: tuple[int, Member]
+    design: Design,
+    score_keys: Sequence[int] = (),
+    members: Sequence[tuple[int, Member]] = (),
+    rounds: int = MOST_TREES,
 ) -> Forest:
-    """Also fits linear copies of the scores and members. The sample must hold both labels."""
-    sample = snapshot.weighted()
-    keys, matrix = _as_matrix(sample)
-    lasting = lasting_columns(matrix, keys & 1 == 1, sample)
-    keys, matrix = keys[lasting], matrix[:, lasting]
-    rate = float(np.average(sample.labels, weights=sample.weights))
-    categories, rates = _rate_categories(keys, matrix, sample, rate)
+    """Also fits linear copies of the scores and members."""
+    sample, keys, matrix, categories, rates, rate, offsets = design
     metadata = np.array([(logit(rate), rate, *np.bincount(sample.labels))], METADATA)
     if not len(keys):
         return Forest.empty()._replace(metadata=metadata)
-    data = lightgbm.Dataset(
-        matrix, sample.labels, weight=sample.weights, init_score=_period_offsets(sample, rate)
-    )
+    data = lightgbm.Dataset(matrix, sample.labels, weight=sample.weights, init_score=offsets)
     pruning = {"min_gain_to_split": LEAST_GAIN * max(1 - sample.labels.sum() / MANY_FRAUDS, 0)}
-    booster = lightgbm.train(PARAMETERS | pruning, data, MOST_TREES)
+    booster = lightgbm.train(PARAMETERS | pruning, data, rounds)
     roots = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
     nodes = np.zeros((len(roots), NODES), NODE)
     for tree, root in zip(nodes, roots, strict=True):
@@ -98,70 +74,6 @@ def fit_forest(
     slopes = np.zeros((len(margins), len(keys)))
     slopes[:, movable] = [_linear_copy(frauds[:, movable], margin) for margin in margins]
     return Forest(metadata, keys, categories, rates, nodes, np.array(scored, np.uint32), slopes)
-
-
-def _as_matrix(sample: Weighted) -> tuple[NDArray[np.uint32], Matrix]:
-    rows = sample.rows
-    keys, sightings = np.unique(rows.keys, return_counts=True)
-    keys = keys[_commonest(sightings, MOST_COLUMNS)]
-    kept = np.isin(rows.keys, keys)
-    matrix = np.full((rows.size, len(keys)), np.nan, np.float32)
-    row_of = np.repeat(np.arange(rows.size), np.diff(rows.starts))
-    matrix[row_of[kept], np.searchsorted(keys, rows.keys[kept])] = rows.values[kept]
-    return keys, matrix
-
-
-def _commonest(sightings: NDArray[np.intp], most: int) -> NDArray[np.intp]:
-    places = np.argsort(-sightings, kind="stable")[:most]
-    return np.sort(places[sightings[places] >= FEWEST_SIGHTINGS])
-
-
-def _rate_categories(
-    keys: NDArray[np.uint32], matrix: Matrix, sample: Weighted, usual: float
-) -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
-    """Replace each category by its rate of fraud, and return the table of those rates."""
-    ids, rates = [np.zeros(0, np.uint64)], [np.zeros(0)]
-    for column in np.flatnonzero(keys & 1).tolist():
-        rows = np.flatnonzero(~np.isnan(matrix[:, column]))
-        codes, which, sightings = np.unique(
-            matrix[rows, column], return_inverse=True, return_counts=True
-        )
-        common = _commonest(sightings, MOST_CATEGORIES)
-        frauds, totals = np.zeros((2, len(codes), FOLDS))
-        cells = which, periods_of(len(matrix), FOLDS)[rows]
-        np.add.at(frauds, cells, sample.weights[rows] * sample.labels[rows])
-        np.add.at(totals, cells, sample.weights[rows])
-        all_frauds, all_totals = frauds.sum(axis=1), totals.sum(axis=1)
-        overall = _shrunk(all_frauds, all_totals, usual)
-        seen = overall[which]
-        if len(common) > FEW_CATEGORIES:
-            # A row's own label would show in its category's rate, as would the rest of its burst.
-            seen = _shrunk(
-                all_frauds[which] - frauds[cells], all_totals[which] - totals[cells], usual
-            )
-        matrix[rows, column] = np.where(np.isin(which, common), seen, usual)
-        ids.append(category_ids(keys[column : column + 1], codes[common]))
-        rates.append(overall[common])
-    return np.concatenate(ids), np.concatenate(rates).astype(np.float32)
-
-
-def _shrunk(frauds: Any, totals: Any, usual: float) -> Floats:
-    """A rate, beside as much ordinary traffic as would hold one fraud."""
-    rates: Floats = (frauds + 1) / (totals + 1 / usual)
-    return rates
-
-
-def _period_offsets(sample: Weighted, usual: float) -> Floats:
-    """The log-odds of fraud in each row's stretch of the stream, for the trees to start from.
-
-    Fraud comes in waves. Left to explain them, trees seize on whatever tells the date, and go on
-    predicting the last wave.
-    """
-    count = int(np.clip(sample.labels.sum() // FRAUDS_PER_PERIOD, 1, MOST_PERIODS))
-    period = periods_of(len(sample.labels), count)
-    frauds, totals = (np.bincount(period, sample.weights * part) for part in (sample.labels, 1))
-    offsets: Floats = logit(_shrunk(frauds, totals, usual))[period]
-    return offsets
 
 
 def _value(node: dict[str, Any]) -> float:

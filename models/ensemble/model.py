@@ -1,7 +1,8 @@
 """The ensemble, which ties the modules of this package together."""
 
 import copy
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from trueward.models.ensemble import guard, pooling
+from trueward.models.ensemble.floor import DISCOUNT, Floor
 from trueward.models.ensemble.forest import MOST_SCORES, Forest
 from trueward.models.ensemble.pooling import FIRST_SCORE, LINEAR, TREES, Responses
 from trueward.models.ensemble.registry import BUILT_IN, MEMBERS, member_names
@@ -21,6 +23,7 @@ from trueward.models.strategic.losses import LARGEST_LOG_ODDS
 from trueward.models.strategic.state import Floats
 
 AnyLearner = Learner | Literal["mixture"]
+Refit = tuple[Forest, Floor]
 
 FEWEST_TO_FIT = 10
 """Of each label."""
@@ -28,6 +31,9 @@ SMALLEST_PART = 500
 FEWEST_NEW = 100
 REFIT_SHARE = 0.2
 """The trees are refitted once either label has gained this share of new rows."""
+SURGE_REFIT_SHARE = 0.05
+SURGE_RATIO, SURGE_FRAUDS = 1.4, 50.0
+"""They are refitted sooner once frauds exceed that ratio of what the scores expected by so many."""
 
 
 class EnsembleScores(NamedTuple):
@@ -45,14 +51,17 @@ class Ensemble:
 
     The weights come from each member's regret (see `pooling`), and the gain and offset from an
     online logistic regression. If the pool fails, the linear member scores alone (see `guard`).
+    Once fraudsters are seen to change some fields, a model without those sets a `floor`.
 
     Args:
         learner: "mixture" for the ensemble. With any other, this is only that linear model.
         scores: Fields that hold other models' probabilities, each of which becomes a member.
+        cheap: Fields that are known to be cheap to change. Refits find others (see `refit`).
         options: Those of `LinearModel`.
 
     Attributes:
-        arrays: With `forest`, all that scoring needs. They are zero in a new model.
+        arrays: With `forest` and `floor`, all that scoring needs. They are zero in a new model.
+        cheap: The number keys of the fields that the next refit takes to be cheap.
 
     Examples:
         The trees have no weight until they have been fitted. `FraudModel` shows learning.
@@ -61,7 +70,13 @@ class Ensemble:
         {'linear': 0.5, 'trees': 0.0, 'vendor': 0.5}
     """
 
-    def __init__(self, learner: AnyLearner = "mixture", scores: Sequence[str] = (), **options: Any):
+    def __init__(
+        self,
+        learner: AnyLearner = "mixture",
+        scores: Sequence[str] = (),
+        cheap: Collection[str] = (),
+        **options: Any,
+    ):
         if len(scores) > (most := MOST_SCORES - len(MEMBERS)):
             raise ValueError(f"there may be at most {most} scores, not {len(scores)}")
         for name in MEMBERS.keys() & scores:
@@ -70,7 +85,10 @@ class Ensemble:
         self.linear = LinearModel(
             learner="response-aware" if learner == "mixture" else learner, **options
         )
-        self.forest = Forest.empty()
+        self.forest, self.floor = Forest.empty(), Floor.empty()
+        self.cheap = frozenset(map(number_key, cheap))
+        costs = options.get("costs") or {}
+        self._fixed = [number_key(field) for field, cost in costs.items() if cost == math.inf]
         self.sample = Sample()
         self._names = member_names(scores)
         self._registered = {f"member:{name}": make() for name, make in MEMBERS.items()}
@@ -79,11 +97,13 @@ class Ensemble:
         self._members = np.zeros(FIRST_SCORE + MOST_SCORES, pooling.MEMBER)
         self._calibration = np.zeros(1, pooling.CALIBRATION)
         self._guard = np.zeros(1, guard.GUARD)
+        self._surge = np.zeros(1)
 
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
         own = {"members": self._members, "calibration": self._calibration, "guard": self._guard}
         arrays = self.linear.arrays | {name: array.view(np.float64) for name, array in own.items()}
+        arrays["surge"] = self._surge
         for prefix, member in self._registered.items():
             arrays |= {f"{prefix}:{name}": array for name, array in member.arrays.items()}
         return arrays
@@ -132,6 +152,7 @@ class Ensemble:
             shares, slopes = np.empty_like(margins), self._copied_slopes()
             pooling.fill_weights(members, margins, shares)
             pooling.pool(self._calibration, members, margins, shares, rows, trees, slopes, scored)
+        self.floor.apply(rows, scored)
         return EnsembleScores(scored, own.astype(np.float16))
 
     def learn(
@@ -149,13 +170,19 @@ class Ensemble:
             member.learn(examples)
         margins = self._with_scores(members.astype(np.float64), examples.rows)
         scores = np.nan_to_num(expit(np.fmax(margins[:, LINEAR], margins[:, TREES])))
-        self.sample.add(examples, scores, now, tags)
         # A correction is weighed as one more label: no member's regret can be taken back.
         self._members[:] = self._current_members()
         self.restart_failed_pool()
         responses, room = self._responses(examples), np.empty((2, len(self._names)))
-        pool = self._guard, self._calibration, self._members
-        pooling.update_weights(*pool, margins, examples.labels, responses, room)
+        pool, given = (self._guard, self._calibration, self._members), np.full(len(scores), np.nan)
+        pooling.update_weights(*pool, margins, examples.labels, responses, room, given)
+        if self.floor.is_set:
+            given = np.maximum(given - DISCOUNT, self.floor.forest.score(examples.rows).margins)
+        self.sample.add(examples, scores, given, now, tags)
+        # A cumulative sum test, which never falls below zero.
+        steps = np.nan_to_num(examples.labels - SURGE_RATIO * expit(given))
+        sums = np.append(self._surge, steps).cumsum()
+        self._surge[0] = sums[-1] - min(sums.min(), 0)
 
     def fit(self, examples: Examples, members: NDArray[np.float16]) -> None:
         """Learn, and refit the trees here and now if that is due.
@@ -169,14 +196,15 @@ class Ensemble:
             part = examples if end - start == size else _part(examples, np.arange(start, end))
             self.learn(part, self.score(part.rows, part.seeds).members if start else members[:end])
             if self.refit_is_due:
-                self.set_forest(self.start_refit()())
+                self.take_refit(*self.start_refit()())
             start = end
 
     @property
     def refit_is_due(self) -> bool:
         added, metadata = self.sample.totals[0]["added"], self.forest.metadata[0]
         fitted = np.array([metadata["honest"], metadata["fraud"]])
-        if self.linear_only or added.sum() < FEWEST_NEW or (added <= REFIT_SHARE * fitted).all():
+        share = SURGE_REFIT_SHARE if self._surge[0] > SURGE_FRAUDS else REFIT_SHARE
+        if self.linear_only or added.sum() < FEWEST_NEW or (added <= share * fitted).all():
             return False
         counts = self.sample.counts
         # Trees that came without their sample stay until this one is nearly as good.
@@ -184,16 +212,17 @@ class Ensemble:
             counts.min() >= FEWEST_TO_FIT and 2 * max(sum(counts), sum(added)) > sum(fitted)
         )
 
-    def start_refit(self) -> Callable[[], Forest]:
-        """A job that fits trees, sharing nothing with the model. `set_forest` takes its result."""
-        from trueward.models.ensemble.fitting import fit_forest  # LightGBM is slow to import.
+    def start_refit(self) -> Callable[[], Refit]:
+        """A job that fits trees, sharing nothing with the model. `take_refit` takes its result."""
+        from trueward.models.ensemble.refit import refit  # LightGBM is slow to import.
 
-        members = {number_key(name): copy.deepcopy(m) for name, m in self._registered.items()}
-        return partial(fit_forest, self.sample.snapshot(), self._score_keys, *members.items())
+        members = [(number_key(name), copy.deepcopy(m)) for name, m in self._registered.items()]
+        known = sorted(self.cheap), self._fixed, self.floor.gamed["key"]
+        return partial(refit, self.sample.snapshot(), self._score_keys, members, *known)
 
-    def set_forest(self, forest: Forest) -> None:
-        self.forest = forest
-        self.sample.totals["added"] = 0
+    def take_refit(self, forest: Forest, floor: Floor) -> None:
+        self.forest, self.floor = forest, floor
+        self.sample.totals["added"] = self._surge[0] = 0
 
     def _current_members(self) -> NDArray[np.void]:
         """The records in the order of today's members. A new one starts from nothing."""

@@ -150,8 +150,9 @@ def update_weights(
     labels: NDArray[np.int8],
     responses: Responses,
     room: Floats,
+    pooled: Floats,
 ) -> None:
-    """Learn from each row in turn, at the weights as they then stand."""
+    """Learn from each row in turn, at the weights as they then stand, and fill in `pooled`."""
     shares, leverages, totals, count = room[0], room[1], calibration[0], margins.shape[1]
     for row in range(len(labels)):
         awake = 0
@@ -173,7 +174,8 @@ def update_weights(
                 observed += shares[i] * margins[row, i] if shares[i] > 0 else 0.0
                 margin += shares[i] * anticipated
                 leverage += shares[i] * leverages[i]
-        compare(guard[0], gain * observed + totals["offset"], margins[row, LINEAR], fraud)
+        pooled[row] = gain * observed + totals["offset"]
+        compare(guard[0], pooled[row], margins[row, LINEAR], fraud)
         score = sigmoid(gain * margin + totals["offset"])
         kept = 1 - fraud / MEMORY_FRAUDS
         for i in range(count):

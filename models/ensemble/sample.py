@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.models.compiled import kernel
-from trueward.models.features.rows import Rows, starts_of
+from trueward.models.features import cells
+from trueward.models.features.rows import Rows, number_key, starts_of
 from trueward.models.strategic import Examples
 from trueward.models.strategic.fields import mix_bits
+from trueward.models.strategic.state import Floats
 
 SIZE = 2**14
 MEMORY_LABELS = 250_000.0
@@ -40,6 +42,8 @@ ENTRY = np.dtype(
     ]
 )
 _CELL_BYTES = 4
+_MARGIN = np.array([number_key("sample:margin")], np.uint32)
+"""The key of one more cell that a row is kept with. The rows of format 1 lack it."""
 
 Tags = Callable[[int], bytes]
 """Bytes to keep beside a row, by which its owner can find it again."""
@@ -50,7 +54,10 @@ class Weighted(NamedTuple):
 
     rows: Rows
     labels: NDArray[np.int8]
-    weights: NDArray[np.float64]
+    weights: Floats
+    added_at: Floats
+    margins: Floats
+    """The log-odds that each row was given, or NaN if that was before there were trees."""
 
 
 class Snapshot(NamedTuple):
@@ -73,7 +80,8 @@ class Snapshot(NamedTuple):
         # The rarer class keeps weights near 1, so that the trees' penalties count its rows.
         weights /= min(weights[entries["label"] == label].mean() for label in (0, 1))
         rows = Rows(starts_of(lengths), keys, values)
-        return Weighted(rows, entries["label"], weights)
+        margins, rows = cells.column(rows, _MARGIN[0]), cells.only(rows, keys != _MARGIN)
+        return Weighted(rows, entries["label"], weights, entries["added_at"], margins)
 
 
 class Sample:
@@ -90,9 +98,11 @@ class Sample:
         """Of honest and of fraud."""
         return np.bincount(self.entries["label"][self.entries["position"] > 0], minlength=2)
 
-    def add(self, examples: Examples, scores: NDArray[np.float64], now: float, tags: Tags) -> None:
+    def add(
+        self, examples: Examples, scores: Floats, margins: Floats, now: float, tags: Tags
+    ) -> None:
         """Offer labelled rows. A correction takes the place of the row with the other label."""
-        rows, totals = examples.rows, self.totals[0]
+        rows, totals = cells.with_numbers(examples.rows, _MARGIN, margins[:, None]), self.totals[0]
         self.take_back(examples.seeds, examples.previous)
         offered = np.zeros(rows.size, ENTRY)
         offered["added_at"], offered["cells"] = now, rows.lengths
@@ -109,8 +119,8 @@ class Sample:
         totals["added"] += np.bincount(examples.labels[chosen], minlength=2)
         bounds = rows.starts[chosen].tolist(), rows.starts[chosen + 1].tolist()
         for slot, i, start, end in zip(slots.tolist(), chosen.tolist(), *bounds, strict=True):
-            cells = rows.keys[start:end].tobytes() + rows.values[start:end].tobytes()
-            self._bodies[slot] = cells + tags(i)
+            body = rows.keys[start:end].tobytes() + rows.values[start:end].tobytes()
+            self._bodies[slot] = body + tags(i)
         self._changed.update(slots.tolist())
 
     def take_back(self, seeds: NDArray[np.uint64], labels: NDArray[np.int8]) -> None:
@@ -169,7 +179,7 @@ def _prioritise(
     all_totals: NDArray[np.void],
     labels: NDArray[np.int8],
     seeds: NDArray[np.uint64],
-    scores: NDArray[np.float64],
+    scores: Floats,
     offered: NDArray[np.void],
 ) -> None:
     totals = all_totals[0]

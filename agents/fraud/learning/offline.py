@@ -30,6 +30,13 @@ class OfflineModel:
     def __init__(self, settings: FraudSettings) -> None:
         self.settings = settings
         self.ensemble = new_model(settings)
+        self._names: set[str] = set()
+
+    @property
+    def gamed(self) -> list[str]:
+        names = {number_key(name): name for name in self._names}
+        keys = np.sort(self.ensemble.floor.gamed, order="z")["key"][::-1].tolist()
+        return [names[key & ~1] for key in keys if key & ~1 in names]
 
     def score(self, X: Any) -> NDArray[np.float64]:
         """Each row's probability of fraud."""
@@ -38,13 +45,14 @@ class OfflineModel:
 
     def learn(self, X: Any, y: ArrayLike, scored_by: "OfflineModel | None" = None) -> None:
         """Learn from labelled rows, in order, and refit the trees if that is due."""
-        (rows, digests, *_), labels = self.encode(X), _read_labels(y)
+        (rows, digests, names, _), labels = self.encode(X), _read_labels(y)
         if len(labels) != rows.size:
             raise ValueError(f"X has {rows.size} rows, but y has {len(labels)} labels")
         scored, members = (scored_by or self).ensemble.score(rows, digests)
         unlearned = np.full_like(labels, NO_LABEL)
         slopes = as_kept(scored.slopes)  # So that it learns just what the service would.
         examples = Examples(rows, slopes, scored.margins, digests, labels, unlearned)
+        self._names |= names
         self.ensemble.fit(examples, members)
 
     def encode(self, X: Any) -> Encoded:

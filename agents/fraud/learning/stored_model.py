@@ -17,7 +17,7 @@ from trueward.agents.fraud import metrics
 from trueward.agents.fraud.features.names import cell_of
 from trueward.agents.fraud.settings import ModelSettings
 from trueward.agents.fraud.store import records
-from trueward.models.ensemble import Ensemble, Forest
+from trueward.models.ensemble import Ensemble, Floor, Forest, Refit
 from trueward.models.ensemble.sample import SIZE
 from trueward.streams.runtime.pages import PagedArrays
 from trueward.streams.runtime.state import State, Store, Table
@@ -43,7 +43,9 @@ _Promotion = TypeAdapter(tuple[ModelSettings, ModelSettings])
 _MOST_SPANS = 100
 _MOST_BYTES = 16 * 2**20
 _REST_AFTER_FAILURE = 600
-_TreeParts = Annotated[list[bytes], Meta(max_length=len(Forest._fields))]
+_FOREST_PARTS = len(Forest._fields)
+_TreeParts = Annotated[list[bytes], Meta(max_length=2 * _FOREST_PARTS + 1)]
+"""Those of the trees, and then of any floor."""
 
 _fitter = ThreadPoolExecutor(1, "refit")
 log = logging.getLogger(__name__)
@@ -52,7 +54,8 @@ log = logging.getLogger(__name__)
 def new_model(settings: ModelSettings) -> Ensemble:
     options = settings.model_dump(include={"learner", "scores", "loss", "optimiser"})
     costs = settings.all_costs  # One on `card.count_1h` is on its decayed sum too.
-    return Ensemble(**options, costs=costs | {cell_of(f): cost for f, cost in costs.items()})
+    costs |= {cell_of(field): cost for field, cost in costs.items()}
+    return Ensemble(**options, costs=costs, cheap={*settings.cheap, *map(cell_of, settings.cheap)})
 
 
 def _model_part(settings: ModelSettings) -> ModelSettings:
@@ -102,8 +105,9 @@ class LoadedModel:
         self.version = int(pages.get(VERSION, 0))
         self.skipped = np.frombuffer(pages.get(_SKIPPED, b""), "<i8").reshape(-1, 2)
         if (trees := pages.get(_TREES, b"")) != self._trees:
-            parts = msgpack.decode(inflate(trees), type=_TreeParts) if trees else None
-            self.model.forest = Forest.of_bytes(parts) if parts else Forest.empty()
+            parts = msgpack.decode(inflate(trees), type=_TreeParts) if trees else []
+            self.model.forest = Forest.of_bytes(parts[:_FOREST_PARTS]) if parts else Forest.empty()
+            self.model.floor = Floor.of_bytes(parts[_FOREST_PARTS:])
             self._trees = trees
 
     def pages(self) -> dict[bytes, bytes]:
@@ -141,7 +145,7 @@ class StoredModel(LoadedModel):
     def __init__(self, name: str, settings: ModelSettings, store: Store, *, writer: bool) -> None:
         self._table, self._sample_table = tables_of(name)
         super().__init__(settings, store.get_all(self._table))
-        self._job: Future[tuple[Forest, float]] | None = None
+        self._job: Future[tuple[Refit, float]] | None = None
         self._rest_until = 0.0
         if writer:
             self._load_sample(store.get_all(self._sample_table), saved=True)
@@ -208,7 +212,7 @@ class StoredModel(LoadedModel):
 
     def refit_now(self, state: State) -> None:
         if self.model.refit_is_due:
-            self._take_forest(self.model.start_refit()(), state)
+            self._take_refit(*self.model.start_refit()(), state)
 
     def refit_in_background(self, state: State) -> None:
         """Start a refit in another thread, or take up its result. A lost one is just redone."""
@@ -222,9 +226,9 @@ class StoredModel(LoadedModel):
                 self._rest_until = state.now + _REST_AFTER_FAILURE
                 state.count(metrics.REFITS["failed"])
             else:
-                forest, seconds = job.result()
+                fitted, seconds = job.result()
                 self._rest_until = state.now + REST_PER_REFIT * seconds
-                self._take_forest(forest, state)
+                self._take_refit(*fitted, state)
 
     def refit_without_rest(self, state: State) -> bool:
         """True while a refit is under way."""
@@ -233,9 +237,9 @@ class StoredModel(LoadedModel):
         self.refit_in_background(state)
         return self._job is not None
 
-    def _take_forest(self, forest: Forest, state: State) -> None:
-        self.model.set_forest(forest)
-        self._trees = zlib.compress(msgpack.encode(forest.as_bytes()), 1)
+    def _take_refit(self, forest: Forest, floor: Floor, state: State) -> None:
+        self.model.take_refit(forest, floor)
+        self._trees = zlib.compress(msgpack.encode(forest.as_bytes() + floor.as_bytes()), 1)
         state.put(self._table, [(_TREES, self._trees)])
         state.count(metrics.REFITS["done"])
         self.publish(state)
@@ -249,6 +253,6 @@ class StoredModel(LoadedModel):
         return list(rows)
 
 
-def _timed(fit: Callable[[], Forest]) -> tuple[Forest, float]:
+def _timed(fit: Callable[[], Refit]) -> tuple[Refit, float]:
     started = time.thread_time()
     return fit(), time.thread_time() - started

@@ -3,7 +3,7 @@ import threading
 from tests.pipeline import Pipeline, traffic
 from trueward.agents.fraud.learning import seeding, stored_model
 from trueward.agents.fraud.processor import FraudProcessor
-from trueward.models.ensemble import fitting
+from trueward.models.ensemble import refit
 from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State
@@ -28,8 +28,8 @@ def test_a_restart_changes_neither_the_trees_nor_the_next_refit():
 
 
 def test_scoring_and_learning_go_on_while_a_refit_runs(monkeypatch):
-    release, fit = threading.Event(), fitting.fit_forest
-    monkeypatch.setattr(fitting, "fit_forest", lambda *a: release.wait(30) and fit(*a))
+    release, fit = threading.Event(), refit.fit_forest
+    monkeypatch.setattr(refit, "fit_forest", lambda *a: release.wait(30) and fit(*a))
     pipeline = Pipeline(refit_inline=False).train(300)
     pipeline.wait(1)
     pipeline.train(100, prefix="meanwhile").wait(1)
@@ -42,7 +42,7 @@ def test_scoring_and_learning_go_on_while_a_refit_runs(monkeypatch):
 def test_a_failed_refit_is_logged_and_tried_again_later(monkeypatch, caplog):
     pipeline = Pipeline(refit_inline=False).train(300)
     with monkeypatch.context() as patch:
-        patch.setattr(fitting, "fit_forest", lambda *a: 1 / 0)
+        patch.setattr(refit, "fit_forest", lambda *a: 1 / 0)
         pipeline.wait(1)
         finish_refit(pipeline)
     assert "could not be refitted" in caplog.text
@@ -82,3 +82,10 @@ def test_reasons_include_what_only_the_trees_see():
         pipeline.score({"id": risk, "risk": risk, "amount": 20})
         [reason, *_] = pipeline.explain(str(risk))["reasons"]
         assert (reason["field"], reason["effect"] > 3) == ("risk", True)
+
+
+def test_a_floor_is_stored_with_the_trees():
+    pipeline = Pipeline(cheap=["amount"]).train(500)
+    before = scores(pipeline, "a")
+    pipeline.restart()
+    assert scores(pipeline, "b") == before != scores(Pipeline().train(500), "a")

@@ -64,7 +64,13 @@ def test_no_response_moves_the_calibration_far_in_one_step(between, faced):
     responses = pooling.Responses(np.full((2, 2), float(between)), np.full((1, 2), float(faced)))
     margins, fraud = np.array([[-3.0, -np.inf]]), np.ones(1, np.int8)
     pooling.update_weights(
-        *state, np.zeros(2, pooling.MEMBER), margins, fraud, responses, np.empty((2, 2))
+        *state,
+        np.zeros(2, pooling.MEMBER),
+        margins,
+        fraud,
+        responses,
+        np.empty((2, 2)),
+        np.empty(1),
     )
     assert state[0]["failures"] == 0
     assert abs(state[1]["gain"]) <= 0.4 and abs(state[1]["offset"]) <= 0.64

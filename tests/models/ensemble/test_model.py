@@ -6,6 +6,7 @@ from scipy.special import expit
 
 from trueward import FraudModel
 from trueward.models.ensemble import Forest, fitting, sample
+from trueward.models.ensemble.design import Design
 from trueward.models.evaluation import average_precision
 from trueward.models.features.rows import Rows
 from trueward.models.strategic import Examples
@@ -25,7 +26,8 @@ def examples(numbers, labels, previous=-1, first_seed=0):
 
 
 def offer(kept, batch, scores=None):
-    kept.add(batch, np.zeros(batch.rows.size) if scores is None else scores, 1.0, lambda row: b"")
+    zeros = np.zeros(batch.rows.size)
+    kept.add(batch, zeros if scores is None else scores, zeros, 1.0, lambda row: b"")
 
 
 def curved(count, seed=0):
@@ -42,10 +44,10 @@ def test_flattened_trees_score_as_lightgbm_does_and_their_effects_add_up(monkeyp
     kept, boosters, train = sample.Sample(), [], lightgbm.train
     offer(kept, batch := examples(X, y))
     monkeypatch.setattr(lightgbm, "train", lambda *a: boosters.append(train(*a)) or boosters[0])
-    forest = Forest.of_bytes(fitting.fit_forest(kept.snapshot(), []).as_bytes())
+    design = Design.of(kept.snapshot().weighted())
+    forest = Forest.of_bytes(fitting.fit_forest(design).as_bytes())
     walked = forest.score(batch.rows)
-    matrix = fitting._as_matrix(kept.snapshot().weighted())[1]
-    assert np.ptp(walked.margins - boosters[0].predict(matrix, raw_score=True)) < 1e-4
+    assert np.ptp(walked.margins - boosters[0].predict(design.matrix, raw_score=True)) < 1e-4
     explained = np.add.reduceat(walked.effects, batch.rows.starts[:-1])
     assert np.ptp((walked.margins - explained)[~np.isnan(X).any(axis=1)]) < 1e-4
 
@@ -59,7 +61,7 @@ def test_the_sample_is_bounded_keeps_rare_fraud_and_stands_for_the_stream():
     for start in range(0, len(X), 7000):
         part = slice(start, start + 7000)
         offer(parts, examples(X[part], y[part], first_seed=start), 0.02 * X[part, 0])
-    rows, labels, weights = whole.snapshot().weighted()
+    rows, labels, weights, *_ = whole.snapshot().weighted()
     np.testing.assert_array_equal(parts.snapshot().weighted().weights, weights)
     assert (rows.size, labels.sum()) == (sample.SIZE, y.sum())
     assert np.average(labels, weights=weights) == pytest.approx(y.mean(), rel=0.05)

@@ -35,7 +35,7 @@ def test_fields_that_only_name_past_victims_do_not_wreck_the_model(seed):
 
 
 def is_kept(column, fraud, is_category=False):
-    sample = Weighted(None, fraud.astype(np.int8), np.ones(len(fraud)))
+    sample = Weighted(None, fraud.astype(np.int8), np.ones(len(fraud)), None, None)
     return lasting_columns(np.float32(column)[:, None], np.array([is_category]), sample)[0]
 
 

@@ -1,0 +1,97 @@
+"""Finds the fields whose evidence of fraud has faded, and when.
+
+Fraudsters who probe change what is cheap, so those fields say less of a fraud than they did, while
+the others say as much as ever. Each column becomes a log likelihood ratio, and a logistic
+regression weighs them all. A cumulative sum of each weight's influence function then tests, for
+every moment at once, whether it was higher before than after. Being conditional on the other
+fields, the test is not misled when only approved payments get labels.
+
+References:
+    Zeileis and Hornik (2007). Generalized M-fluctuation tests for parameter instability.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trueward.models.ensemble.design import Design, Floats, of_fields
+from trueward.models.ensemble.floor import GAMED
+from trueward.models.ensemble.logistic import Logistic, fit_logistic
+
+BINS = 10
+PRIOR_FRAUDS = 5.0
+MOST_TELLING = 48
+FRAUDS_PER_BLOCK = 5
+MOST_BLOCKS = 200
+FEWEST_BLOCKS = 4
+"""On each side of the change. Noise is measured between blocks, since frauds come in bursts."""
+LEAST_Z, LEAST_Z_IF_KNOWN = 2.0, 1.5
+MOST_KEPT = 0.85
+LEAST_SQUARES = 25.0
+"""Of the faded fields' z-scores together."""
+
+
+def most_telling(design: Design) -> tuple[NDArray[np.intp], Floats]:
+    """The columns that tell most by themselves, and their log likelihood ratios in each row."""
+    labels, weights = design.sample.labels, design.sample.weights
+    of_frauds, of_honest = weights * labels, weights * (1 - labels)
+    of_honest *= of_frauds.sum() / of_honest.sum()
+    evidence, divergences = np.empty(design.matrix.shape, order="F"), []
+    for j, column in enumerate(design.matrix.T):
+        ordered = np.sort(column[~np.isnan(column)])
+        edges = np.append(ordered[np.arange(1, BINS) * len(ordered) // BINS], np.inf)
+        if len(values := np.unique(ordered)) <= 2 * BINS:
+            edges = values
+        bins = np.searchsorted(edges, column)  # Gaps sort last, into a bin of their own.
+        frauds, honest = np.bincount(bins, of_frauds), np.bincount(bins, of_honest)
+        ratios = np.log((frauds + PRIOR_FRAUDS) / (honest + PRIOR_FRAUDS))
+        evidence[:, j] = ratios[bins]
+        divergences.append((frauds - honest) @ ratios)
+    chosen = np.sort(np.argsort(divergences, kind="stable")[-MOST_TELLING:])
+    return chosen, evidence[:, chosen]
+
+
+def find_faded(
+    design: Design, fixed: Sequence[int], known: NDArray[np.uint32]
+) -> tuple[NDArray[np.void], int]:
+    """The fields that faded at the clearest change, if any did, and the first row after it."""
+    labels = design.sample.labels
+    frauds = np.flatnonzero(labels)
+    starts = np.append(0, frauds[:: max(FRAUDS_PER_BLOCK, len(frauds) // MOST_BLOCKS)][1:])
+    if len(starts) < 2 * FEWEST_BLOCKS or len(design.keys) < 2:
+        return np.zeros(0, GAMED), 0
+    columns, evidence = most_telling(design)
+    keys = design.keys[columns]
+    before, after, z = _changes(fit_logistic(evidence, design), design, starts)
+    # Only a weight that was there can fade, so a fall below zero does not count.
+    kept = np.divide(after, before, out=np.ones_like(z), where=before > 0)
+    z = z.clip(0) * (before > 0) * ~of_fields(keys, fixed) / (1 - kept.clip(max=0))
+    at = FEWEST_BLOCKS + int((z**2).sum(axis=1)[FEWEST_BLOCKS - 1 : 1 - FEWEST_BLOCKS].argmax())
+    start, z, kept = int(starts[at]), z[at - 1], kept[at - 1].clip(0)
+    faded = z > np.where(np.isin(keys, known), LEAST_Z_IF_KNOWN, LEAST_Z)
+    # A field must have fallen at least half as far as is typical of those that fell.
+    typical = np.average(kept, weights=z**2 * faded + 1e-30)
+    faded &= kept < min((1 + typical) / 2, MOST_KEPT)
+    found = np.zeros(len(keys), GAMED)
+    found["key"], found["kept"], found["z"] = keys, kept, z
+    found["since"], found["frauds"] = design.sample.added_at[start], labels[start:].sum()
+    return found[faded & (z[faded] @ z[faded] > LEAST_SQUARES)], start
+
+
+def _changes(fit: Logistic, design: Design, starts: NDArray[np.intp]) -> tuple[Floats, ...]:
+    """By boundary between blocks and by column: the weight before, after, and their z-score."""
+    labels, weights, p = design.sample.labels, design.sample.weights, fit.probabilities
+    scores = np.add.reduceat(fit.inputs * (weights * (labels - p))[:, None], starts)
+    influence = np.linalg.solve(fit.hessian, scores.T).T[:, :-1]
+    information = np.add.reduceat(weights * p * (1 - p), starts).cumsum()
+    early = (information[:-1, None] / information[-1]).clip(1e-6, 1 - 1e-6)
+    late, sums = 1 - early, influence.cumsum(axis=0)
+    excess = sums[:-1] - early * sums[-1]
+    # Differences between neighbours are not swollen by the change itself.
+    noise = (np.diff(influence, axis=0) ** 2 / 2).cumsum(axis=0)
+    # A few blocks can agree by chance, so each side has at least half of its share of the noise.
+    early_noise = np.maximum(noise, early * noise[-1] / 2)
+    late_noise = np.maximum(noise[-1] - noise, late * noise[-1] / 2)
+    z = excess / np.sqrt(late**2 * early_noise + early**2 * late_noise + 1e-30)
+    return fit.slopes[:-1] + excess / early, fit.slopes[:-1] - excess / late, z
