@@ -187,7 +187,7 @@ class Scoring:
 
     def decide_from_memory(self, batch: Transactions, state: State) -> Headers:
         """Changes nothing but `state`."""
-        history = self._entities.scratch_copy(batch.entities)
+        history = self._entities.scratch_copy()
         with self.policy_store.as_of(state.now):
             headers = self._settle(batch, history.observe(batch, state), state, False)[0].headers
         self._deciders.let_through(batch.ids, headers)

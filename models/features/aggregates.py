@@ -179,25 +179,40 @@ def _from_previous(aggregate: int, earlier: Items, own: Record, is_own: bool) ->
 def _read_values(
     items: Items, own: Record, column: Record, queries: Items, frauds: Hashes, out: Floats
 ) -> None:
-    time, i = own["time"], len(items)
+    time, tag, end = own["time"], own["tag"], len(items)
     is_own = own["count"] > 0 and column["counts_own"] > 0
     distinct, passed, is_known = np.int64(is_own), 0, False
-    linked = np.int64(is_own and _is_among(_hash(own), frauds))
     for q in range(column["first_query"], column["end_query"]):
-        aggregate, opening = queries[q]["aggregate"], time - queries[q]["window"]
-        while i and items[i - 1]["time"] > opening:
-            i -= 1
-            item, is_same = items[i], items[i]["tag"] == own["tag"]
-            is_known |= is_same
-            if item["time"] <= time < item["value"] and not (is_same and is_own):
-                distinct += item["count"]
-                if column["links"] and passed < LINKS:
-                    linked += _is_among(_hash(item), frauds)
+        aggregate = queries[q]["aggregate"]
+        first = series.after(items, 0, end, own["series"], time - queries[q]["window"])
+        for item in items[first:end]:  # With no branch, since a busy entity has a thousand.
+            is_known |= item["tag"] == tag
+            distinct += item["count"] * _is_other_value(item, own, is_own)
             passed += item["value"] == np.inf
-        if aggregate != _NEW:
-            out[q] = distinct if aggregate == _DISTINCT else linked
-        elif own["tag"] and (is_known or passed < EXACT):  # Or the sample may have dropped it.
+        end = first
+        if aggregate == _DISTINCT:
+            out[q] = distinct
+        elif aggregate == _LINKED:
+            out[q] = _linked(items[first:], own, is_own, frauds)
+        elif tag and (is_known or passed < EXACT):  # Or the sample may have dropped it.
             out[q] = not is_known
+
+
+@helper
+def _is_other_value(item: Record, own: Record, is_own: bool) -> bool:
+    """Whether it is its value's last sighting before a transaction, and not counted with that."""
+    is_last: bool = (item["time"] <= own["time"]) & (own["time"] < item["value"])
+    return is_last & ((item["tag"] != own["tag"]) | (not is_own))
+
+
+@helper
+def _linked(items: Items, own: Record, is_own: bool, frauds: Hashes) -> int:
+    linked, passed, i = int(is_own and _is_among(_hash(own), frauds)), 0, len(items)
+    while i and passed < LINKS:
+        i -= 1
+        linked += _is_other_value(items[i], own, is_own) and _is_among(_hash(items[i]), frauds)
+        passed += items[i]["value"] == np.inf
+    return linked
 
 
 @helper

@@ -8,10 +8,11 @@ from trueward.models.compiled import kernel
 from trueward.models.features import aggregates, series
 from trueward.models.features.aggregates import Floats, Hashes, Places
 from trueward.models.features.series import ITEM, SPAN, Items
+from trueward.models.features.slots import with_room
 
 NO_FRAUDS = np.zeros(0, np.uint64)
 _UNREAD, _NO_QUERIES = np.zeros(1, aggregates.COLUMN), np.zeros(0, aggregates.QUERY)
-_BYTES = np.dtype((np.void, ITEM.itemsize))  # Numpy copies a structure field by field.
+_ITEM_BYTES = ITEM.itemsize
 
 
 class Arena:
@@ -19,28 +20,25 @@ class Arena:
 
     def __init__(self) -> None:
         self.items, self.spans = np.empty(0, ITEM), np.zeros(0, SPAN)
-        self.used = self._slots = 0
+        self.used = 0
 
-    def clear(self) -> None:
-        self.used = self._slots = 0
+    def put(self, slots: Places, packed: Sequence[bytes]) -> None:
+        """Give each slot a run of items, in place of any that it had."""
+        items = np.frombuffer(bytearray().join(packed), ITEM)
+        self.spans = with_room(self.spans, slots.max(initial=-1) + 1)
+        self.items = with_room(self.items, self.used + len(items))
+        sizes = np.fromiter(map(len, packed), np.int64, len(packed))
+        self.used = _put(self.items, self.spans, slots, items, sizes, self.used)
 
-    def add(self, packed: Sequence[bytes]) -> Places:
-        """Give a slot to each run of items."""
-        sizes = np.fromiter(map(len, packed), np.int64, len(packed)) // ITEM.itemsize
-        slots = np.arange(self._slots, self._slots + len(packed))
-        self.spans = _with_room(self.spans, self._slots, len(packed))
-        self._slots += len(packed)
-        spans = self.spans[self._slots - len(packed) : self._slots]
-        spans["start"] = self.used + sizes.cumsum() - sizes
-        spans["size"], spans["capacity"], spans["shrunk"] = sizes, sizes, 0
-        items = np.frombuffer(b"".join(packed), _BYTES)
-        self.items = _with_room(self.items, self.used, len(items))
-        self.items.view(_BYTES)[self.used : self.used + len(items)] = items
-        self.used += len(items)
-        return slots
+    def compact(self, slots: Places) -> None:
+        """Keep only these slots, and close the gaps between them."""
+        slots = slots[self.spans["start"][slots].argsort()]
+        wanted = self.spans["capacity"][slots]
+        _move(self.items, self.spans, slots, wanted, 0)
+        self.used = int(wanted.sum())
 
     def packed(self, slots: Places) -> list[bytes]:
-        """What `add` takes."""
+        """What `put` takes."""
         items = np.empty(self.spans["size"][slots].sum(), ITEM)
         _pack(self.items, self.spans, slots, items, ends := np.empty_like(slots))
         return _split(items, ends)
@@ -64,7 +62,7 @@ class Arena:
         """As `aggregates.observe`, where `owners` has places in `slots`, or -1."""
         wanted = np.zeros_like(slots)
         extra = _measure(self.spans, slots, owners, changes, wanted)
-        self.items = _with_room(self.items, self.used, extra)
+        self.items = with_room(self.items, self.used + extra)
         _move(self.items, self.spans, slots, wanted, self.used)
         self.used += extra
         answers = np.full((len(changes), len(queries)), np.nan)
@@ -93,12 +91,16 @@ def _split(items: Items, ends: Places) -> list[bytes]:
     return list(map(whole.__getitem__, map(slice, bounds, bounds[1:])))
 
 
-def _with_room(array: Items, used: int, extra: int) -> Items:
-    if used + extra <= len(array):
-        return array
-    larger = np.empty(2 * (used + extra), array.dtype)
-    larger[:used].view(np.uint8)[:] = array[:used].view(np.uint8)
-    return larger
+@kernel
+def _put(items: Items, spans: Items, slots: Places, new: Items, sizes: Places, free: int) -> int:
+    """`sizes` count bytes. Returns where the free items now start."""
+    for i in range(len(new)):
+        items[free + i] = new[i]
+    for k in range(len(slots)):
+        span, size = spans[slots[k]], sizes[k] // _ITEM_BYTES
+        span["start"], span["size"], span["capacity"], span["shrunk"] = free, size, size, 0
+        free += size
+    return free
 
 
 @kernel

@@ -227,28 +227,33 @@ def _take_from_bucket(items: Items, change: Record, first: int, at: int, end: in
 
 
 @helper
-def _relink(items: Items, first: int, at: int, next_seen: float) -> None:
-    """Tell a value's previous sighting when its next one is."""
-    for i in range(at - 1, first - 1, -1):
-        if items[i]["tag"] == items[at]["tag"]:
-            items[i]["value"] = next_seen
-            break
+def _relink(items: Items, first: int, at: int, next_seen: float) -> bool:
+    """Tell a value's previous sighting when its next one is. False if there is none."""
+    earlier, tag = items[first:at], items[at]["tag"]
+    for item in earlier[::-1]:
+        if item["tag"] == tag:
+            item["value"] = next_seen
+            return True
+    return False
 
 
 @helper
 def _supersede(items: Items, first: int, at: int, end: int) -> int:
     """Link a new sighting to its value's others. Only late events need any but the last."""
     new = items[at]
-    _relink(items, first, at, new["time"])
+    was_seen = _relink(items, first, at, new["time"])
     new["value"] = np.inf
     for i in range(end - 1, at, -1):
         if items[i]["tag"] == new["tag"]:
             new["value"] = items[i]["time"]
-    superseded, stalest, soonest = 0, first, np.inf
-    for i in range(first, end):
+    if not was_seen and new["value"] == np.inf:
+        return end
+    superseded, stalest, soonest, i = 0, first, np.inf, end
+    while i > first and superseded <= LATE:  # There is never more than one too many.
+        i -= 1
         if items[i]["value"] < np.inf:
             superseded += 1
-            if items[i]["value"] < soonest:
+            if items[i]["value"] <= soonest:
                 stalest, soonest = i, items[i]["value"]
     if superseded > LATE:
         _remove(items, stalest, end)

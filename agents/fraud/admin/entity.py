@@ -200,12 +200,12 @@ def _read(
     settings, store, size = admin.settings.fraud, admin.store, len(hashes)
     shards, plan = Shards(store.shard_count, frozenset()), Plan(asked, settings)
     entities = np.zeros((size, len(settings.entities)), np.uint64)
-    entities[:, column := settings.entities.index(field)] = hashes
+    entities[:, settings.entities.index(field)] = hashes
     no_cells = Rows.of_numbers([], np.zeros((size, 0)))
     fields = plan.read(Events([b""] * size, np.full(size, now), no_cells, entities))
     windows = WindowTable(settings.retention, store, shards)
-    slots = windows.load([h.to_bytes(8, "little") for h in hashes], State(store, shards, now))
-    owners = np.where(plan.columns["entity"] == column, np.arange(size)[:, None], -1)
+    _, slots, owners = windows.load(entities, State(store, shards, now))
+    owners = owners.take(plan.columns["entity"], axis=1)
     reading = plan.columns, plan.queries, NO_FRAUDS, settings.retention
     answers = windows.arena.observe(slots, owners, plan.changes(fields, 0, 0, 0), *reading)
     return plan.features(fields, answers)

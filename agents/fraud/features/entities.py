@@ -23,13 +23,13 @@ from trueward.agents.fraud.store.records import (
     NO_LABEL,
     Headers,
     Records,
-    rows_as_bytes,
 )
 from trueward.models.features import cells, history, registry
 from trueward.models.features.aggregates import Floats, Hashes, Places
 from trueward.models.features.arena import NO_FRAUDS, Arena
 from trueward.models.features.definitions import Inputs, Labels
 from trueward.models.features.rows import Rows, folded, number_key
+from trueward.models.features.slots import Distinct
 from trueward.streams.runtime.reads import expect
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import MemoryStore, State, Store
@@ -54,10 +54,6 @@ Describe = Callable[[Counts], Described]
 def were_declined(headers: Headers) -> NDArray[np.bool_]:
     declined: NDArray[np.bool_] = headers["decision"] == DECISIONS.index(DECLINE)
     return declined
-
-
-def _distinct(entities: Hashes) -> Hashes:
-    return np.array(sorted({*entities.ravel().tolist()} - {0}), np.uint64)
 
 
 class EntityHistory:
@@ -111,16 +107,14 @@ class EntityHistory:
     def expect(self, entities: Hashes, state: State) -> None:
         """Have the batch's next read bring these entities' history too."""
         if 0 < entities.size <= _MOST_EXPECTED:
-            distinct = _distinct(entities)
-            expect(state.store, (read for t in self.tables for read in t.reads_for(distinct)))
+            expect(state.store, (read for t in self.tables for read in t.reads_for(entities)))
 
-    def scratch_copy(self, entities: Hashes) -> Self:
-        """One that may `observe` these entities, and leaves this one as it is."""
+    def scratch_copy(self) -> Self:
+        """One that may `observe`, and leaves this one as it is."""
         other: Self = copy(self)
-        distinct = _distinct(entities)
         other.gaps = Gaps(MemoryStore(), Shards(1, frozenset()))
-        other._groups = {name: table.scratch_copy(distinct) for name, table in self._groups.items()}
-        other._windows = self._windows.scratch_copy(distinct)
+        other._groups = {name: table.scratch_copy() for name, table in self._groups.items()}
+        other._windows = self._windows.scratch_copy()
         return other
 
     def observe(self, batch: Transactions, state: State) -> Describe:
@@ -140,19 +134,21 @@ class EntityHistory:
             return lambda declined: self._describe(rows, features)
 
         groups = [table.observe(events.entities, inputs, state) for table in self._groups.values()]
-        keys, slots, owners = self._load(events.entities, state)
+        loaded, owners = self._load(events.entities, state)
+        slots = loaded.slots
         frauds, arena = self._linked_frauds(fields, slots, owners, state), self._windows.arena
         before = arena.packed(slots) if plan.counts_declines else None
         changes = plan.changes(fields, 1, 0, 0)
         reading = plan.columns, plan.queries, frauds, self._settings.retention
         answers = arena.observe(slots, owners, changes, *reading)
-        self._windows.save(keys, slots, owners, changes, state)
+        self._windows.save(loaded, owners, changes, state)
 
         def describe(declined: Counts) -> Described:
             found = answers
             if before and np.any(declined):
                 trial, theirs = Arena(), plan.changes(fields, 1, 0, declined)
-                found = trial.observe(trial.add(before), owners, theirs, *reading)
+                trial.put(places := np.arange(len(before)), before)
+                found = trial.observe(places, owners, theirs, *reading)
             features = np.hstack([*groups, plan.features(fields, found)])
             latest, exact = features[:, self._since_last], features[:, len(self._keys) :]
             features[:, self._since_last] = np.where(latest > 0, latest, np.log1p(exact))
@@ -240,13 +236,10 @@ class EntityHistory:
             rows = cells.with_numbers(rows, self._keys[:count], features)
         return Described(rows, others)
 
-    def _load(self, entities: Hashes, state: State) -> tuple[list[bytes], Places, Places]:
-        """The distinct entities, their slots, and which one each of the plan's changes is to."""
-        distinct, places = np.unique(entities, return_inverse=True)
-        gaps = int(distinct[0] == 0)
-        keys = rows_as_bytes(distinct[gaps:])
-        owners = places.take(self._plan.columns["entity"], axis=1) - gaps
-        return keys, self._windows.load(keys, state), owners
+    def _load(self, entities: Hashes, state: State) -> tuple[Distinct, Places]:
+        """The distinct entities, and which one each of the plan's changes is to."""
+        loaded = self._windows.load(entities, state)
+        return loaded, loaded.owners.take(self._plan.columns["entity"], axis=1)
 
     def _change_stored(
         self, found: Records, seen: Counts, fraud: Counts, declined: Counts, state: State
@@ -268,10 +261,10 @@ class EntityHistory:
             events = Events(found.ids, found.headers["time"], found.rows, found.entities)
             changes = self._plan.changes(self._plan.read(events), *counts)
             changes["count"] *= np.logical_not(skipped)
-            keys, slots, owners = self._load(found.entities, state)
-            changes = changes.ravel()
-            self._windows.arena.apply(slots, owners.ravel(), changes, self._settings.retention)
-            self._windows.save(keys, slots, owners, changes, state)
+            loaded, owners = self._load(found.entities, state)
+            owners, changes = owners.ravel(), changes.ravel()
+            self._windows.arena.apply(loaded.slots, owners, changes, self._settings.retention)
+            self._windows.save(loaded, owners, changes, state)
 
     def _linked_frauds(self, fields: Fields, slots: Places, owners: Places, state: State) -> Hashes:
         """Of the entities that the batch's own are linked to, those with known fraud."""
@@ -283,4 +276,5 @@ class EntityHistory:
         if not linked:
             return NO_FRAUDS
         distinct = np.trim_zeros(np.unique(np.concatenate(linked)))
-        return distinct[history.has_fraud(self._groups[registry.DECAYED].load(distinct, state))]
+        decayed = self._groups[registry.DECAYED].histories(distinct, state)
+        return distinct[history.has_fraud(decayed)]

@@ -1,16 +1,21 @@
-"""What all tables of entities have in common: erasing one, and sweeping out the idle."""
+"""What all tables of entities have in common: a cache, erasing, and sweeping out the idle."""
 
 import struct
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import copy
 from itertools import compress
 from typing import Self
 
-from trueward.models.features.aggregates import Hashes
+import numpy as np
+
+from trueward.agents.fraud.store.records import rows_as_bytes
+from trueward.models.features.slots import Distinct, Hashes, Places, Slots, with_room
 from trueward.streams.events import Event
 from trueward.streams.runtime.reads import Read, expect
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import MemoryStore, State, Store, Table
 
+_CACHED_ENTITIES = 2**19
 _SWEPT_PER_TURN = 500
 _TOLERATED_IDLE_SHARE = 0.1
 _SWEEP_CURSOR = b"sweep-cursor"
@@ -21,13 +26,17 @@ class EntityTable:
     """A value for each entity's hash, which starts with the time that it was last changed.
 
     Any process reads it from the store. Changes to another owner's entities travel as messages,
-    each of which starts with the hash of one of them.
+    each of which starts with the hash of one of them. The entities that this process owns stay in
+    memory between batches, until that is full.
     """
 
     def __init__(self, suffix: str, store: Store, shards: Shards) -> None:
         self._suffix = suffix
         self.changes_kind, self.seed_kind = f"entity-changes{suffix}", f"seed-entities{suffix}"
         self._table = Table(f"entities{suffix}")
+        self._tables = [self._table]
+        self._original: Self | None = None
+        self._clear()
         self._sweep_cursors = {
             s: int(store.get(self._notes(s), [_SWEEP_CURSOR])[0] or 0) for s in shards.owned
         }
@@ -47,13 +56,38 @@ class EntityTable:
         """Add one entity's history to another's."""
         raise NotImplementedError
 
-    def reads_for(self, entities: Hashes) -> list[Read]:
-        """What it takes to load distinct entities."""
-        raise NotImplementedError
+    def load(self, entities: Hashes, state: State) -> Distinct:
+        """Have entities in memory. Their slots last until the next call."""
+        self._make_room()
+        found, lacking = self._assign(entities)
+        if len(lacking) and (original := self._original):
+            theirs = original._slots.find(found.hashes[lacking])  # noqa: SLF001
+            is_there = original._is_cached[theirs.slots]  # noqa: SLF001
+            copied = lacking[theirs.owners >= 0][is_there]
+            self._copy_cached(original, theirs.slots[is_there], found.slots[copied])
+            self._is_cached[found.slots[copied]] = True
+            lacking = lacking[~self._is_cached[found.slots[lacking]]]
+        if len(lacking):
+            keys, slots = rows_as_bytes(found.hashes[lacking]), found.slots[lacking]
+            self._read(keys, slots, state)
+            self._is_cached[slots] = True
+            if foreign := state.shards.foreign(keys):
+                self._is_cached[slots[list(foreign)]] = False
+        return found
 
-    def scratch_copy(self, entities: Hashes) -> Self:
-        """One that can be changed freely, with what memory holds of distinct entities."""
-        raise NotImplementedError
+    def reads_for(self, entities: Hashes) -> list[Read]:
+        """What it takes to load them."""
+        self._make_room()
+        found, lacking = self._assign(entities)
+        keys = rows_as_bytes(found.hashes[lacking])
+        return [Read(table, keys) for table in self._tables]
+
+    def scratch_copy(self) -> Self:
+        """One that can be changed freely. It loads from this one's memory before the store."""
+        other: Self = copy(self)
+        other._original = self
+        other._clear()
+        return other
 
     def held(self, entities: list[bytes], state: State) -> list[bytes]:
         """Those that have any history."""
@@ -77,8 +111,35 @@ class EntityTable:
                 behind |= len(idle) > _TOLERATED_IDLE_SHARE * len(found)
         return behind
 
+    def _read(self, keys: list[bytes], slots: Places, state: State) -> None:
+        """Fill slots from the store."""
+        raise NotImplementedError
+
+    def _copy_cached(self, original: Self, theirs: Places, slots: Places) -> None:
+        raise NotImplementedError
+
+    def _assign(self, entities: Hashes) -> tuple[Distinct, Places]:
+        """Also gives the places of those that are not in memory."""
+        found = self._slots.assign(entities)
+        self._is_cached = with_room(self._is_cached, self._slots.count)
+        return found, (~self._is_cached[found.slots]).nonzero()[0]
+
+    def _make_room(self) -> None:
+        if self._slots.count > _CACHED_ENTITIES:
+            self._clear()
+
+    def _clear(self) -> None:
+        self._slots, self._is_cached = Slots(), np.zeros(0, np.bool_)
+
     def _delete(self, keys: Collection[bytes], state: State) -> None:
-        state.delete(self._table, keys)
+        if keys:
+            self._is_cached[self._slots.find(as_hashes(keys)).slots] = False
+            for table in self._tables:
+                state.delete(table, keys)
 
     def _notes(self, shard: int) -> Table:
         return Table(f"entity-notes{self._suffix}", shard)
+
+
+def as_hashes(keys: Iterable[bytes]) -> Hashes:
+    return np.frombuffer(b"".join(keys), np.uint64)

@@ -9,7 +9,7 @@ from tests.pipeline import START, Pipeline, traffic
 from trueward.agents.fraud.admin.changes import (
     EraseHistory,
 )
-from trueward.agents.fraud.features import history_table
+from trueward.agents.fraud.features import entity_table
 from trueward.agents.fraud.store.packing import unpack
 from trueward.agents.fraud.store.transaction_store import RECORDS
 from trueward.models.features import history
@@ -129,7 +129,7 @@ def test_the_sweep_keeps_going_while_it_finds_idle_entities(monkeypatch):
 
 @pytest.mark.parametrize("slots", [1, 7, 1000])
 def test_a_long_run_gives_the_same_history_as_one_that_keeps_restarting(monkeypatch, slots):
-    monkeypatch.setattr(history_table, "_RECENT_SLOTS", slots)
+    monkeypatch.setattr(entity_table, "_CACHED_ENTITIES", slots)
     steady, restarted = (Pipeline(entities=["card"], retention="3d") for _ in range(2))
     for day in range(12):
         transactions, labels = traffic(15, seed=day, prefix=f"{day}-")
