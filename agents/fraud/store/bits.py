@@ -5,7 +5,7 @@
 
 from collections.abc import Sequence
 from string import ascii_letters, ascii_lowercase, ascii_uppercase, digits
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,8 @@ _ALPHABETS = [
 _WIDTHS = np.array([(len(each) - 1).bit_length() for each in _ALPHABETS])
 _CHARACTERS = np.array([list(each.ljust(256)) for each in _ALPHABETS])
 _CODES = np.array([[each.find(byte) for byte in range(256)] for each in _ALPHABETS])
+_ONE, _LAST_BIT = np.uint64(1), np.uint64(63)
+_MASKS = np.array([(1 << width) - 1 for width in range(65)], np.uint64)
 _LACKED_BY = (_CODES < 0).T @ (1 << np.arange(len(_ALPHABETS)))
 
 
@@ -38,19 +40,24 @@ class Buffer(NamedTuple):
     """The same memory as bytes and as words, with a spare word at its end."""
 
     data: Bytes
-    words: NDArray[np.uint32]
+    words: NDArray[np.uint64]
 
 
 def zeros(size: int) -> Buffer:
-    words = np.zeros(size // 4 + 2, np.uint32)
+    words = np.zeros(size // 8 + 2, np.uint64)
     return Buffer(words.view(np.uint8), words)
 
 
 def joined(parts: Sequence[bytes]) -> tuple[Buffer, Places]:
     """The parts end to end, and where each starts."""
     starts = starts_of(np.fromiter(map(len, parts), np.int64, len(parts)))
-    data = np.frombuffer(bytearray().join([*parts, bytes(8 - starts[-1] % 4)]), np.uint8)
-    return Buffer(data, data.view(np.uint32)), starts
+    return padded(parts, int(starts[-1])), starts
+
+
+def padded(parts: Sequence[Any], size: int) -> Buffer:
+    """A copy of some parts, which have `size` bytes in all."""
+    data = bytearray().join([*parts, bytes(16 - size % 8)])
+    return Buffer(np.frombuffer(data, np.uint8), np.frombuffer(data, np.uint64))
 
 
 def split(data: Bytes, starts: Places) -> list[bytes]:
@@ -65,30 +72,19 @@ def as_array(data: bytes) -> Bytes:
 
 @helper
 def put(out: Buffer, at: int, value: int, width: int) -> int:
-    """The lowest bits of a value, up to 32."""
-    shifted = (np.int64(value) & (1 << width) - 1) << (at & 31)
-    out.words[at >> 5] |= shifted
-    out.words[(at >> 5) + 1] |= shifted >> 32
+    """The lowest bits of a value."""
+    word, shift = np.uint64(at >> 6), np.uint64(at & 63)
+    kept = np.uint64(value) & _MASKS[np.uint64(width)]
+    out.words[word] |= kept << shift
+    out.words[word + _ONE] |= kept >> _ONE >> (shift ^ _LAST_BIT)
     return at + width
 
 
 @helper
 def get(source: Buffer, at: int, width: int) -> tuple[int, int]:
-    both = np.int64(source.words[at >> 5]) | np.int64(source.words[(at >> 5) + 1]) << 32
-    return int(both >> (at & 31) & (1 << width) - 1), at + width
-
-
-@helper
-def put_long(out: Buffer, at: int, value: int, width: int) -> int:
-    at = put(out, at, value, min(width, 32))
-    return put(out, at, value >> 32, width - 32) if width > 32 else at
-
-
-@helper
-def get_long(source: Buffer, at: int, width: int) -> tuple[int, int]:
-    low, at = get(source, at, min(width, 32))
-    high, at = get(source, at, max(width - 32, 0))
-    return high << 32 | low, at
+    word, shift = np.uint64(at >> 6), np.uint64(at & 63)
+    both = source.words[word] >> shift | source.words[word + _ONE] << _ONE << (shift ^ _LAST_BIT)
+    return int(np.int64(both & _MASKS[np.uint64(width)])), at + width
 
 
 @helper
@@ -99,7 +95,7 @@ def put_whole(out: Buffer, at: int, value: int, prefix: int) -> int:
     high = value >> 32 & 0xFFFFFFFF
     exponent = int(np.float64(high if high else value).view(np.int64) >> 52) - 1023
     top = exponent + (32 if high else 0)
-    return put_long(out, put(out, at, top << 1 | 1, prefix + 1), value, top)
+    return put(out, put(out, at, top << 1 | 1, prefix + 1), value, top)
 
 
 @helper
@@ -107,7 +103,7 @@ def get_whole(source: Buffer, at: int, prefix: int) -> tuple[int, int]:
     start, after = get(source, at, prefix + 1)
     if not start & 1:
         return 0, at + 1
-    rest, at = get_long(source, after, start >> 1)
+    rest, at = get(source, after, start >> 1)
     return 1 << (start >> 1) | rest, at
 
 
@@ -162,5 +158,5 @@ def get_text(source: Buffer, at: int, texts: Bytes, start: int) -> tuple[int, in
 def copy(target: Bytes, at: int, source: Bytes, start: int, end: int) -> int:
     """Here `at` counts bytes."""
     for i in range(end - start):
-        target[at + i] = source[start + i]
+        target[np.uint64(at + i)] = source[np.uint64(start + i)]  # Unsigned, it is vectorised.
     return at + end - start

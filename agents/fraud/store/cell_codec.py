@@ -20,15 +20,28 @@ from trueward.models.features.runs import Places
 
 Words = NDArray[np.uint32]
 
-MOST_BYTES = 24
+MOST_BYTES = 14
 """Of a cell, without its text."""
 
 _SCALES = np.array([1.0, 100.0, 10_000.0])
-_UNSCALED, _LARGEST_SCALED = len(_SCALES), 2**25
+_UNSCALED, _LARGEST_SCALED, _MINUS_ZERO = len(_SCALES), 2**25, 2**31
 _NEAR_BITS = 7
 _PERSONAL, _HASH_DIGITS, _LONGEST_TEXT = PERSONAL[0], 16, 600
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _FROM_HEX = np.array([b"0123456789abcdef".find(byte) for byte in range(256)])
+
+
+class Unhashed(NamedTuple):
+    """The texts whose hashes are cells' values. A shared text is listed once for all its cells."""
+
+    counts: Places
+    """Of those cells, and of those texts."""
+    of_cells: Places
+    """The number of each cell's text, from 1."""
+    spans: Places
+    """A row for each text: where it starts and ends."""
+    of_entries: Places
+    """For each four bytes of the layouts, the number of the text whose entry is there, or 0."""
 
 
 class Cells(NamedTuple):
@@ -40,15 +53,19 @@ class Cells(NamedTuple):
     """The number of the shared text that each uses."""
     texts: Bytes
     text_starts: Places
+    unhashed: Unhashed
     is_whole: NDArray[np.bool_]
     """Made false for a record that refers to more than its layout has."""
 
 
 @kernel
-def find_places(known: Words, order: Places, keys: Words, places: Places) -> int:
-    """Each key's place among the known, which `order` sorts, or -1. Returns how many have none."""
-    place, unknown = -1, 0
-    for cell in range(len(keys)):
+def find_places(known: Words, order: Places, keys: Words, places: Words, first: int) -> int:
+    """Each key's place among the known, which `order` sorts, from one cell on.
+
+    Returns the first cell whose key has none, or else the number of cells.
+    """
+    place = -1
+    for cell in range(first, len(keys)):
         place += 1
         if place == len(known) or known[place] != keys[cell]:
             low, high = 0, len(known)
@@ -57,10 +74,11 @@ def find_places(known: Words, order: Places, keys: Words, places: Places) -> int
                 low, high = (
                     (middle + 1, high) if known[order[middle]] < keys[cell] else (low, middle)
                 )
-            place = order[low] if low < len(known) and known[order[low]] == keys[cell] else -1
+            if low == len(known) or known[order[low]] != keys[cell]:
+                return cell
+            place = order[low]
         places[cell] = place
-        unknown += place < 0
-    return unknown
+    return len(keys)
 
 
 @kernel
@@ -69,7 +87,7 @@ def write(
     rows: Rows,
     slopes: Words,
     texts: Bytes,
-    places: Places,
+    places: Words,
     usual_slopes: Words,
     shared: SharedTexts,
     may_share: bool,
@@ -84,7 +102,7 @@ def write(
         first, last, previous = rows.starts[row], rows.starts[row + 1], -1
         at = bits.put_whole(out, 8 * parts.cells[row], last - first, 5)
         for cell in range(first, last):
-            place = places[cell]
+            place = np.int64(places[cell])
             before = bits.put_whole(out, at, bits.zigzag(place - previous - 1), 5)
             at = _put_slope(out, before, _upper(slopes[cell]), _upper(usual_slopes[place]))
             on_slopes, previous = on_slopes + at - before - 1, place
@@ -136,6 +154,7 @@ def read(
                 continue
             rows.values[i], text, at = _get_code(stored, at, out.texts, text)
             is_shared, at = bits.get(stored, at, 1)
+            text_start, entry = text, 0
             if is_shared:
                 out.shared[i], at = bits.get(stored, at, NUMBER_BITS)
                 entry = entries + 4 * out.shared[i]
@@ -145,7 +164,11 @@ def read(
                 start = _word(layouts, entry - 4) & 0xFFFF if entry > entries else 0
                 stop = _word(layouts, entry) & 0xFFFF
                 text = bits.copy(out.texts, text, layouts.data, shared + start, shared + stop)
+            stem_end = text
             text, at = bits.get_text(stored, at, out.texts, text)
+            if np.isnan(rows.values[i]):
+                is_entry = is_shared and text == stem_end + 1
+                _note_unhashed(out.unhashed, entry >> 2 if is_entry else 0, text_start, text - 1)
         if is_plain:
             if text + parts.ends[row] - at // 8 > len(out.texts):
                 return False
@@ -153,6 +176,17 @@ def read(
         rows.starts[row + 1] = cell = cell + count
         out.text_starts[row + 1] = text
     return True
+
+
+@helper
+def _note_unhashed(unhashed: Unhashed, entry: int, start: int, end: int) -> None:
+    """`entry` is 0 unless the whole text is a shared one."""
+    counts = unhashed.counts
+    if not entry or not unhashed.of_entries[entry]:
+        unhashed.spans[counts[1], 0], unhashed.spans[counts[1], 1] = start, end
+        unhashed.of_entries[entry] = counts[1] = counts[1] + 1
+    unhashed.of_cells[counts[0]] = unhashed.of_entries[entry]
+    counts[0] += 1
 
 
 @helper
@@ -168,35 +202,37 @@ def _upper(slope: np.uint32) -> int:
 @helper
 def _put_slope(out: Buffer, at: int, slope: int, usual: int) -> int:
     """Both are the upper halves of floats, so slopes that are near differ little as integers."""
-    if slope == usual:
-        return at + 1
     step = bits.zigzag(slope - usual)
-    if step < 1 << _NEAR_BITS:
-        return bits.put(out, at, step << 2 | 0b01, _NEAR_BITS + 2)
-    return bits.put(out, at, slope << 2 | 0b11, 18)
+    # Sums in place of branches, which the processor would often guess wrong.
+    differs, is_far = int(step > 0), int(step >= 1 << _NEAR_BITS)
+    code = (step + (slope - step) * is_far) << 2 | is_far << 1 | differs
+    return bits.put(out, at, code, _slope_width(differs, is_far))
+
+
+@helper
+def _slope_width(differs: int, is_far: int) -> int:
+    return 1 + (_NEAR_BITS + 1) * differs + (16 - _NEAR_BITS) * is_far
 
 
 @helper
 def _get_slope(stored: Buffer, at: int, usual: int) -> tuple[int, int]:
     found = bits.get(stored, at, 18)[0]
-    if not found & 1:
-        return usual << 16, at + 1
-    if found & 2:
-        return found >> 2 << 16, at + 18
-    return usual + bits.unzigzag(found >> 2 & (1 << _NEAR_BITS) - 1) << 16, at + _NEAR_BITS + 2
+    differs, is_far = found & 1, found & found >> 1 & 1
+    near = usual + bits.unzigzag(found >> 2 & (1 << _NEAR_BITS) - 1) * differs
+    return near + ((found >> 2) - near) * is_far << 16, at + _slope_width(differs, is_far)
 
 
 @helper
 def _put_number(out: Buffer, at: int, value: np.float32) -> int:
     """As a count of ones, hundredths or ten-thousandths, if that gives it back exactly."""
-    exact = np.float32(value).view(np.uint32)
-    for scale in range(_UNSCALED):
+    exact, chosen, count = np.float32(value).view(np.uint32), _UNSCALED, 0.0
+    for scale in range(_UNSCALED - 1, -1, -1):
         units = np.rint(value * _SCALES[scale])
-        if not abs(units) < _LARGEST_SCALED:
-            break
-        if np.float32(int(units) / _SCALES[scale]).view(np.uint32) == exact and exact != 1 << 31:
-            return bits.put_whole(out, bits.put(out, at, scale, 2), bits.zigzag(int(units)), 5)
-    return bits.put(out, bits.put(out, at, _UNSCALED, 2), int(exact), 32)
+        fits = (abs(units) < _LARGEST_SCALED) & (np.float32(units / _SCALES[scale]) == value)
+        chosen, count = (scale, units) if fits else (chosen, count)
+    if chosen == _UNSCALED or exact == _MINUS_ZERO:
+        return bits.put(out, at, int(exact) << 2 | _UNSCALED, 34)
+    return bits.put_whole(out, bits.put(out, at, chosen, 2), bits.zigzag(int(count)), 5)
 
 
 @helper
@@ -225,7 +261,7 @@ def _put_code(
         hashed = 0
         for i in range(start + 1, start + 1 + _HASH_DIGITS):
             hashed = hashed << 4 | _FROM_HEX[texts[i]]
-        at, start = bits.put_long(out, at, hashed, 64), start + 1 + _HASH_DIGITS
+        at, start = bits.put(out, at, hashed, 64), start + 1 + _HASH_DIGITS
         is_implied = code == _code_of(hashed)
     return at + 1 if is_implied else bits.put(out, at, code << 1 | 1, 25), start
 
@@ -235,7 +271,7 @@ def _get_code(stored: Buffer, at: int, texts: Bytes, start: int) -> tuple[float,
     is_personal, at = bits.get(stored, at, 1)
     implied = np.nan
     if is_personal:
-        hashed, at = bits.get_long(stored, at, 64)
+        hashed, at = bits.get(stored, at, 64)
         texts[start] = _PERSONAL
         for i in range(_HASH_DIGITS):
             texts[start + _HASH_DIGITS - i] = _HEX[hashed >> 4 * i & 15]

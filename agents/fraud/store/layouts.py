@@ -15,6 +15,7 @@ from msgspec import msgpack
 from xxhash import xxh32_digest
 
 from trueward.agents.fraud.store import bits, cell_codec, shared_texts
+from trueward.agents.fraud.store.cell_codec import Words
 from trueward.agents.fraud.store.header_codec import CODED_CELLS, Parts
 from trueward.agents.fraud.store.records import Records, as_kept
 from trueward.agents.fraud.store.shared_texts import ENTRY
@@ -57,12 +58,7 @@ class _Layout:
 
     def code(self, records: Records, may_share: bool) -> tuple[bits.Bytes, Parts]:
         rows, slopes = records.rows, as_kept(records.slopes).view(np.uint32)
-        places = np.empty(len(rows.keys), np.int64)
-        while cell_codec.find_places(self.keys, self._order, rows.keys, places):
-            unknown = np.flatnonzero(places < 0)
-            firsts = np.sort(unknown[np.unique(rows.keys[unknown], return_index=True)[1]])
-            self.keys = np.append(self.keys, rows.keys[firsts])
-            self._slopes, self._order = np.append(self._slopes, slopes[firsts]), self.keys.argsort()
+        places = self._places_of(rows.keys, slopes)
         entities = np.ascontiguousarray(records.entities).view(np.uint8)
         texts = bits.as_array(b"".join(records.texts))
         out = bits.zeros(
@@ -74,6 +70,17 @@ class _Layout:
         )
         self._records += rows.size
         return out.data, parts
+
+    def _places_of(self, keys: Words, slopes: Words) -> Words:
+        """A new key is added, with the slope of its first cell."""
+        places, at = np.empty_like(keys), 0
+        while (at := cell_codec.find_places(self.keys, self._order, keys, places, at)) < len(keys):
+            some = keys[at : at + _MOST_KEYS + len(self.keys)]
+            distinct, firsts = np.unique(some, return_index=True)
+            new = at + np.sort(firsts[~np.isin(distinct, self.keys)])
+            self.keys = np.append(self.keys, keys[new])
+            self._slopes, self._order = np.append(self._slopes, slopes[new]), self.keys.argsort()
+        return places
 
     def as_bytes(self) -> bytes:
         entries = np.zeros(self.texts.counts[0], ENTRY)

@@ -39,11 +39,12 @@ class _Opened(NamedTuple):
 def pack(records: Records, data: bits.Bytes, parts: Parts) -> list[bytes]:
     """Whole records, given their hashes and cells as bytes."""
     headers, starts = records.headers, np.zeros(len(records.headers) + 1, np.int64)
-    named = (_SHORT_SOURCES.get(source, source).encode() for source in records.sources)
-    sources = bits.as_array(TEXT_END.join(named) if any(records.sources) else b"")
+    named = map(_SHORT_SOURCES.get, records.sources, records.sources)
+    sources = bits.as_array(TEXT_END.join(map(str.encode, named)) if any(records.sources) else b"")
     size = int(parts.ends[-1]) if len(headers) else 0
     out = bits.zeros(size + len(sources) + header_codec.MOST_BYTES * len(headers))
-    header_codec.write(FIELDS, _as_bytes(headers), sources, data, parts, out, starts)
+    joined = bits.padded([headers.view(np.uint8)], headers.nbytes)
+    header_codec.write(FIELDS, joined, sources, data, parts, out, starts)
     return bits.split(out.data, starts)
 
 
@@ -71,7 +72,7 @@ def unpack(ids: Sequence[bytes], packed: Sequence[bytes], source: State | Store)
     starts, keys, values = cells.rows
     rows = Rows(starts, keys[: starts[-1]], values[: starts[-1]])
     texts = bits.split(cells.texts, cells.text_starts)
-    _fill_in_codes(rows, texts)
+    _fill_in_codes(rows.values, cells)
     stated = sources.tobytes().split(TEXT_END)[:-1]
     in_full = {name: _LONG_SOURCES.get(name) or name.decode() for name in set(stated)}
     names = list(map(in_full.__getitem__, stated))
@@ -133,9 +134,11 @@ def without(records: Records, gone: NDArray[np.bool_]) -> Records:
 
 def _open(packed: Sequence[bytes]) -> _Opened:
     stored, starts = bits.joined(packed)
-    headers, parts = np.zeros(len(packed), HEADER), Parts(*np.empty((4, len(packed)), np.int64))
+    room = bits.zeros(HEADER.itemsize * len(packed))
+    headers = np.frombuffer(room.data, HEADER, len(packed))
+    parts = Parts(*np.empty((4, len(packed)), np.int64))
     sources = np.empty(2 * len(stored.data), np.uint8)
-    end = header_codec.read(FIELDS, stored, starts, _as_bytes(headers), sources, parts)
+    end = header_codec.read(FIELDS, stored, starts, room, sources, parts)
     return _Opened(stored, parts, headers, sources[:end])
 
 
@@ -154,23 +157,25 @@ def _read_cells(
         keys, values, slopes = np.empty((3, room), np.uint32)
         rows, texts = Rows(starts, keys, values.view(np.float32)), np.empty(8 * room, np.uint8)
         shared, is_whole = np.empty(room, np.int64), np.ones(len(of_records), np.bool_)
-        cells = cell_codec.Cells(rows, slopes, shared, texts, text_starts, is_whole)
+        counts, entries = np.zeros(2, np.int64), np.zeros(len(joined.data) // 4, np.int64)
+        unhashed = cell_codec.Unhashed(
+            counts, np.empty(room, "i8"), np.empty((room, 2), "i8"), entries
+        )
+        cells = cell_codec.Cells(rows, slopes, shared, texts, text_starts, unhashed, is_whole)
         if cell_codec.read(opened.stored, opened.parts, joined, *spans, cells):
             return (cells, []) if is_whole.all() else (None, is_whole.tolist())
         room *= 2
 
 
-def _fill_in_codes(rows: Rows, texts: list[bytes]) -> None:
+def _fill_in_codes(values: NDArray[np.float32], cells: cell_codec.Cells) -> None:
     """As `category_cell` makes them."""
-    if (lacking := np.isnan(rows.values)).any():
-        theirs = compress(_each(b"".join(texts)), lacking[rows.keys & 1 == 1].tolist())
-        hashes = np.fromiter(map(xxh3_64_intdigest, theirs), np.uint64)
-        rows.values[lacking] = (hashes >> 11) % CATEGORY_CODES
+    (cell_count, text_count), of_cells, spans, _ = cells.unhashed
+    if cell_count:
+        whole = cells.texts[: cells.text_starts[-1]].tobytes()
+        texts = map(whole.__getitem__, map(slice, *spans[:text_count].T.tolist()))
+        codes = (np.fromiter(map(xxh3_64_intdigest, texts), np.uint64) >> 11) % CATEGORY_CODES
+        values[np.isnan(values)] = codes[of_cells[:cell_count] - 1]
 
 
 def _each(texts: bytes) -> list[bytes]:
     return texts.split(TEXT_END)[:-1]
-
-
-def _as_bytes(headers: Headers) -> bits.Bytes:
-    return headers.view(np.uint8).reshape(len(headers), HEADER.itemsize)
