@@ -66,33 +66,27 @@ class Labelling:
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
         answers: dict[int, Answer] = {}
-        labels = dict(enumerate(Label.read_alike(events) or ()))
+        labels = Label.read_alike(events) or []
         for i, event in enumerate(() if labels else events):
             try:
-                labels[i] = Label.read(event)
+                labels.append(Label.read(event))
             except Refusal as refusal:
                 answers[i] = state.refuse_unreadable(event, refusal)
         state.count(metrics.LABELS["refused"], len(answers))
-        positions = list(labels)
-        for j, shard in state.shards.foreign([label.id for label in labels.values()]).items():
-            label = labels.pop(positions[j])
-            answers[positions[j]] = state.forward(shard, label.bare_event())
-            state.count(metrics.LABELS["forwarded"], 1)
-        statuses = self.accept(list(labels.values()), state)
-        receipts = [
-            _Receipt(label.id.decode(), statuses.get((label.id, label.value), JOINED))
-            for label in labels.values()
-        ]
-        answers.update(zip(labels, encode_each(receipts), strict=True))
-        return [answers[i] for i in range(len(events))]
+        if foreign := state.shards.foreign(label.id for label in labels):
+            positions = [i for i in range(len(events)) if i not in answers]
+            for j, shard in foreign.items():
+                answers[positions[j]] = state.forward(shard, labels[j].bare_event())
+            state.count(metrics.LABELS["forwarded"], len(foreign))
+            labels = [label for j, label in enumerate(labels) if j not in foreign]
+        ids, statuses = [label.id.decode() for label in labels], self.accept(labels, state)
+        receipts = iter(encode_each(list(map(_Receipt, ids, statuses))))
+        if not answers:
+            return list(receipts)
+        return [answers[i] if i in answers else next(receipts) for i in range(len(events))]
 
-    def accept(
-        self, labels: Sequence[Label], state: State, hold: bool = False
-    ) -> dict[tuple[bytes, int], str]:
-        """Join each label, or keep it until its transaction comes.
-
-        Returns the status, by id and value, of those that were not simply joined.
-        """
+    def accept(self, labels: Sequence[Label], state: State, hold: bool = False) -> list[str]:
+        """Join each label, or keep it until its transaction comes. Returns each one's status."""
         latest = {label.id: label for label in labels}
         if len(latest) < len(labels):
             latest.clear()
@@ -114,21 +108,21 @@ class Labelling:
         state.count(metrics.LABELS["early"], len(early))
         if joined:
             self._join_stored(packing.unpack(joined, stored, state), latest, state, hold)
-        overruled = {
-            (label.id, label.value): OVERRULED
-            for label in labels
+        statuses = [
+            OVERRULED
             if (standing := latest[label.id]).value != label.value and standing.rank > label.rank
-        }
-        state.count(metrics.LABELS["overruled"], len(overruled))
-        return {(id_, value): WAITING for id_ in early for value in (0, 1)} | overruled
+            else (WAITING if label.id in early else JOINED)
+            for label in labels
+        ]
+        state.count(metrics.LABELS["overruled"], statuses.count(OVERRULED))
+        return statuses
 
     def _join_stored(
         self, found: Records, latest: dict[bytes, Label], state: State, hold: bool
     ) -> None:
         """Also leaves in `latest` the labels that stand."""
         headers = found.headers
-        had_label = (headers["label"] != NO_LABEL).tolist()
-        for i in compress(range(len(had_label)), had_label):
+        for i in np.flatnonzero(headers["label"] != NO_LABEL).tolist():
             id_, sent = found.ids[i], Event("labels", b"", float(headers["labelled_at"][i]))
             source = found.sources[i], bool(headers["forced"][i])
             standing = Label(id_, int(headers["label"][i]), sent, *source)
@@ -286,7 +280,7 @@ class Labelling:
         activity, headers = self._learner.activity, examples.headers
         headers["shadow"][headers["shadow"] != self._learner.shadow_mark] = 0
         decided = ~records.is_loaded(headers)
-        activity.note_labels(headers[decided & (headers["label"] != NO_LABEL)], state)
+        activity.note_labels(headers.compress(decided & (headers["label"] != NO_LABEL)), state)
         if len(corrected := np.flatnonzero(decided & (headers["learned"] != NO_LABEL))):
             old = headers[corrected]
             times = np.where(old["counted_at"], old["counted_at"], guessed[corrected])

@@ -99,8 +99,7 @@ class Scoring:
         self._labelling, self._packed = labelling, packed
         self._transaction_store = labelling.transaction_store
         self._let_through = ReviewQueue(LET_THROUGH, store, shards)
-        records_and_hashes = self._transaction_store, self.reader, entities.order
-        self.indexer = Indexer(settings, *records_and_hashes, store, shards)
+        self.indexer = Indexer(settings, packed, self.reader, entities.order, store, shards)
         self.latest_decisions: Callable[[], dict[bytes, bytes]] = dict
         """Those of the last batch by id, whether or not its commit went through."""
         self.adopt_policy(store)

@@ -25,15 +25,22 @@ class Page(NamedTuple):
 
     @classmethod
     def of(cls, keys: Sequence[bytes], added: float, times: Sequence[float] = ()) -> "Page":
-        return cls(list(keys), np.full(len(keys), added, np.float64), np.array(times, np.float64))
+        return cls(
+            list(keys), np.array([added], np.float64).repeat(len(keys)), np.array(times, np.float64)
+        )
 
     def joined(self, later: "Page") -> "Page":
         added = np.concatenate([self.added, later.added])
         return Page(self.keys + later.keys, added, np.concatenate([self.times, later.times]))
 
 
-def encode(page: Page) -> bytes:
-    """The steps between times, and ids of one length, compress best a column of bytes at a time."""
+def encode(page: Page, may_grow: bool = False) -> bytes:
+    """The steps between times, and ids of one length, compress best a column of bytes at a time.
+
+    One that `may_grow` is soon written again, and so is not worth compressing.
+    """
+    if may_grow and len(page.keys) < FULL:
+        return msgpack.encode((page.keys, page.added.data, page.times.data))
     steps = np.concatenate([page.added, page.times]).view(np.int64)
     steps[1:] -= steps[:-1]
     times = bytes(zstd.compress(_transposed(steps.tobytes(), len(steps)), 1))
@@ -53,6 +60,8 @@ def decode(stored: bytes) -> Page:
     fields = msgpack.decode(stored)
     if len(fields) == 2:  # Format 1: one batch's time and its keys.
         return Page.of(fields[1], fields[0])
+    if len(fields) == 3:
+        return Page(fields[0], *map(np.frombuffer, fields[1:]))
     count, lengths, *parts = fields
     keys, steps = (bytes(zstd.decompress(part)) for part in parts)
     if isinstance(lengths, int):

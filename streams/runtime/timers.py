@@ -6,12 +6,13 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
 from trueward.streams.runtime.queue_pages import FULL, Page, decode, encode
 from trueward.streams.runtime.reads import Read, expect
-from trueward.streams.runtime.shards import Shards, spread
+from trueward.streams.runtime.shards import Shards, Share, spread
 from trueward.streams.runtime.state import State, Store, Table
 
 _BOUNDS = b"bounds"
@@ -21,6 +22,14 @@ _KEYS_PER_TURN = 4096
 _PAGES_COUNTED = 2048
 
 _bounds = struct.Struct("<QQ")
+
+
+class Queued(NamedTuple):
+    """Some keys of one shard, and the page and place of the first."""
+
+    share: Share
+    page: int
+    place: int
 
 
 class TimerQueue:
@@ -33,11 +42,13 @@ class TimerQueue:
     def __init__(self, name: str, store: Store, shards: Shards) -> None:
         self._queues = {shard: _Queue(Table(name, shard), store) for shard in sorted(shards.owned)}
 
-    def add(self, state: State, keys: Sequence[bytes], at: float | None = None) -> None:
+    def add(self, state: State, keys: Sequence[bytes], at: float | None = None) -> list[Queued]:
         """They count as added now, or `at` an earlier time."""
-        for share in spread(keys, state.shards.count):
-            page = Page.of(share.keys, state.now if at is None else at)
-            self._queues[share.number].push(state, page)
+        added = state.now if at is None else at
+        return [
+            Queued(share, *self._queues[share.number].push(state, Page.of(share.keys, added)))
+            for share in spread(keys, state.shards.count)
+        ]
 
     def add_as_of(self, state: State, added: Sequence[float], keys: Sequence[bytes]) -> None:
         for shard, theirs, pick in spread(keys, state.shards.count):
@@ -104,14 +115,17 @@ class _Queue:
         self._oldest = -math.inf  # The first page is no older, which saves most reads.
         self.growing: Page | None = None
 
-    def push(self, state: State, page: Page) -> None:
+    def push(self, state: State, page: Page) -> tuple[int, int]:
+        """Returns the page and place of the first key."""
+        place = 0
         if self.growing:
-            page = self.growing.joined(page)
+            place, page = len(self.growing.keys), self.growing.joined(page)
         else:
             self._end += 1
             self._save_bounds(state)
-        state.put(self._table, [(b"%d" % (self._end - 1), encode(page))])
+        state.put(self._table, [(b"%d" % (self._end - 1), encode(page, may_grow=True))])
         self.growing = page if len(page.keys) < FULL else None
+        return self._end - 1, place
 
     def may_be_due(self, added_by: float) -> bool:
         return self._first < self._end and self._oldest <= added_by
@@ -164,6 +178,7 @@ class _Queue:
 
 def _due(page: Page, added_by: float) -> tuple[list[bytes], int]:
     """The keys before the first that is not due, and that one's place."""
-    is_waiting = (page.added > added_by) & np.fromiter(map(bool, page.keys), np.bool_)
+    if (is_waiting := page.added > added_by).any():
+        is_waiting &= np.fromiter(map(bool, page.keys), np.bool_)
     end = int(is_waiting.argmax()) if is_waiting.any() else len(page.keys)
     return list(filter(None, page.keys[:end])), end

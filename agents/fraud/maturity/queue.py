@@ -15,6 +15,9 @@ from trueward.streams.runtime.reads import Read, expect
 from trueward.streams.runtime.shards import Shards, spread
 from trueward.streams.runtime.state import State, Store, Table
 
+WIDEST = 3600
+"""The most seconds in a bucket, under any settings."""
+
 _PAGES, _INDEX = "immature", "immature-index"
 _PAGES_PER_READ = 16
 _PAGES_PER_TURN = 512
@@ -41,13 +44,14 @@ class EventTimeQueue:
     """
 
     def __init__(self, width: float, store: Store, shards: Shards) -> None:
-        self._width = math.ceil(width)
+        self._width = math.ceil(min(width, WIDEST))
         self._buckets = {
             (int(start), shard): msgpack.decode(bucket, type=_Bucket)
             for shard in shards.owned
             for start, bucket in store.get_all(Table(_INDEX, shard)).items()
         }
         self._growing: dict[_Place, Page] = {}  # The last pages of the buckets last added to.
+        self._uncompressed: dict[int, _Place] = {}  # By shard, the very last of those.
 
     @property
     def first_added(self) -> float:
@@ -80,6 +84,20 @@ class EventTimeQueue:
                 break
         return taken
 
+    def drop(self, state: State, until: float) -> bool:
+        """As `take` of any arrival, but with no need to read a bucket that is wholly due."""
+        turns = _PAGES_PER_TURN
+        for place in [place for place in self._buckets if place[0] + WIDEST <= until]:
+            bucket = self._buckets[place]
+            for number in range(bucket.first, bucket.end)[:turns]:
+                _put(place, number, None, state)
+                bucket.first, turns = number + 1, turns - 1
+            self._growing.pop(place, None)
+            self._save(place, bucket, state)
+            if not turns:
+                return True
+        return bool(self.take(state, until, math.inf))
+
     def push(self, place: _Place, page: Page, state: State) -> None:
         bucket = self._buckets.get(place) or _Bucket(0, 0, float(page.added.min()), math.inf)
         before = bucket.end, bucket.earliest
@@ -89,7 +107,10 @@ class EventTimeQueue:
             bucket.end += 1
         if bucket.end == bucket.first + 1:
             bucket.earliest = float(page.times.min())
-        _put(place, bucket.end - 1, page, state)
+        last, self._uncompressed[place[1]] = self._uncompressed.get(place[1], place), place
+        if last in self._growing:
+            _put(last, self._buckets[last].end - 1, self._growing[last], state)
+        _put(place, bucket.end - 1, page, state, may_grow=True)
         if (bucket.end, bucket.earliest) != before:
             self._save(place, bucket, state)
         if len(page.keys) < FULL:
@@ -165,6 +186,8 @@ def _key(place: _Place, number: int) -> bytes:
     return b"%d/%d" % (place[0], number)
 
 
-def _put(place: _Place, number: int, page: Page | None, state: State) -> None:
-    stored = encode(page) if page else None
+def _put(
+    place: _Place, number: int, page: Page | None, state: State, may_grow: bool = False
+) -> None:
+    stored = encode(page, may_grow) if page else None
     state.put(Table(_PAGES, place[1]), [(_key(place, number), stored)])

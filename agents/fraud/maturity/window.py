@@ -74,7 +74,7 @@ class Maturity:
     def __init__(self, settings: FraudSettings, store: Store, shards: Shards) -> None:
         self.is_on = bool(settings.maturity or settings.estimate_maturity)
         self.wait = settings.maturity
-        width = min(_HOUR, (settings.maturity or math.inf) / _BUCKETS_PER_WINDOW)
+        width = (settings.maturity or math.inf) / _BUCKETS_PER_WINDOW
         self.queue = EventTimeQueue(width, store, shards)
         self._settings = settings
         self._cohorts = CohortTable(store, shards)
@@ -164,7 +164,7 @@ class Maturity:
             return False
         expired = state.now - self._settings.retention
         return bool(
-            self.queue.take(state, self._labelled_until, math.inf)
+            self.queue.drop(state, self._labelled_until)
             or self.queue.take(state, expired + _HOUR, expired)
         )
 

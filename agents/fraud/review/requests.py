@@ -120,7 +120,7 @@ class GiveVerdict(_OnTransaction[Judged | None], kw_only=True):
             if not (self.overrule or self.force):
                 self._refuse_conflicts(on, before, standing)
             given = Label(on.id, label, Event("labels", b"", state.now), ANALYST, self.force)
-            if on.labelling.accept([given], state, self.hold).get((on.id, label)) == OVERRULED:
+            if on.labelling.accept([given], state, self.hold) == [OVERRULED]:
                 source = before.source or "an earlier label"
                 cause = f"this is labelled {_word(before)} by {source}, which only a forced verdict"
                 raise Refusal("verdict", f"{cause} overrules", conflict=True)

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from itertools import compress, repeat
-from operator import not_
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trueward.agents.fraud.features.hashing import Hasher
 from trueward.agents.fraud.search import positions, segments
-from trueward.agents.fraud.search.segments import ROW, Segment
+from trueward.agents.fraud.search.segments import PLACES, ROW, Segment
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store.entity_hashes import all_hashes
 from trueward.agents.fraud.store.entity_order import EntityOrder
-from trueward.agents.fraud.store.records import Headers, Records, rows_as_bytes
-from trueward.agents.fraud.store.transaction_store import TransactionStore
+from trueward.agents.fraud.store.records import Headers, Records
+from trueward.agents.fraud.store.transaction_store import PackedStore
 from trueward.streams.durations import DAY
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store
@@ -25,10 +26,17 @@ FEWEST_ROWS = 64
 
 _MOST_UNMERGED = 16
 _READ_PER_STEP = 1024
-_NOTED_PER_READ = 16
+_NOTED_PER_READ = 32
 """So many noted rows take about as long to index as one record that has to be read."""
-_MOST_NOTED = 2**17
+_MOST_NOTED_BYTES = 2**24
 _CHECK_SECONDS = 60
+
+
+class _Noted(NamedTuple):
+    """The entries of a batch's transactions in one shard, and the position after theirs."""
+
+    entries: bytes
+    end: int
 
 
 class Indexer:
@@ -41,7 +49,7 @@ class Indexer:
     def __init__(
         self,
         settings: FraudSettings,
-        transactions: TransactionStore,
+        transactions: PackedStore,
         hasher: Hasher,
         order: EntityOrder,
         store: Store,
@@ -53,7 +61,9 @@ class Indexer:
         self._entry = np.dtype(
             [("row", ROW), ("scored_at", "<u4"), ("entities", "<u8", (len(settings.entities),))]
         )
-        self._noted: dict[bytes, bytes] = {}
+        self._noted: dict[int, dict[int, _Noted]] = {shard: {} for shard in shards.owned}
+        """By shard and first position."""
+        self._noted_bytes = 0
         self._due: list[int] = []
         self._scored, self._checked_at = 0, -math.inf
         self._slack = min(DAY, settings.retention / 10)
@@ -61,15 +71,20 @@ class Indexer:
     def note(self, made: Records) -> None:
         """Count new records. A large batch's rows are kept, which saves reading them again."""
         self._scored += len(made.ids)
-        if len(made.ids) >= FEWEST_ROWS and len(self._noted) < _MOST_NOTED:
-            entries = self._entries(made, made.entities)
-            self._noted.update(zip(made.ids, entries, strict=True))
+        if len(made.ids) < FEWEST_ROWS or self._noted_bytes > _MOST_NOTED_BYTES:
+            return
+        entries, rows = self._entries(made, made.entities), range(len(made.ids))
+        for (shard, ids, pick), page, place in self._transactions.last_queued:
+            theirs, first = entries.take(pick(rows)), page * PLACES + place
+            theirs["row"]["position"] = np.arange(first, first + len(ids))
+            end = positions.end_of(page, place + len(ids))
+            self._noted[shard][first] = _Noted(theirs.tobytes(), end)
+            self._noted_bytes += theirs.nbytes
 
     def erase(self, ids: Sequence[bytes], headers: Headers, state: State) -> None:
         shards = np.array(list(map(state.shards.of, ids)))
-        for id_ in ids:
-            self._noted.pop(id_, None)
         for shard in set(shards.tolist()):
+            self._drop_noted(shard, math.inf)
             times = headers["time"][shards == shard]
             for segment in self._segments[shard]:
                 if any(((low <= times) & (times <= high)).any() for low, high in segment.times):
@@ -143,34 +158,54 @@ class Indexer:
         self, shard: int, span: range, fewest: int, state: State
     ) -> tuple[Segment, int] | None:
         """A segment for the start of a span, and the work that it took."""
+        noted, parts, end, work = self._noted[shard], [], span.start, 0
         ids: list[bytes] = []
-        places, work = [], 0
-        for run in positions.runs(state, shard, span, backwards=False):
-            per_read = _NOTED_PER_READ if run.ids[0] in self._noted else 1
-            ids += (taken := run.ids[: (_READ_PER_STEP - work) * per_read])
-            places.append(np.arange(run.first, run.first + len(taken)))
-            end = run.end if len(taken) == len(run.ids) else run.first + len(taken)
-            work += math.ceil(len(taken) / per_read)
-            if work >= _READ_PER_STEP:
-                break
-        if len(ids) < fewest:
+        places: list[int] = []
+        while end < span.stop and work < _READ_PER_STEP:
+            if end in noted:
+                entries, end = noted[end]
+                parts.append(entries)
+                work += math.ceil(len(entries) / self._entry.itemsize / _NOTED_PER_READ)
+                continue
+            stop = next((first for first in noted if end < first < span.stop), span.stop)
+            for run in positions.runs(state, shard, range(end, stop), backwards=False):
+                ids += (taken := run.ids[: _READ_PER_STEP - work])
+                places += range(run.first, run.first + len(taken))
+                end = run.end if len(taken) == len(run.ids) else run.first + len(taken)
+                if (work := work + len(taken)) >= _READ_PER_STEP:
+                    break
+            else:
+                if stop == span.stop:
+                    break
+                end = stop
+        if len(ids) + sum(map(len, parts)) // self._entry.itemsize < fewest:
             return None
-        stored = list(map(self._noted.pop, ids, repeat(None)))
-        if None in stored:
-            found = self._transactions.find(list(compress(ids, map(not_, stored))), state)
-            entries = self._entries(found, all_hashes(found, self._hasher, self._order))
-            stored = list(map(dict(zip(found.ids, entries, strict=True)).get, ids, stored))
-        table = np.frombuffer(bytearray().join(filter(None, stored)), self._entry)
-        covered = np.hstack(places)
-        table["row"]["position"] = covered[np.fromiter(map(bool, stored), np.bool_, len(ids))]
-        table = table[table["scored_at"] >= state.now - self._settings.retention - self._slack]
+        self._drop_noted(shard, end)
+        table = np.frombuffer(b"".join([*parts, self._read(ids, places, state)]), self._entry)
+        is_kept = table["scored_at"] >= state.now - self._settings.retention - self._slack
+        table = table.take(np.flatnonzero(is_kept)[table["row"]["position"][is_kept].argsort()])
         span = range(span.start, end)
         oldest = float(table["scored_at"].min()) if len(table) else state.now
         contents = table["row"], segments.postings_of(table["entities"])
         return segments.write(shard, span, oldest, self._settings.entities, *contents, state), work
 
-    def _entries(self, records: Records, entities: segments.Hashes) -> list[bytes]:
+    def _read(self, ids: list[bytes], places: list[int], state: State) -> bytes:
+        """The entries of the ids at some positions, from those records that are still there."""
+        if not ids:
+            return b""
+        found = self._transactions.find(ids, state)
+        rows = {id_: row for row, id_ in enumerate(found.ids)}
+        entries = self._entries(found, all_hashes(found, self._hasher, self._order))
+        entries = entries.take([rows[id_] for id_ in ids if id_ in rows])
+        entries["row"]["position"] = list(compress(places, map(rows.__contains__, ids)))
+        return entries.tobytes()
+
+    def _drop_noted(self, shard: int, end: float) -> None:
+        for first in [first for first in self._noted[shard] if first < end]:
+            self._noted_bytes -= len(self._noted[shard].pop(first).entries)
+
+    def _entries(self, records: Records, entities: segments.Hashes) -> NDArray[Any]:
         entries = np.empty(len(records.ids), self._entry)
         entries["row"] = segments.rows_of(records, self._settings.amount)
         entries["scored_at"], entries["entities"] = records.headers["scored_at"], entities
-        return rows_as_bytes(entries)
+        return entries

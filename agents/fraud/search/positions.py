@@ -18,12 +18,16 @@ class Run(NamedTuple):
     first: int
     ids: list[bytes]
     end: int
-    """Where the next may be. After a page that can grow no more, that is on the next page."""
 
 
 def held(source: State | Store, shard: int) -> range:
     pages = timers.pages(source, RETAINED, shard)
     return range(pages.start * PLACES, pages.stop * PLACES)
+
+
+def end_of(page: int, size: int) -> int:
+    """Where the next id may be. After a page that can grow no more, that is on the next page."""
+    return page * PLACES + (PLACES if size >= FULL else size)
 
 
 def runs(source: State | Store, shard: int, span: range, *, backwards: bool) -> Iterator[Run]:
@@ -36,8 +40,7 @@ def runs(source: State | Store, shard: int, span: range, *, backwards: bool) -> 
             start = number * PLACES
             first = max(span.start, start)
             if inside := ids[first - start : span.stop - start]:
-                end = start + (PLACES if len(ids) >= FULL else len(ids))
-                yield Run(first, inside, min(end, span.stop))
+                yield Run(first, inside, min(end_of(number, len(ids)), span.stop))
         numbers, count = numbers[count:], min(2 * count, _LARGEST_READ)
 
 

@@ -15,7 +15,7 @@ from trueward.agents.fraud.store.records import SCORED, Headers, Records
 from trueward.models.features.cells import strongest_four
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
-from trueward.streams.runtime.timers import TimerQueue, read_keys
+from trueward.streams.runtime.timers import Queued, TimerQueue, read_keys
 
 RECORDS = Table("transactions")
 RETAINED = "retained"
@@ -48,6 +48,8 @@ class PackedStore:
         self._retained = TimerQueue(RETAINED, store, shards)
         self.layouts = Layouts(store, shards, retention)
         self.end_pages = self._retained.end_pages
+        self.last_queued: list[Queued] = []
+        """Where the records that were added last stand in the queue for `retention`."""
 
     def look_up(self, ids: Sequence[bytes], state: State) -> dict[bytes, bytes]:
         stored = state.get(RECORDS, ids)
@@ -58,7 +60,7 @@ class PackedStore:
         reasons = strongest_four(records.rows.starts, effects)
         records.headers["reason_cells"], records.headers["reason_effects"] = reasons
         self._put(records, True, state)
-        self._retained.add(state, records.ids)
+        self.last_queued = self._retained.add(state, records.ids)
 
     def rewrite(self, records: Records, state: State) -> None:
         """Store records with their cells as they now are. They expire when they would have.

@@ -13,6 +13,7 @@ from trueward.agents.fraud.store.records import HEADER, SCORED, Records, as_kept
 from trueward.agents.fraud.store.transaction_store import PackedStore, read
 from trueward.streams.durations import DAY
 from trueward.streams.runtime import timers
+from trueward.streams.runtime.queue_pages import FULL
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import MemoryStore, State
 
@@ -20,7 +21,7 @@ ENTRY_BYTES = 60
 """What Redis adds to a key and a value, with the rounding of their sizes."""
 
 
-def bytes_each(batch, count=1200):
+def bytes_each(batch, count=19 * FULL):
     pipeline, sent = Pipeline(learner="response-aware"), list(payments(count))
     for some in (sent[start : start + batch] for start in range(0, count, batch)):
         pipeline.now += 0.7318
