@@ -25,13 +25,15 @@ _PATH = np.dtype([(name, "i8") for name in ("parent", "start", "end", "kinds")])
 """Its key lies from `start` to `end`. Path 0 is the whole event."""
 _VALUE = np.dtype([("start", "i4"), ("end", "i4"), ("earlier", "i4"), ("number", "f8")])
 """`earlier` is a row that has the same value, or -1 for a null."""
+_SEEN = np.dtype([("hashed", "i4"), ("row", "i4")])
 _DECIMAL, _OBJECT, _OTHER = 1, 2, 4
 _IRREGULAR, _NO_ROOM = -1, -2
 _ROOM_FOR_PATHS, _MOST_BYTES = (48, 160, 640), 2**30
 
 _NULL = b"null"
 """The data starts with this, which stands for every absent value."""
-_NULL_BYTES = len(_NULL)
+_PADDING = bytes(8)
+_NULL_BYTES, _PADDING_BYTES = len(_NULL), len(_PADDING)
 _STOP, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _POINT, _ZERO = b'\0 "\\,:-.0'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_LIST, _CLOSE_LIST = b"{}[]"
 _IS_SPACE = np.isin(np.arange(256), list(b" \t\n\r"))
@@ -49,9 +51,9 @@ def read_columns(bodies: Sequence[bytes]) -> NestedColumns:
 
 def _scanned(bodies: Sequence[bytes]) -> NestedColumns | None:
     """None if a body is unsound or repeats a key, or if they have too many paths between them."""
-    text = bytearray([_STOP]).join([_NULL, *bodies, b"", b""])
+    text = bytearray([_STOP]).join([_NULL, *bodies, _PADDING])
     data = np.frombuffer(text, np.uint8)
-    latest = np.zeros(8 << len(bodies).bit_length(), np.int32)
+    latest = np.zeros(4 << len(bodies).bit_length(), _SEEN)
     for room in _ROOM_FOR_PATHS:
         paths, table = np.zeros(room, _PATH), np.empty((room, len(bodies)), _VALUE)
         if (count := _scan(data, paths, table, latest)) != _NO_ROOM:
@@ -79,25 +81,31 @@ def _scanned(bodies: Sequence[bytes]) -> NestedColumns | None:
 
 
 @kernel
-def _scan(data: Bytes, paths: Structs, table: Structs, latest: NDArray[np.int32]) -> int:
+def _scan(data: Bytes, paths: Structs, table: Structs, latest: Structs) -> int:
     """Fill a row of the table for each path, and return how many there are."""
     count, at = 0, _NULL_BYTES
     for row in range(table.shape[1]):
-        inside, path, key, key_end, at = -1, -1, 0, 0, at + 1
+        inside, path, at = -1, -1, at + 1
         while True:
             # Keys mostly come in the same order, so the search starts after the last one.
             for _ in range(count):
                 path = path + 1 if path + 1 < count else 0
                 known = paths[path]
-                if known.parent == inside and _same(data, key, key_end, known.start, known.end):
+                if known.parent == inside and _same(data, at, known.start, known.end):
                     break
             else:
                 if count == len(paths):
                     return _NO_ROOM
                 path, count = count, count + 1
-                paths[path].parent, paths[path].start, paths[path].end = inside, key, key_end
+                known = paths[path]
+                known.parent, known.start = inside, at
+                known.end = _after_text(data, at) if path else at
                 for each in table[path]:
                     each.start, each.end, each.earlier, each.number = 0, _NULL_BYTES, -1, np.nan
+            if path:
+                at = _after_spaces(data, at + paths[path].end - paths[path].start) + 1
+                if _byte(data, at - 1) != _COLON:
+                    return _IRREGULAR
 
             value, at = table[path, row], _after_spaces(data, at)
             if value.start:
@@ -107,7 +115,7 @@ def _scan(data: Bytes, paths: Structs, table: Structs, latest: NDArray[np.int32]
                 inside, kind, at = path, _OBJECT, at + 1
             else:
                 kind, value.number, at = _read_value(data, at)
-                if inside < 0 or at == value.start:
+                if not path or at == value.start:
                     return _IRREGULAR
                 value.end = at
             paths[path].kinds |= kind
@@ -122,14 +130,12 @@ def _scan(data: Bytes, paths: Structs, table: Structs, latest: NDArray[np.int32]
                 break
             if needs_comma and _byte(data, at) != _COMMA:
                 return _IRREGULAR
-            key = _after_spaces(data, at + needs_comma)
-            key_end = _after_text(data, key) if _byte(data, key) == _QUOTE else key
-            at = _after_spaces(data, key_end) + 1
-            if key_end == key or _byte(data, at - 1) != _COLON:
+            at = _after_spaces(data, at + needs_comma)
+            if _byte(data, at) != _QUOTE:
                 return _IRREGULAR
         if _byte(data, at) != _STOP:
             return _IRREGULAR
-    return count if at == len(data) - 2 else _IRREGULAR
+    return count if at + 1 + _PADDING_BYTES == len(data) else _IRREGULAR
 
 
 @kernel
@@ -151,20 +157,21 @@ def _list_values(data: Bytes, column: Structs, codes: NDArray[np.intp], listed: 
 
 
 @helper
-def _earlier(data: Bytes, table: Structs, path: int, row: int, latest: NDArray[np.int32]) -> int:
+def _earlier(data: Bytes, table: Structs, path: int, row: int, latest: Structs) -> int:
     """A row with the same value, or else this one.
 
     `latest` has a row for each hash. It is only a guess, so no choice of values can slow this.
     """
     start, end, hashed = table[path, row].start, table[path, row].end, path
-    for at in range(start, end):
-        hashed = 257 * hashed + _byte(data, at)
-    slot = (hashed ^ hashed >> 29) * _ODD >> 32 & len(latest) - 1
-    guess: int = latest[slot]
-    other = table[path, guess]
-    if guess < row and _same(data, start, end, other.start, other.end):
-        return guess
-    latest[slot] = row
+    for at in range(start, end, 8):
+        hashed ^= _word(data, at, end - at)
+        hashed = (hashed ^ hashed >> 32) * _ODD
+    seen = latest[hashed >> 40 & len(latest) - 1]
+    if seen.hashed == np.int32(hashed >> 16) and seen.row < row:
+        other = table[path, seen.row]
+        if other.end - other.start == end - start and _same(data, other.start, start, end):
+            return int(seen.row)
+    seen.hashed, seen.row = hashed >> 16, row
     return row
 
 
@@ -197,7 +204,7 @@ def _read_value(data: Bytes, start: int) -> tuple[int, float, int]:
         return _DECIMAL, digits / (_POWERS[places] if first == start else -_POWERS[places]), at
     while _IN_WORD[_byte(data, at)]:
         at += 1
-    return 0 if _same(data, start, at, 0, _NULL_BYTES) else _OTHER, np.nan, at
+    return 0 if at - start == _NULL_BYTES and _same(data, 0, start, at) else _OTHER, np.nan, at
 
 
 @helper
@@ -221,13 +228,23 @@ def _after_spaces(data: Bytes, at: int) -> int:
 
 
 @helper
-def _same(data: Bytes, start: int, end: int, other: int, other_end: int) -> bool:
-    if end - start != other_end - other:
-        return False
+def _same(data: Bytes, at: int, start: int, end: int) -> bool:
+    """Whether the bytes from `start` to `end` also come at `at`."""
     i = 0
-    while start + i < end and _byte(data, start + i) == _byte(data, other + i):
-        i += 1
-    return start + i == end
+    while i < end - start and _word(data, at + i, end - start - i) == _word(
+        data, start + i, end - start - i
+    ):
+        i += 8
+    return i >= end - start
+
+
+@helper
+def _word(data: Bytes, at: int, size: int) -> int:
+    """So many bytes, up to eight. It compiles to one load."""
+    word = 0
+    for i in range(8):
+        word |= _byte(data, at + i) << 8 * i
+    return word << 8 * max(8 - size, 0)
 
 
 @helper

@@ -29,9 +29,11 @@ class ValueCache:
     ) -> NDArray[Any]:
         """The result for each of a field's values. `compute` gets those that are not known."""
         known, results = self._slots
-        # Spelled out, since Python hashes 1, 1.0 and True alike.
-        hashes = np.fromiter(map(hash, map(ascii, values)), np.int64, len(values))
-        hashes ^= hash(ascii([field]))
+        # Python hashes 1, 1.0 and True alike, and some wide texts as it does narrow ones.
+        is_plain = _are_ascii(values)
+        texts = values if is_plain else map(ascii, values)
+        hashes = np.fromiter(map(hash, texts), np.int64, len(values))
+        hashes ^= hash(ascii([field, is_plain]))
         found = results.take(slots := hashes & _SLOTS - 1)
         if len(new := np.flatnonzero(known[slots] != hashes)):
             found[new] = compute([values[i] for i in new.tolist()])
@@ -39,3 +41,10 @@ class ValueCache:
             kept = new[known[slots[new]] == hashes[new]]  # Two may have wanted one slot.
             results[slots[kept]] = found[kept]
         return found
+
+
+def _are_ascii(values: list[Any]) -> bool:
+    try:
+        return "".join(values).isascii()
+    except TypeError:
+        return False
