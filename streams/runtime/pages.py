@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 PAGE_BYTES = 1024
+_RUN_BYTES = 32 * PAGE_BYTES
 
 
 class PagedArrays:
@@ -14,7 +15,7 @@ class PagedArrays:
 
     def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         self._live = {name: array.reshape(-1).view(np.uint8) for name, array in arrays.items()}
-        self._saved = {name: np.zeros_like(live) for name, live in self._live.items()}
+        self._saved = {name: bytearray(len(live)) for name, live in self._live.items()}
 
     def load(self, pages: Mapping[bytes, bytes], *, saved: bool = True) -> None:
         """Overwrite the arrays. Unless `saved`, what differs counts as a change."""
@@ -26,22 +27,19 @@ class PagedArrays:
                 start = int(number) * PAGE_BYTES
                 self._live[name][start : start + PAGE_BYTES] = np.frombuffer(page, np.uint8)
         if saved:
-            self._saved = {name: live.copy() for name, live in self._live.items()}
+            self._saved = {name: bytearray(live.data) for name, live in self._live.items()}
 
     def changes(self) -> Iterator[tuple[bytes, bytes]]:
         """The pages that changed since the last call."""
-        for name, live in self._live.items():
-            saved = self._saved[name]
-            for number in _differing_pages(live, saved):
-                page = slice(number * PAGE_BYTES, (number + 1) * PAGE_BYTES)
-                saved[page] = live[page]
-                yield f"{name}/{number}".encode(), live[page].tobytes()
+        for name, array in self._live.items():
+            live, saved = array.data, self._saved[name]
+            for run in _differing(live, saved, 0, len(live), _RUN_BYTES):
+                for at in _differing(live, saved, run, run + _RUN_BYTES, PAGE_BYTES):
+                    saved[at : at + PAGE_BYTES] = page = live[at : at + PAGE_BYTES].tobytes()
+                    yield f"{name}/{at // PAGE_BYTES}".encode(), page
 
 
-def _differing_pages(a: NDArray[np.uint8], b: NDArray[np.uint8]) -> list[int]:
-    whole = len(a) // PAGE_BYTES * PAGE_BYTES
-    words = a[:whole].view(np.uint64) != b[:whole].view(np.uint64)
-    pages: list[int] = np.flatnonzero(words.reshape(-1, PAGE_BYTES // 8).any(axis=1)).tolist()
-    if a[whole:].tobytes() != b[whole:].tobytes():
-        pages.append(whole // PAGE_BYTES)
-    return pages
+def _differing(live: memoryview, saved: bytearray, start: int, end: int, step: int) -> list[int]:
+    """`startswith` compares memory in place, and stops at the first difference."""
+    starts = range(start, min(end, len(live)), step)
+    return [at for at in starts if not saved.startswith(live[at : at + step], at)]
