@@ -1,7 +1,7 @@
 """Scores each transaction once, and gives a repeat the same decision."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import compress
 
 import numpy as np
@@ -66,8 +66,18 @@ _REVIEW = records.DECISIONS.index(records.REVIEW)
 
 def set_times(batch: Transactions, events: Sequence[Event], now: float) -> None:
     """Where one is missing, or in the future: that would stop its entities' clocks until then."""
-    for i in np.flatnonzero(~(batch.times <= now + CLOCK_SKEW_SECONDS)).tolist():
+    for i in (~(batch.times <= now + CLOCK_SKEW_SECONDS)).nonzero()[0].tolist():
         batch.times[i] = min(events[i].received, now)
+
+
+@lru_cache(maxsize=1)
+def _common_header(version: int, status: str, pinned: bool, maturing: bool) -> bytearray:
+    header = np.zeros(1, records.HEADER)
+    header["model_version"], header["status"] = version, records.STATUSES.index(status)
+    header["pinned"], header["maturing"] = pinned, maturing
+    header["label"] = header["learned"] = NO_LABEL
+    header["labelled_at"] = -np.inf
+    return bytearray(header.tobytes())
 
 
 class Scoring:
@@ -100,9 +110,14 @@ class Scoring:
         self._transaction_store = labelling.transaction_store
         self._let_through = ReviewQueue(LET_THROUGH, store, shards)
         self.indexer = Indexer(settings, packed, self.reader, entities.order, store, shards)
-        self.latest_decisions: Callable[[], dict[bytes, bytes]] = dict
-        """Those of the last batch by id, whether or not its commit went through."""
+        self._latest: tuple[dict[bytes, bytes], Iterator[tuple[bytes, bytes]]] = {}, iter(())
         self.adopt_policy(store)
+
+    def latest_decisions(self) -> dict[bytes, bytes]:
+        """Those of the last batch by id, whether or not its commit went through."""
+        by_id, not_yet_entered = self._latest
+        by_id.update(not_yet_entered)
+        return by_id
 
     def adopt_policy(self, store: Store, state: State | None = None) -> None:
         self.learner.adopt(self.policy_store.in_force, store, state)
@@ -142,7 +157,7 @@ class Scoring:
         headers, conflicts = self.decide(batch, state, is_past)
         decisions = encode_each(records.decisions_of(batch.ids, headers))
         if batch.ids and not is_past:
-            self.latest_decisions = cache(partial(dict, zip(batch.ids, decisions, strict=True)))
+            self._latest = {}, zip(batch.ids, decisions, strict=True)
         if not answered and not conflicts:
             publish(DECISIONS_TOPIC, batch.ids, decisions)
             return list(decisions)
@@ -262,7 +277,8 @@ class Scoring:
             state.emit(TransactionsScored(self._labelling.entity_order.in_new(batch.entities)))
 
         state.count(metrics.TRANSACTIONS["scored"], rows.size)
-        for decision, n in zip(records.DECISIONS, np.bincount(headers["decision"]), strict=False):
+        counts = np.bincount(headers["decision"]).tolist()
+        for decision, n in zip(records.DECISIONS, counts, strict=False):
             state.count(metrics.DECISIONS[decision], n)
         state.count(metrics.OVERRIDES, int(np.count_nonzero(headers["override"])))
         return headers
@@ -293,18 +309,13 @@ class Scoring:
         rows = cells.side_by_side(inputs, others) if others else inputs
         entities = self._settings.entities
         scored, members = score_rows(serving.model, inputs, batch.fingerprints, entities)
-        headers = np.zeros(rows.size, records.HEADER)
-        headers["maturing"] = self._labelling.maturity.is_on
-        headers["label"] = headers["learned"] = NO_LABEL
-        headers["labelled_at"] = -np.inf
+        status, is_pinned = serving.status, serving is not self.learner.live
+        alike = _common_header(serving.version, status, is_pinned, self._labelling.maturity.is_on)
+        headers = np.frombuffer(alike * rows.size, records.HEADER)
         headers["time"] = batch.times
         headers["score"] = scores = scored.probabilities.round(records.SCORE_DECIMALS)
         headers["margin"] = scored.margins
-        headers["model_version"] = serving.version
-        headers["pinned"] = serving is not self.learner.live
         headers["fingerprint"] = batch.fingerprints
-        status = serving.status
-        headers["status"] = records.STATUSES.index(status)
         matched: dict[int, int] = {}
         if is_past:
             headers["ticket"] = records.LOADED
@@ -333,7 +344,7 @@ class Scoring:
     def _enter_queues(self, ids: list[bytes], headers: Headers, state: State) -> None:
         let_through = self._deciders.let_through(ids, headers)
         state.count(metrics.LET_THROUGH, len(let_through))
-        reviews = np.flatnonzero(headers["decision"] == _REVIEW).tolist()
+        reviews = (headers["decision"] == _REVIEW).nonzero()[0].tolist()
         for review_queue, chosen in (
             (self._labelling.reviews, reviews),
             (self._let_through, let_through),
