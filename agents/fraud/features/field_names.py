@@ -5,15 +5,17 @@ from collections.abc import Iterable
 import numpy as np
 
 from trueward.models.features.rows import Rows, number_key
+from trueward.streams.runtime.each_shard import in_each_shard
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
 
 MAX_NAMES_PER_SHARD = 4096
+_NAMES = "fields"
 
 
 class FieldNames:
     def __init__(self, store: Store, shards: Shards) -> None:
-        self._table = _table(min(shards.owned, default=0))
+        self._table = Table(_NAMES, min(shards.owned, default=0))
         self._known = {name.decode() for name in store.get_all(self._table)}
 
     def note(self, names: set[str], rows: Rows, state: State) -> None:
@@ -31,9 +33,5 @@ class FieldNames:
 
 
 def names_by_key(store: Store, shards: Iterable[int]) -> dict[int, str]:
-    names = [name.decode() for shard in shards for name in store.get_all(_table(shard))]
+    names = [name.decode() for table in in_each_shard(store, _NAMES, shards) for name in table]
     return {number_key(name): name for name in names}
-
-
-def _table(shard: int) -> Table:
-    return Table("fields", shard)

@@ -19,9 +19,11 @@ from trueward.agents.fraud.store import packing
 from trueward.agents.fraud.store.records import Records, rows_as_bytes
 from trueward.models.features.rows import number_key
 from trueward.streams.nesting import path_key
+from trueward.streams.runtime.each_shard import in_each_shard
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
 
+_ORDERS = "entity-orders"
 _HASH_BYTES = 8
 _SUM = "fraud_share_7d"
 """A decayed sum that an entity always has."""
@@ -88,7 +90,9 @@ class EntityOrder:
     def save(self, state: State) -> None:
         """Call this in any batch that makes records."""
         if self.fields and not self._is_stored:
-            state.put(_table(min(state.shards.owned)), [(msgspec.json.encode(self.fields), b"1")])
+            state.put(
+                Table(_ORDERS, min(state.shards.owned)), [(msgspec.json.encode(self.fields), b"1")]
+            )
             self._is_stored = True
 
     def in_new(self, entities: NDArray[np.uint64]) -> dict[str, list[bytes]]:
@@ -127,9 +131,5 @@ def hash_in(record: bytes, places: dict[int, int | None]) -> bytes | None:
 
 
 def _orders(store: Store, shards: Iterable[int]) -> list[tuple[str, ...]]:
-    stored = sorted({order for shard in shards for order in store.get_all(_table(shard))})
+    stored = sorted({order for table in in_each_shard(store, _ORDERS, shards) for order in table})
     return [tuple(msgspec.json.decode(order)) for order in stored]
-
-
-def _table(shard: int) -> Table:
-    return Table("entity-orders", shard)

@@ -10,6 +10,7 @@ import pytest
 from tests.delaying_proxy import DelayingProxy
 from tests.pipeline import traffic
 from trueward.agents.fraud.admin.changes import AddToList, SetPolicy
+from trueward.agents.fraud.admin.inspection import explain
 from trueward.agents.groups import FRAUD
 from trueward.agents.settings import Pipelines
 from trueward.agents.topology import make_router
@@ -77,3 +78,12 @@ def test_what_a_follower_reads_on_each_timer_comes_with_the_payments_read(far, m
         worker.trips([], timer=True)
         quiet = 0 if worker.is_busy else quiet + 1
     assert worker.trips(payments(20, "a"), timer=True) == 2
+
+
+def test_a_look_up_does_not_wait_once_for_each_shard(far):
+    proxy, store = far
+    worker = Worker(proxy, store, range(8))
+    worker.trips(payments(1, "only"))
+    id_, before = json.loads(worker.answers[0])["id"], proxy.trips
+    assert explain(SETTINGS.fraud, store, 8, id_)["id"] == id_
+    assert proxy.trips - before < 8
