@@ -20,7 +20,7 @@ NODE = np.dtype([("input", "<u4"), ("threshold", "<f4"), ("step", "<f4")])
 """Column c is input 2c if a gap goes left, and 2c + 1 if right. Reaching a node adds its step."""
 METADATA = np.dtype([(name, "<f8") for name in ("base", "usual_rate", "honest", "fraud")])
 
-_BLOCK_ROWS = 32
+_BLOCK_ROWS, _KEY_SLOTS = 32, 1024
 
 
 class Forest(NamedTuple):
@@ -70,7 +70,7 @@ class Forest(NamedTuple):
             np.empty(rows.size), np.zeros(cells, np.float32), np.empty(cells, np.int32)
         )
         inputs, effects = np.empty((2, min(rows.size, _BLOCK_ROWS), width), np.float32)
-        _walk(self, rows, inputs, effects, trees)
+        _walk(self, rows, inputs, effects, np.zeros(_KEY_SLOTS + _BLOCK_ROWS, np.uint32), trees)
         return trees
 
 
@@ -91,28 +91,31 @@ def category_ids(keys: NDArray[np.uint32], codes: NDArray[np.float32]) -> NDArra
 @helper
 def place_of(ordered: NDArray[Any], value: Any) -> int:
     """Where a value is in a rising array, or -1."""
-    low, high = 0, len(ordered)
-    while low < high:
-        middle = (low + high) // 2
-        if ordered[middle] < value:
-            low = middle + 1
-        else:
-            high = middle
-    return low if low < len(ordered) and ordered[low] == value else -1
+    low, size = 0, len(ordered)
+    while size > 1:
+        half = size >> 1
+        low += half & -np.int64(ordered[np.uint64(low + half)] <= value)  # No branch to mispredict.
+        size -= half
+    return low if size and ordered[low] == value else -1
 
 
 @helper
 def _densify(
-    forest: Forest, rows: Rows, row: int, columns: NDArray[np.int32], inputs: NDArray[np.float32]
+    forest: Forest,
+    rows: Rows,
+    row: int,
+    columns: NDArray[np.int32],
+    latest: NDArray[np.uint32],
+    inputs: NDArray[np.float32],
 ) -> None:
+    """`latest` has, by a key's hash, a cell that may have that key, and so its column."""
     for column in range(len(forest.keys)):
         inputs[2 * column], inputs[2 * column + 1] = -np.inf, np.inf
-    start = rows.starts[row]
-    back = start - rows.starts[max(row - 1, 0)]
-    for cell in range(start, rows.starts[row + 1]):
+    for cell in range(rows.starts[row], rows.starts[row + 1]):
         key, value = rows.keys[cell], rows.values[cell]
-        as_before = back > 0 and rows.keys[cell - back] == key
-        column = columns[cell] = columns[cell - back] if as_before else place_of(forest.keys, key)
+        other, latest[key % _KEY_SLOTS] = latest[key % _KEY_SLOTS], cell
+        as_before = other < cell and rows.keys[other] == key
+        column = columns[cell] = columns[other] if as_before else place_of(forest.keys, key)
         if column != NO_COLUMN:
             if key & 1:
                 place = place_of(
@@ -128,23 +131,27 @@ def _walk(
     rows: Rows,
     inputs: NDArray[np.float32],
     effects: NDArray[np.float32],
+    room: NDArray[np.uint32],
     trees: TreeScores,
 ) -> None:
-    """A block of rows goes through one tree at a time, with no branch to mispredict."""
-    size = len(trees.margins)
+    """A block of rows takes each step together, so that none waits for its own last step."""
+    size, latest, reached = len(trees.margins), room[:_KEY_SLOTS], room[_KEY_SLOTS:]
     for first in range(0, size, _BLOCK_ROWS):
         count = min(size - first, _BLOCK_ROWS)
         for i in range(count):
-            _densify(forest, rows, first + i, trees.columns, inputs[i])
+            _densify(forest, rows, first + i, trees.columns, latest, inputs[i])
             effects[i] = 0
         for tree in range(len(forest.nodes)):
             nodes = forest.nodes[tree]
             for i in range(count):
-                values, taken, at = inputs[i], effects[i], np.uint64(1)
-                for _ in range(DEPTH):
+                reached[i] = 1
+            for _ in range(DEPTH):
+                for i in range(count):
+                    at = np.uint64(reached[i])
                     asked = nodes[at]["input"]
-                    at += at + np.uint64(values[asked] > nodes[at]["threshold"])
-                    taken[asked] += nodes[at]["step"]
+                    at += at + np.uint64(inputs[i, asked] > nodes[at]["threshold"])
+                    reached[i] = at
+                    effects[i, asked] += nodes[at]["step"]
         for i in range(count):
             margin = forest.metadata[0]["base"]
             for effect in effects[i]:
