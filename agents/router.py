@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby, islice
 from typing import Any, Protocol
 
 from trueward.agents.groups import group_of
@@ -87,9 +87,9 @@ def in_groups(
         return process(events)
     answers: list[Answer] = [b""] * len(events)
     for _, group in sorted(groups.items()):
-        places = [i for run in group for i in run]
-        for i, answer in zip(places, process([events[i] for i in places]), strict=True):
-            answers[i] = answer
+        theirs = iter(process(list(chain(*(events[run.start : run.stop] for run in group)))))
+        for run in group:
+            answers[run.start : run.stop] = islice(theirs, len(run))
     return answers
 
 
