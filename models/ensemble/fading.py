@@ -28,7 +28,7 @@ FEWEST_BLOCKS = 4
 """On each side of the change. Noise is measured between blocks, since frauds come in bursts."""
 LEAST_Z, LEAST_Z_IF_KNOWN = 2.0, 1.5
 MOST_KEPT = 0.85
-LEAST_SQUARES = 25.0
+LEAST_SQUARES, LEAST_SQUARES_IF_KNOWN = 50.0, 25.0
 """Of the faded fields' z-scores together."""
 
 
@@ -69,14 +69,16 @@ def find_faded(
     z = z.clip(0) * (before > 0) * ~of_fields(keys, fixed) / (1 - kept.clip(max=0))
     at = FEWEST_BLOCKS + int((z**2).sum(axis=1)[FEWEST_BLOCKS - 1 : 1 - FEWEST_BLOCKS].argmax())
     start, z, kept = int(starts[at]), z[at - 1], kept[at - 1].clip(0)
-    faded = z > np.where(np.isin(keys, known), LEAST_Z_IF_KNOWN, LEAST_Z)
+    is_known = np.isin(keys, known)
+    faded = z > np.where(is_known, LEAST_Z_IF_KNOWN, LEAST_Z)
     # A field must have fallen at least half as far as is typical of those that fell.
     typical = np.average(kept, weights=z**2 * faded + 1e-30)
     faded &= kept < min((1 + typical) / 2, MOST_KEPT)
     found = np.zeros(len(keys), GAMED)
     found["key"], found["kept"], found["z"] = keys, kept, z
     found["since"], found["frauds"] = design.sample.added_at[start], labels[start:].sum()
-    return found[faded & (z[faded] @ z[faded] > LEAST_SQUARES)], start
+    least = LEAST_SQUARES_IF_KNOWN if is_known[faded].any() else LEAST_SQUARES
+    return found[faded & (z[faded] @ z[faded] > least)], start
 
 
 def _changes(fit: Logistic, design: Design, starts: NDArray[np.intp]) -> tuple[Floats, ...]:

@@ -20,6 +20,7 @@ from trueward.models.features import cells
 from trueward.models.features.rows import Rows, number_key
 from trueward.models.strategic import Examples, Learner, LinearModel, Scored
 from trueward.models.strategic.losses import LARGEST_LOG_ODDS
+from trueward.models.strategic.response_matrix import LEAST_MOVE
 from trueward.models.strategic.state import Floats
 
 AnyLearner = Learner | Literal["mixture"]
@@ -217,8 +218,14 @@ class Ensemble:
         from trueward.models.ensemble.refit import refit  # LightGBM is slow to import.
 
         members = [(number_key(name), copy.deepcopy(m)) for name, m in self._registered.items()]
-        known = sorted(self.cheap), self._fixed, self.floor.gamed["key"]
-        return partial(refit, self.sample.snapshot(), self._score_keys, members, *known)
+        # Against those who answer the weights, the linear learner does better than a floor. So
+        # while it sees them, a floor has to prove itself afresh at each refit.
+        responds = any(
+            field.ease > LEAST_MOVE and not field.ease_is_given for field in self.linear.describe()
+        )
+        known = self.floor.gamed["key"][: 0 if responds else None]
+        fields = sorted(self.cheap), self._fixed, known
+        return partial(refit, self.sample.snapshot(), self._score_keys, members, *fields)
 
     def take_refit(self, forest: Forest, floor: Floor) -> None:
         self.forest, self.floor = forest, floor
