@@ -22,6 +22,7 @@ nav:
       - guides/operating-fraud.md
       - guides/reviewing.md
       - guides/rules.md
+      - guides/stress-test.md
       - guides/personal-data.md
       - guides/labelling.md
       - guides/kinds-of-task.md

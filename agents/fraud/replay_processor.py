@@ -21,8 +21,8 @@ class Decided(NamedTuple):
     """Positions in `DECISIONS`."""
     numbers: Numbers
     """What `label` knows each transaction by."""
-    conflicts: list[int]
-    """The positions of transactions whose id was already used with another body."""
+    overrides: NDArray[np.uint32]
+    """The number of the rule that decided each, or 0."""
 
 
 class ReplayProcessor(FraudProcessor):
@@ -36,10 +36,12 @@ class ReplayProcessor(FraudProcessor):
         )
         self.learner.is_replay = True
 
-    def decide(self, batch: Transactions, state: State) -> Decided:
+    def decide(self, batch: Transactions, state: State) -> tuple[Decided, list[int]]:
+        """Also gives the positions of transactions whose id was already used with another body."""
         headers, conflicts = self.scoring.decide(batch, state)
         numbers = self._records.numbers_of(batch.ids)
-        return Decided(headers["score"].copy(), headers["decision"], numbers, conflicts)
+        scores, decisions = headers["score"].copy(), headers["decision"]
+        return Decided(scores, decisions, numbers, headers["override"]), conflicts
 
     def label(self, numbers: Numbers, labels: NDArray[np.int8], state: State) -> None:
         """Of two labels for one transaction, the later counts. `NO_LABEL` is passed over."""

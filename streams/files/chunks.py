@@ -1,7 +1,7 @@
 """A run of consecutive rows of a file."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 import numpy as np
@@ -33,6 +33,16 @@ class Chunk:
     def where(self, row: int) -> str:
         """The place in the file of this chunk's `row`, for messages."""
         return f"{self.unit} {self.positions[row]}"
+
+    def take(self, rows: Sequence[int]) -> "Chunk":
+        columns = self.columns and {
+            name: [column[i] for i in rows] if isinstance(column, list) else column.take(rows)
+            for name, column in self.columns.items()
+        }
+        lines = [self.lines[i] for i in rows] if self.lines else ()
+        return replace(
+            self, positions=[self.positions[i] for i in rows], columns=columns, lines=lines
+        )
 
     def events(self) -> list[bytes]:
         """One flat JSON object per row; a missing value is null."""

@@ -32,6 +32,18 @@ def fraud(
     policy: Annotated[
         Path | None, Option(metavar="FILE", help="Rules and thresholds to try, as JSON or TOML.")
     ] = None,
+    stress: Annotated[
+        bool, Option("--stress", help="Also find how much fraud would pass if it were retried.")
+    ] = False,
+    cheap: Annotated[
+        list[str] | None, Option(metavar="COL", help="A field that retries change. Repeatable.")
+    ] = None,
+    fixed: Annotated[
+        list[str] | None, Option(metavar="COL", help="A field that retries keep. Repeatable.")
+    ] = None,
+    retries: Annotated[
+        int | None, Option(min=1, max=20, metavar="N", help="For each change, by default 5.")
+    ] = None,
     entities: options.Entities = None,
     no_entities: options.NoEntities = False,
     categorical: options.Categorical = None,
@@ -86,6 +98,8 @@ def fraud(
         raise BadParameter(f"{error}, or a number of rows", param_hint="--label-delay") from None
     if not seed_service and (data_dir or redis or replace):
         raise BadParameter("--data-dir, --redis and --replace go with --seed-service")
+    if not stress and (cheap or fixed or retries):
+        raise BadParameter("--cheap, --fixed and --retries go with --stress")
     if out.resolve() == file.resolve():
         raise BadParameter("that would overwrite the input", param_hint="--out")
     if report and report.resolve() in (file.resolve(), out.resolve()):
@@ -145,7 +159,14 @@ def fraud(
         key = deployment.entity_key(chosen, store) if store else _KEY_OF_A_BACKTEST
 
         def start() -> Replay:
-            replay = Replay(chosen.fraud, key, delay)
+            if stress:
+                from trueward.replay.fraud.stress.cheap import CheapFields
+                from trueward.replay.fraud.stress.replay import StressedReplay
+
+                fields = CheapFields(chosen.fraud, cheap or (), fixed or ())
+                replay: Replay = StressedReplay(chosen.fraud, key, delay, fields, retries or 5)
+            else:
+                replay = Replay(chosen.fraud, key, delay)
             try:
                 replay.set_policy(rules)
             except Refusal as refusal:
@@ -180,6 +201,8 @@ def fraud(
         if replay.policy.rules:
             print()
             print_rule_results(replay.rule_results())
+        if replay.stress:
+            replay.stress.print(replay.policy.rules)
         if report:
             from trueward.replay.fraud.report import write_report
 

@@ -3,8 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +34,7 @@ class LeftOut:
                 self._note(
                     "rows with no answer", [chunk.where(i) for i in np.flatnonzero(blank).tolist()]
                 )
-            if (kept := _only(chunk, ~blank) if blank.any() else chunk).size:
+            if (kept := chunk.take(np.flatnonzero(~blank).tolist()) if blank.any() else chunk).size:
                 has_answers = True
                 yield kept
         if self._counts and not has_answers:
@@ -78,12 +76,3 @@ def _is_blank(event: bytes) -> bool:
         fields = read_fields(event)
         return all(fields.get(name) in (None, "") for name in said_fields())
     return False
-
-
-def _only(chunk: Chunk, kept: NDArray[np.bool_]) -> Chunk:
-    columns = chunk.columns and {
-        name: list(compress(column, kept)) if isinstance(column, list) else column[kept]
-        for name, column in chunk.columns.items()
-    }
-    positions, lines = list(compress(chunk.positions, kept)), list(compress(chunk.lines, kept))
-    return replace(chunk, positions=positions, columns=columns, lines=lines)

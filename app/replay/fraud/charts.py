@@ -71,6 +71,16 @@ def fields(backtest: Backtest, names: dict[int, str]) -> Figure:
     return _over_time(backtest, series, "log-odds per standard deviation")
 
 
+def stress(shares: dict[str, Floats]) -> Figure:
+    figure = _chart("share of what is stopped today", "", xaxis_range=(0, 1))
+    for name, of_ways in zip(("count", "amount"), np.transpose([*shares.values()]), strict=True):
+        if not np.isnan(of_ways).all():
+            figure.add_bar(x=of_ways, y=list(range(len(shares))), name=name, orientation="h")
+    labels = [escaped(plain(name)[:_NAME_CHARACTERS]) for name in shares]
+    figure.update_yaxes(tickvals=list(range(len(shares))), ticktext=labels, autorange="reversed")
+    return figure.update_layout(height=110 + 32 * len(shares), xaxis_tickformat=".0%")
+
+
 def _precision_and_recall(backtest: Backtest) -> tuple[Floats, Floats]:
     honest, fraud = from_level(backtest.counts)
     flagged = np.where(honest + fraud > 0, honest + fraud, np.nan)

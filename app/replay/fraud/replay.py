@@ -5,17 +5,17 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.fraud.admin.changes import SetPolicy
 from trueward.agents.fraud.admin.rule_results import RuleResults, rule_results
-from trueward.agents.fraud.features.transactions import CLOCK_SKEW_SECONDS
+from trueward.agents.fraud.features.transactions import CLOCK_SKEW_SECONDS, Transactions
 from trueward.agents.fraud.maturity.window import MaturitySummary, describe
 from trueward.agents.fraud.policy.schema import ByCapacity, Policy
-from trueward.agents.fraud.replay_processor import NO_LABEL, Numbers, ReplayProcessor
+from trueward.agents.fraud.replay_processor import NO_LABEL, Decided, Numbers, ReplayProcessor
 from trueward.agents.fraud.scoring import CONFLICT
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.ensemble import Ensemble
@@ -26,6 +26,9 @@ from trueward.streams.errors import Refusal
 from trueward.streams.files import Chunk, FileError
 from trueward.streams.personal import redacted
 from trueward.streams.runtime.state import MemoryStore, State
+
+if TYPE_CHECKING:
+    from trueward.replay.fraud.stress.results import StressResults
 
 REMEMBERED_ROWS = 100_000
 """A repeated id is recognised at least this far back."""
@@ -82,6 +85,8 @@ class Replay:
     Steps start at one row and grow with the history, so a label may be a little late but is never
     early. They do not depend on how the file is cut into chunks. Rows must come in order of time.
     """
+
+    stress: "StressResults | None" = None
 
     def __init__(self, settings: FraudSettings, entity_key: bytes, delay: LabelDelay) -> None:
         self.store = MemoryStore()
@@ -150,15 +155,21 @@ class Replay:
                 else:
                     self._window.is_on = self._may_mature
                 piece = batch.take(range(start, end))
-                state = self._state()
-                scores, decisions, numbers, conflicts = self._processor.decide(piece, state)
-                for row in conflicts:
-                    raise BadRow(f"{chunk.where(start + row)}: {CONFLICT}")
-                self.store.commit(state.writes)
+                scores, decisions, numbers, _ = self._decide(chunk, start, piece, labels[start:end])
                 self._hold_back(numbers, told[start:end], due[start:end])
                 places = chunk.positions[start:end]
                 yield Scored(piece.ids, scores, decisions, labels[start:end], piece.rows, places)
                 start = end
+
+    def _decide(
+        self, chunk: Chunk, start: int, piece: Transactions, labels: NDArray[np.int8]
+    ) -> Decided:
+        """`piece` is the chunk's rows from `start`. Only a stress test looks at their labels."""
+        decided, conflicts = self._processor.decide(piece, state := self._state())
+        for row in conflicts:
+            raise BadRow(f"{chunk.where(start + row)}: {CONFLICT}")
+        self.store.commit(state.writes)
+        return decided
 
     def finish(self) -> None:
         """Reveal the labels that were still to come, and store the model."""

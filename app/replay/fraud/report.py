@@ -7,7 +7,6 @@ from pathlib import Path
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from trueward.agents.fraud.admin.rule_results import RuleResults
 from trueward.agents.fraud.features.field_names import names_by_key
 from trueward.agents.fraud.policy.decider import thresholds_of
 from trueward.agents.fraud.policy.schema import ByCost
@@ -42,9 +41,7 @@ def write_report(
     } | {n.replace("_", " "): f"{v:g}" for n, v in thresholds if isinstance(v, float)}
     costs = thresholds if isinstance(thresholds, ByCost) else USUAL_COSTS
     try:
-        path.write_text(
-            _render(backtest, source, setup, costs, names, replay.rule_results()), "utf-8"
-        )
+        path.write_text(_render(backtest, source, setup, costs, names, replay), "utf-8")
     except OSError as error:
         raise OperatorError(f"{path}: {error.strerror}") from None
 
@@ -55,8 +52,9 @@ def _render(
     setup: Mapping[str, str],
     costs: ByCost,
     names: dict[int, str],
-    rules: RuleResults,
+    replay: Replay,
 ) -> str:
+    rules, stress = replay.rule_results(), replay.stress
     saved = _saved(backtest, costs)
     has_money, best = bool(saved.any()), int(saved.argmax())
     both_labels = bool(backtest.counts.any(axis=1).all())
@@ -71,9 +69,12 @@ def _render(
         drawn["members"] = charts.members(backtest)
         if backtest.moments[-1].fields:
             drawn["fields"] = charts.fields(backtest, names)
+    if stress and (shares := stress.shares()):
+        drawn["stress"] = charts.stress(shares)
     levels = sorted({*LEVELS.searchsorted(_TABLED).tolist(), *([best] if has_money else [])})
     template = files(__package__).joinpath("report.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["plain"] = plain
     return environment.from_string(template).render(
         source=plain(source),
         setup=setup,
@@ -84,6 +85,7 @@ def _render(
         rule_headings=[heading.removeprefix(">") for heading in rule_table.HEADINGS],
         rules=[list(map(plain, row)) for row in rule_table.rule_rows(rules)],
         warnings=list(map(plain, rules["warnings"])),
+        stress=stress and {"notes": stress.notes(), "tables": stress.tables(replay.policy.rules)},
         has_money=has_money,
         thresholds=[_row(backtest, level, saved, has_money and level == best) for level in levels],
     )
