@@ -19,9 +19,11 @@ from tests.services import Process, RedisServer, Service, Topics, environment, w
 
 ROUND, TURN = 10_000, 100_000
 WARM_UP = 160_000
-"""Transactions. They fill `retention` and every window, and Java has compiled its code."""
-TRAINING = 80_000
-RETENTION = "30d"  # The shortest that keeps every default feature.
+"""Transactions, which fill `retention` and every window."""
+EARLIER = 120_000
+"""Of another stream, to which the peers' trees are fitted. Java gets it too, to compile its code."""
+RETENTION = 30 * 86_400  # The shortest that keeps every default feature.
+ROUNDS_KEPT = 13  # Their own times span about as long.
 JAVA = "java", "-Xms3g", "-Xmx3g", "-XX:+UseSerialGC", "-XX:+UseTransparentHugePages"
 
 
@@ -100,13 +102,22 @@ def _cpu_once_idle(processes):
 
 
 class Stream:
-    """A job's rounds, which start now. The first `WARM_UP` transactions are not measured."""
+    """A job's rounds. The first `WARM_UP` transactions are not measured."""
 
     def __init__(self, job, count):
-        self.job, self.start = job, round(time.time())
-        self.rounds = list(job.rounds(WARM_UP + count, ROUND, start=self.start))
+        self.job, self._now = job, round(time.time())
+        start = self._now - 2 * RETENTION
+        self.rounds = list(job.rounds(WARM_UP + count, ROUND, start=start))
         self.warm_up, self.measured = np.split(np.arange(len(self.rounds)), [WARM_UP // ROUND])
-        self.is_fraud = job.columns(WARM_UP + count, start=self.start)[0][WARM_UP:]
+        self.is_fraud = job.columns(WARM_UP + count, start=start)[0][WARM_UP:]
+
+    def arrival(self, number):
+        """Each round comes `RETENTION` after an earlier one, which then expires.
+
+        Most come minutes apart, since a busy service does its daily chores once in many rounds.
+        """
+        months, rounds = divmod(number, ROUNDS_KEPT)
+        return self._now + months * RETENTION + (rounds + 1) * 600
 
     def ids(self, rounds):
         return [id_ for n in rounds for id_ in self.rounds[n]["transactions"][0]]
@@ -117,7 +128,7 @@ class Stream:
 
             def send(rounds):
                 for n in rounds:
-                    set_clock(at := self.start + (n + 1) * ROUND * workload.SECONDS_APART)
+                    set_clock(at := self.arrival(n))
                     feed.send(self.rounds[n], at)
                 cpu, counted = _cpu_once_idle(processes), counters()
                 if redis:
@@ -146,18 +157,18 @@ def ours(hosts, stream):
         def counters():
             return {"refits": worker.metric("refits_total", outcome="done")}
 
-        settings = stream.job.variables | {"fraud__retention": RETENTION}
+        settings = stream.job.variables | {"fraud__retention": f"{RETENTION}s"}
         with deployment(hosts, service=Ahead, **settings) as (topics, [worker], redis):
             measured = stream.measure(topics, worker, redis, set_clock, counters)
             wait_for(lambda: not topics.lag("transactions", "labels"))
-            # Expiry has kept up: of the 13 rounds in `retention`, the oldest may be going.
-            for back, status in (15, 404), (12, 200):
+            # Expiry has kept up. The round between these two may be going.
+            for back, status in (ROUNDS_KEPT + 2, 404), (ROUNDS_KEPT, 200):
                 id_ = stream.ids([-back])[-1].decode()
                 assert worker.request(f"/v1/transactions/{id_}")[0] == status
             return measured
 
 
-def _peer(command, hosts, stream, model, stores):
+def _peer(command, hosts, stream, model, stores, earlier=()):
     """It reads one partition of each topic, so its history is whole with no repartitioning."""
     topics = Topics(hosts)
     topics.create("transactions", "labels", "decisions", partitions=1)
@@ -165,13 +176,16 @@ def _peer(command, hosts, stream, model, stores):
         redis = stack.enter_context(RedisServer(folder)) if stores == "redis" else None
         command = [*command, hosts, topics.cluster.name, model, redis.url if redis else stores]
         with Process(command, folder, environment() | {"OMP_NUM_THREADS": "1"}) as worker:
+            with closing(Feed(topics, [worker])) as feed:
+                for part in earlier:
+                    feed.send(part)
             measured = stream.measure(topics, worker, redis)
-            wait_for(lambda: not topics.lag("transactions", "labels"))
+    assert not topics.lag("transactions", "labels")
     return measured
 
 
-def _train(job, python, folder):
-    """The peers are told each field's type, and their trees are fitted to another stream."""
+def _train(job, rounds, python, folder):
+    """The peers are told each field's type."""
     fraud, columns = job.columns(ROUND)
     kinds = {float: "number", int: "number", bool: "flag", str: "text"}
     fields = {
@@ -185,7 +199,7 @@ def _train(job, python, folder):
     described["categories"] = [path for path in plain if fields[path] == "text"]
     described["rate"] = float(fraud.mean())
     history, model = folder / "history", folder / "model.json"
-    history.write_bytes(msgspec.msgpack.encode([described, list(job.rounds(TRAINING, ROUND, 1))]))
+    history.write_bytes(msgspec.msgpack.encode([described, rounds]))
     subprocess.run([python, PEERS / "train.py", history, model], check=True)
     return model
 
@@ -202,7 +216,10 @@ def events_per_cpu_second(hosts, job, peers, turns=1, only=""):
     found = {"Trueward": ours(hosts, stream)} if "Trueward".startswith(only) else {}
     if commands := {name: each for name, each in commands.items() if name.startswith(only)}:
         with scratch() as folder:
-            model = _train(job, python, folder)
+            earlier = list(job.rounds(EARLIER, ROUND, seed=1))
+            model = _train(job, earlier, python, folder)
             for name, (command, stores) in commands.items():
-                found[name] = _peer(command, hosts, stream, model, stores)
+                found[name] = _peer(
+                    command, hosts, stream, model, stores, earlier if command is java else ()
+                )
     return found
