@@ -20,6 +20,7 @@ nav:
       - guides/event-streams.md
       - guides/labels.md
       - guides/operating-fraud.md
+      - guides/gaming.md
       - guides/reviewing.md
       - guides/rules.md
       - guides/stress-test.md

@@ -15,13 +15,16 @@ from trueward.streams.runtime.metrics import counter, series
 from trueward.streams.runtime.state import MemoryStore, State, Store, Table
 
 ALARMS = "alarms"
-Family = Literal["model-loss", "model-fallback", "feature-drift", "worker-quality", "expert-loss"]
+Family = Literal[
+    "model-loss", "model-fallback", "feature-drift", "probing", "worker-quality", "expert-loss"
+]
 
 # A change for the better restarts its stream in silence.
 _BAD_DIRECTIONS: dict[Family, tuple[str, ...]] = {
     "model-loss": ("rose",),
     "model-fallback": (),
     "feature-drift": ("rose", "fell"),
+    "probing": (),
     "worker-quality": ("fell",),
     "expert-loss": ("rose",),
 }
@@ -110,6 +113,7 @@ class Alarms:
     def announce(self, state: State, family: Family, name: str) -> None:
         """Raise an alarm that comes from no stream, and so has no figures."""
         self._publish(state, family, "", name, dict.fromkeys(_FIGURES))
+        self._save_counts(state)
 
     def forget(self, state: State, family: Family, project: str, *names: str) -> None:
         """Erase the named streams, or else all of a project's, with their recent alarms."""
@@ -145,6 +149,9 @@ class Alarms:
         self._streams[rows[rows >= 0], _FED_AT] = state.now
         kept = ((key, row) for key, row in zip(keys, rows.tolist(), strict=True) if row >= 0)
         state.put(self._table, ((key, self._streams[row].tobytes()) for key, row in kept))
+        self._save_counts(state)
+
+    def _save_counts(self, state: State) -> None:
         state.put(self._table, [(COUNTS_KEY, COUNTS.pack(self._started, self._raised))])
 
     def _end(self, state: State, keys: list[bytes]) -> None:

@@ -29,6 +29,7 @@ EXAMPLES = counter("examples_learned_total", "Examples and corrections that the 
 REFITS = series(counter("refits_total", "Refits of the trees", "outcome"), ["done", "failed"])
 MODEL_VERSION = gauge("model_version", "The version of the fraud model that this process uses")
 FALLBACK = gauge("model_fallback", "1 while the pool has failed and the linear member scores alone")
+PROBING = gauge("probing", "1, in the worker that learns, while some field is being gamed")
 OVERRIDES = counter("overrides_total", "First decisions that a rule or list made")
 LET_THROUGH = counter("let_through_total", "Would-be declines that were let through")
 OPEN_REVIEWS = gauge("open_reviews", "Reviews that await a verdict, in the whole deployment")

@@ -16,6 +16,7 @@ from trueward.agents.fraud.learning import seeding
 from trueward.agents.fraud.learning.learner import EXAMPLE, Learner
 from trueward.agents.fraud.learning.stored_model import LEARNER_SHARD
 from trueward.agents.fraud.loading import CATCH_UP, CatchUp
+from trueward.agents.fraud.probing.monitor import RETRIES
 from trueward.agents.fraud.review import cases, ranking, requests
 from trueward.agents.fraud.scoring import PAST_TRANSACTIONS, Scoring
 from trueward.agents.fraud.settings import FraudSettings
@@ -66,7 +67,7 @@ class FraudProcessor:
         self._sweep_at = self._expired_day = 0.0
         seeds = seeding.SEED_MODEL, seeding.SEED_SAMPLE
         inputs = TRANSACTIONS, PAST_TRANSACTIONS, LABELS, provisional.PROVISIONAL
-        messages = EXAMPLE, *self.entities.by_kind, MOVE, RELEASE
+        messages = EXAMPLE, *self.entities.by_kind, MOVE, RELEASE, RETRIES
         self.kinds = *inputs, *seeds, *messages, REQUEST, requests.REVIEW_REQUEST, CATCH_UP
 
     def process(self, events: Sequence[Event], state: State) -> list[Answer]:
@@ -82,6 +83,7 @@ class FraudProcessor:
         self.entities.note_series(state)
         self.scoring.policy_store.expire(state)
         self.scoring.refresh_thresholds(state)
+        self.scoring.probing.on_timer(state)
         self.learner.on_timer(state)
         expired = state.now - self.settings.retention
         if expired // DAY != self._expired_day:
@@ -120,6 +122,8 @@ class FraudProcessor:
             return [seeding.load_sample(event, self.learner, state) for event in events]
         if kind == EXAMPLE:
             self.learner.receive(events, state)
+        elif kind == RETRIES:
+            self.scoring.probing.receive(events, state)
         elif kind == RELEASE:
             for event in events:
                 self._layouts.receive(event, state)

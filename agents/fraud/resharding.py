@@ -104,7 +104,7 @@ RULES: Rules = {
     **dict.fromkeys(("transactions", "layouts", "open-layouts"), BY_KEY),
     **dict.fromkeys(("review-cases", "review-claims", "entities*", "entity-snapshots"), BY_KEY),
     **dict.fromkeys(("model*", "shadow*", "version*", "policy*", "lists"), IN_PLACE),
-    "override-names": IN_PLACE,
+    **dict.fromkeys(("override-names", "retries"), IN_PLACE),
     **dict.fromkeys(("retained*", "maturing", "early-labels", "held-verdicts"), timer_queue),
     **dict.fromkeys(("reviews-index", "let-through-index"), _tickets),
     "immature": _immature,

@@ -31,6 +31,7 @@ from trueward.agents.fraud.policy.decider import Deciders
 from trueward.agents.fraud.policy.policy_store import PolicyStore
 from trueward.agents.fraud.policy.schema import ByCapacity
 from trueward.agents.fraud.policy.vocabulary import Vocabulary
+from trueward.agents.fraud.probing.monitor import ProbingMonitor
 from trueward.agents.fraud.review import cases
 from trueward.agents.fraud.search.indexer import Indexer
 from trueward.agents.fraud.settings import FraudSettings
@@ -111,6 +112,7 @@ class Scoring:
         self._let_through = ReviewQueue(LET_THROUGH, store, shards)
         self.indexer = Indexer(settings, packed, self.reader, entities.order, store, shards)
         self._latest: tuple[dict[bytes, bytes], Iterator[tuple[bytes, bytes]]] = {}, iter(())
+        self.probing = ProbingMonitor(settings, store, shards, learner, self.policy_store, entities)
         self.adopt_policy(store)
 
     def latest_decisions(self) -> dict[bytes, bytes]:
@@ -220,6 +222,7 @@ class Scoring:
         self._entities.feed(self._transaction_store.find(ids, state), -1, state)
         ids, headers = self._packed.erase(ids, state)
         self.indexer.erase(ids, headers, state)
+        self.probing.erase(ids, state)
         cases.erase(ids, state)
         for review_queue, entered in (
             (self._labelling.reviews, headers["decision"] == _REVIEW),
@@ -257,6 +260,7 @@ class Scoring:
         if not self.learner.is_replay and not is_past:
             self._enter_queues(batch.ids, headers, state)
             self.learner.drift_monitor.note_transactions(batch)
+            self.probing.note(made, effects, batch.names, state)
         history.note_decisions(made, state)
         by_capacity = isinstance(self.policy_store.policy.thresholds, ByCapacity)
         if not is_past and (by_capacity or not self.learner.is_replay):

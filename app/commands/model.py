@@ -1,15 +1,17 @@
 """`trueward model`, `explain` and `activity`: how the fraud model is doing."""
 
+from textwrap import fill
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
 from trueward.commands.common.admin import with_admin
 from trueward.commands.common.options import AsJson, Transaction
-from trueward.commands.common.terminal import found_transaction, plain, print_table
+from trueward.commands.common.terminal import found_transaction, moment, plain, print_table
 
 if TYPE_CHECKING:
     from trueward.agents.admin import Admin
+    from trueward.agents.fraud.admin.gaming import GamedField
 
 commands = Typer()
 
@@ -17,7 +19,7 @@ commands = Typer()
 @commands.command()
 @with_admin
 def model(admin: "Admin", as_json: AsJson = False) -> object:
-    """Show the fraud model's weights, and how easily each feature is gamed."""
+    """Show the fraud model's weights, and which fields are being gamed."""
     from trueward.agents.fraud.admin.queries import GetModel
     from trueward.agents.fraud.maturity.window import in_words
 
@@ -34,6 +36,7 @@ def model(admin: "Admin", as_json: AsJson = False) -> object:
         print(f"Backfilling history from stored transactions: {backfill['done']:.0%} done")
     shares = (f"{plain(member)} {weight:.0%}" for member, weight in summary["members"].items())
     print(f"Members: {', '.join(shares)}\n")
+    _print_gaming(summary["gaming"])
     print_table(
         ("field", ">linear weight", ">ease of gaming", ">mean", ">sd"),
         (
@@ -48,6 +51,16 @@ def model(admin: "Admin", as_json: AsJson = False) -> object:
         ),
     )
     return None
+
+
+def _print_gaming(fields: list["GamedField"]) -> None:
+    print("Fields being gamed:" if fields else "No field shows any sign of being gamed.")
+    for gamed in fields:
+        since = "" if gamed["since"] is None else f", since {moment(gamed['since'])} UTC"
+        print(f"\n  {plain(gamed['field'])}{since}")
+        for text in (*(finding["text"] for finding in gamed["evidence"]), gamed["response"]):
+            print(fill(plain(text), 96, initial_indent="    ", subsequent_indent="    "))
+    print()
 
 
 @commands.command()

@@ -188,6 +188,21 @@ tests:
       - { alertname: TruewardModelFallback, eval_time: 30m, exp_alerts: *fallback }
       - { alertname: TruewardModelFallback, eval_time: 2h, exp_alerts: [] }
 
+  - name: The start of probing alerts for six hours
+    interval: 5m
+    input_series:
+      - series: trueward_alarms_total{family="probing"}
+        values: 0x2 1x90
+    alert_rule_test:
+      - { alertname: TruewardProbing, eval_time: 10m, exp_alerts: [] }
+      - alertname: TruewardProbing
+        eval_time: 5h
+        exp_alerts:
+          - exp_labels: { severity: ticket }
+            exp_annotations:
+              summary: Fraudsters have begun to change fields in order to get through.
+      - { alertname: TruewardProbing, eval_time: 7h, exp_alerts: [] }
+
   - name: Only a feature's alarm is drift
     interval: 1m
     input_series:

@@ -71,6 +71,11 @@ groups:
         labels: { severity: ticket }
         annotations: { summary: The fraud model fell back to its linear member. }
 
+      - alert: TruewardProbing
+        expr: sum(increase(trueward_alarms_total{family="probing"}[6h])) > 0
+        labels: { severity: ticket }
+        annotations: { summary: Fraudsters have begun to change fields in order to get through. }
+
       - alert: TruewardDrift
         expr: sum(increase(trueward_alarms_total{family="feature-drift"}[1h])) > 0
         labels: { severity: ticket }

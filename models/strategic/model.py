@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,11 @@ from trueward.models.strategic.batches import Examples, FeatureSummary, Scored
 from trueward.models.strategic.fields import find_slots
 from trueward.models.strategic.learning import STEEPEST_SLOPE, learn_until_estimate
 from trueward.models.strategic.losses import PRIOR_GAIN
-from trueward.models.strategic.response_matrix import given_ease, refresh_response_matrix
+from trueward.models.strategic.response_matrix import (
+    given_ease,
+    own_evidence,
+    refresh_response_matrix,
+)
 from trueward.models.strategic.scoring import score_rows
 from trueward.models.strategic.state import BLOCK, INTERCEPT, SLOTS, Example, Floats, Method, State
 
@@ -21,6 +25,14 @@ Loss = Literal["logistic", "hinge"]
 Optimiser = Literal["bayesian", "erfi"]
 LEARNERS: tuple[Learner, ...] = get_args(Learner)
 LOSSES: tuple[Loss, ...] = get_args(Loss)
+
+
+class Response(NamedTuple):
+    """A field that confirmed frauds are seen to move: its ease, and the evidence for that."""
+
+    key: int
+    ease: float
+    z_score: float
 
 
 class LinearModel:
@@ -127,6 +139,16 @@ class LinearModel:
         """A summary of each numeric field. Only the response-aware learner estimates ease."""
         used = int(self._state.totals[0]["slots_used"])
         return [self._summarise(slot) for slot in range(INTERCEPT + 1, used)]
+
+    def responses(self) -> list[Response]:
+        """The fields whose estimated ease rests on evidence of their own."""
+        z_scores = own_evidence(self._state)
+        found = {slot: self._summarise(slot) for slot in np.flatnonzero(z_scores).tolist()}
+        return [
+            Response(summary.key, summary.ease, float(z_scores[slot]))
+            for slot, summary in found.items()
+            if not summary.ease_is_given
+        ]
 
     def slopes_and_response_matrix(self, keys: NDArray[np.uint32]) -> tuple[Floats, Floats, Floats]:
         """The slopes, the steepest credible ones and the response matrix, in fields' own units.

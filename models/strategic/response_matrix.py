@@ -30,6 +30,8 @@ GAMING_LOG_ODDS = -5.0
 GAMED_SHARE = 0.3
 OWN_VARIANCE = 4.0
 SHARED_VARIANCE = 0.5
+LEAST_Z_SCORE, FEWEST_FRAUDS = 3.0, 100
+"""What it takes to say that a field is moved."""
 
 
 def given_ease(cost: float, per_unit: float) -> float:
@@ -65,6 +67,20 @@ def refresh_response_matrix(state: State, costs: Mapping[int, float]) -> None:
         state.response_matrix[slots, :width] = matrix.clip(-GREATEST_EASE, GREATEST_EASE)
         slope_by_slope *= kept
         value_by_slope *= kept
+
+
+def own_evidence(state: State) -> Floats:
+    """By slot, the z-score of a field's response to its own slope, or 0 if that shows nothing.
+
+    Once anybody games, the estimate for a rarely seen field is mostly the prior, and may be large.
+    That suits the learner, which should be wary of such a field, but it is no evidence.
+    """
+    slots = np.arange(int(state.totals[0]["slots_used"]))
+    own, responses = (slots, slots % BLOCK), state.responses[slots]
+    spread = state.slope_by_slope[own] * np.maximum(responses["noise"], LEAST_NOISE)
+    z_scores = -state.value_by_slope[own] / np.sqrt(spread + 1 / OWN_VARIANCE)
+    is_known = (responses["all_count"] >= FEWEST_FRAUDS) & (z_scores >= LEAST_Z_SCORE)
+    return np.where(is_known & (state.response_matrix[own] >= LEAST_MOVE), z_scores, 0)
 
 
 def _has_moved_away(responses: NDArray[Any]) -> bool:

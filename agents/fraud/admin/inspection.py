@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from trueward.agents.fraud.admin.gaming import GamedField, gamed_fields
 from trueward.agents.fraud.features import gaps
 from trueward.agents.fraud.features.field_names import names_by_key
 from trueward.agents.fraud.features.names import REGISTERED, Definition, history_in, name_of
@@ -48,6 +49,7 @@ class ModelSummary(TypedDict):
     backfill: gaps.Progress | None
     members: dict[str, float]
     features: list[FeatureWeight]
+    gaming: list[GamedField]
 
 
 class Reason(TypedDict, total=False):
@@ -92,6 +94,7 @@ def describe_model(
     serving, names = LoadedModel(settings, pages), names_by_key(store, range(shard_count))
     honest, fraud = serving.model.linear.labels_learned
     features = sorted(serving.model.linear.describe(), key=lambda feature: -abs(feature.weight))
+    moved = {response.key for response in serving.model.linear.responses()}
     return {
         "model_version": serving.version,
         "pinned": pinned == serving.version,
@@ -109,11 +112,12 @@ def describe_model(
                 "mean": feature.mean,
                 "deviation": feature.deviation,
                 "weight": feature.weight,
-                "ease": feature.ease,
+                "ease": feature.ease if feature.ease_is_given or feature.key in moved else 0.0,
                 "ease_is_given": feature.ease_is_given,
             }
             for feature in features
         ],
+        "gaming": gamed_fields(settings, store, serving.model, names),
     }
 
 

@@ -39,7 +39,7 @@ class GetActivity(Request[Overview], kw_only=True):
 
 
 class GetModel(Request[ModelSummary], kw_only=True):
-    """The members' weights, and each numeric field's linear weight and ease of gaming."""
+    """The members' weights, the fields being gamed, and each numeric field's linear weight."""
 
     version: Annotated[int, Meta(ge=0)] | None = None
 

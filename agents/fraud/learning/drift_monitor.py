@@ -56,6 +56,10 @@ class DriftMonitor:
     def note_fallback(self, state: State) -> None:
         self._alarms.announce(state, "model-fallback", "fraud")
 
+    def note_probing(self, state: State) -> None:
+        """It names no field, since alarms go to a topic and that would help a fraudster."""
+        self._alarms.announce(state, "probing", "fraud")
+
     def on_timer(self, weights: dict[str, float], state: State) -> None:
         if self._seen_rows >= _FEWEST_ROWS:
             self._feed_drift(cells.stacked(self._seen), state)

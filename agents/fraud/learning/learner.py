@@ -1,7 +1,7 @@
 """Trains the live and shadow models on one worker, and keeps the other workers' copies current."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -152,6 +152,11 @@ class Learner:
             self.versions.save_if_due(self.live, self._pinned_version, state)
         self.drift_monitor.on_timer(self.serving.model.weights, state)
         self._announce(state)
+
+    def expand_cheap(self, keys_from: Callable[[frozenset[str]], set[int]]) -> None:
+        """What derives from a field that the settings call cheap is cheap too."""
+        for stored in self._models():
+            stored.model.cheap = frozenset(keys_from(stored.settings.cheap))
 
     def refit_without_rest(self, state: State) -> bool:
         """Start or take up any refit that is due. True while one is under way."""
