@@ -21,7 +21,7 @@ ROUND, TURN = 10_000, 100_000
 WARM_UP = 160_000
 """Transactions, which fill `retention` and every window."""
 EARLIER = 120_000
-"""Of another stream, to which the peers' trees are fitted. Java gets it too, to compile its code."""
+"""Of another stream. The peers' trees are fitted to them, and Java warms up on them too."""
 RETENTION = 30 * 86_400  # The shortest that keeps every default feature.
 ROUNDS_KEPT = 13  # Their own times span about as long.
 JAVA = "java", "-Xms3g", "-Xmx3g", "-XX:+UseSerialGC", "-XX:+UseTransparentHugePages"
