@@ -64,12 +64,13 @@ def of_fields(keys: NDArray[np.uint32], others: Sequence[int]) -> NDArray[np.boo
 def _as_matrix(sample: Weighted) -> tuple[NDArray[np.uint32], Matrix]:
     rows = sample.rows
     keys, sightings = np.unique(rows.keys, return_counts=True)
-    keys = keys[_commonest(sightings, MOST_COLUMNS)]
-    kept = np.isin(rows.keys, keys)
-    matrix = np.full((rows.size, len(keys)), np.nan, np.float32)
-    row_of = np.repeat(np.arange(rows.size), np.diff(rows.starts))
-    matrix[row_of[kept], np.searchsorted(keys, rows.keys[kept])] = rows.values[kept]
-    return keys, matrix
+    matrix = np.full((min(len(keys), MOST_COLUMNS) + 1, rows.size), np.nan, np.float32)
+    # The cells of the fields that are left out all go to a last column, which is thrown away.
+    kept, columns = _commonest(sightings, MOST_COLUMNS), np.full(len(keys), -1)
+    columns[kept] = np.arange(len(kept))
+    row_of = np.repeat(np.arange(rows.size), rows.lengths)
+    matrix[columns[np.searchsorted(keys, rows.keys)], row_of] = rows.values
+    return keys[kept], matrix[: len(kept)].T
 
 
 def _commonest(sightings: NDArray[np.intp], most: int) -> NDArray[np.intp]:

@@ -1,6 +1,6 @@
 """Fits boosted trees to a sample, with LightGBM. The same sample always gives the same trees."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import lightgbm
@@ -57,10 +57,7 @@ def fit_forest(
     pruning = {"min_gain_to_split": LEAST_GAIN * max(1 - sample.labels.sum() / MANY_FRAUDS, 0)}
     booster = lightgbm.train(PARAMETERS | pruning, data, rounds)
     roots = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
-    nodes = np.zeros((len(roots), NODES), NODE)
-    for tree, root in zip(nodes, roots, strict=True):
-        metadata["base"] += _value(root)
-        _flatten(root, tree, 1)
+    metadata["base"] += sum(map(_value, roots))
 
     frauds = matrix[sample.labels == 1][-COPIED_FRAUDS:]
     scored = [key for key in score_keys if key in keys]
@@ -73,6 +70,7 @@ def fit_forest(
     movable = (keys & 1 == 0) & ~np.isin(keys, scored)
     slopes = np.zeros((len(margins), len(keys)))
     slopes[:, movable] = [_linear_copy(frauds[:, movable], margin) for margin in margins]
+    nodes = _as_nodes(roots)
     return Forest(metadata, keys, categories, rates, nodes, np.array(scored, np.uint32), slopes)
 
 
@@ -80,23 +78,32 @@ def _value(node: dict[str, Any]) -> float:
     return float(node["leaf_value" if "leaf_value" in node else "internal_value"])
 
 
-def _flatten(node: dict[str, Any], tree: NDArray[np.void], at: int) -> None:
+def _as_nodes(roots: list[dict[str, Any]]) -> NDArray[np.void]:
     """Below a leaf the nodes stay zero, and so add nothing."""
+    nodes = np.zeros((len(roots), NODES), NODE)
+    splits = [(tree, *split) for tree, root in enumerate(roots) for split in _splits(root, 1)]
+    if splits:
+        tree, at, asked, exact, left, right = map(np.array, zip(*splits, strict=True))
+        rounded = exact.clip(-_LARGEST, _LARGEST).astype(np.float32)
+        np.nextafter(rounded, -np.inf, out=rounded, where=(rounded > exact) & (exact > -_LARGEST))
+        nodes["input"][tree, at], nodes["threshold"][tree, at] = asked, rounded
+        nodes["step"][tree, 2 * at], nodes["step"][tree, 2 * at + 1] = left, right
+    return nodes
+
+
+def _splits(node: dict[str, Any], at: int) -> Iterator[tuple[int, int, float, float, float]]:
+    """Each one's place, input and threshold, and the steps to its children."""
     if "leaf_value" in node:
         return
-    children = left, right = node["left_child"], node["right_child"]
+    left, right, value = node["left_child"], node["right_child"], _value(node)
     if node["missing_type"] == "NaN":
         gap_goes_right = not node["default_left"]
     else:  # No gap was ever seen, so one goes with the larger child.
         gap_goes_right = _count(right) > _count(left)
-    exact = min(max(node["threshold"], -_LARGEST), _LARGEST)
-    threshold = np.float32(exact)
-    if float(threshold) > exact:
-        threshold = np.nextafter(threshold, np.float32(-np.inf))
-    tree["input"][at], tree["threshold"][at] = 2 * node["split_feature"] + gap_goes_right, threshold
-    for side, child in enumerate(children):
-        tree["step"][2 * at + side] = _value(child) - _value(node)
-        _flatten(child, tree, 2 * at + side)
+    asked = 2 * node["split_feature"] + gap_goes_right
+    yield at, asked, float(node["threshold"]), _value(left) - value, _value(right) - value
+    yield from _splits(left, 2 * at)
+    yield from _splits(right, 2 * at + 1)
 
 
 def _count(node: dict[str, Any]) -> int:
@@ -110,7 +117,9 @@ def _linear_copy(frauds: Matrix, margins: Floats) -> Floats:
     if not values.size:
         return np.zeros(values.shape[1])
     values[:, np.isnan(values).all(axis=0)] = 0
-    lowest, middle, highest = np.nanquantile(values, [0.01, 0.5, 0.99], axis=0, method="nearest")
+    # Gaps sort last. `np.nanquantile` would loop over the columns in Python.
+    places = np.outer([0.01, 0.5, 0.99], (~np.isnan(values)).sum(axis=0) - 1).round().astype(int)
+    lowest, middle, highest = np.take_along_axis(np.sort(values, axis=0), places, axis=0)
     values = np.where(np.isnan(values), middle, values).clip(lowest, highest)
     deviations = np.where(highest - lowest > SMALLEST_UNIT, values.std(axis=0), np.inf)
     values = (values - values.mean(axis=0)) / deviations

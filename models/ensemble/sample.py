@@ -111,7 +111,9 @@ class Sample:
         if not len(chosen):
             return
         priorities = np.concatenate([self.entries["priority"], offered["priority"][chosen]])
-        lowest = np.argpartition(priorities, len(chosen) - 1)[: len(chosen)]
+        lowest = np.flatnonzero(priorities == 0)[: len(chosen)]
+        if len(lowest) < len(chosen):
+            lowest = np.argpartition(priorities, len(chosen) - 1)[: len(chosen)]
         totals["bar"] = max(totals["bar"], priorities[lowest].max())
         slots = lowest[lowest < SIZE]
         chosen = np.delete(chosen, lowest[lowest >= SIZE] - SIZE)
