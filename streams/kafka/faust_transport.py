@@ -22,6 +22,7 @@ T = TypeVar("T")
 Fetch = Mapping[TopicPartition, Sequence[Event]]
 
 FETCH_RECORDS = 25_000
+_BEHIND_RECORDS = 2000
 IDLE_SECONDS = 300  # A worker whose event loop is stuck for this long leaves the group.
 _METADATA_MS = 5000  # A frozen broker cannot say that its partitions have a new leader.
 _FETCH_WAIT_MS = 100  # Faust's own 1,500 would hold up every seek for as long.
@@ -87,6 +88,17 @@ class _Thread(driver.AIOKafkaConsumerThread):
             heartbeat_interval_ms=int(conf.broker_session_timeout * 1000 / 10),
             rebalance_timeout_ms=int(conf.broker_rebalance_timeout * 1000),
         )
+
+    async def _fetch_records(self, consumer: AIOKafkaConsumer, *args: Any, **options: Any) -> Any:
+        """Prefetch only when behind.
+
+        A prefetch returns at once, so what arrives during a batch would miss the next one too.
+        """
+        consumer.resume(*consumer.paused())
+        fetch = await super()._fetch_records(consumer, *args, **options)
+        if 0 < sum(map(len, fetch.values())) < _BEHIND_RECORDS:
+            consumer.pause(*consumer.assignment())
+        return fetch
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust would warn that its agents get no events, which is by design."""
