@@ -4,8 +4,10 @@ import struct
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import cache, lru_cache
 from itertools import chain, count
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -56,7 +58,7 @@ def read_table(
 ) -> dict[str, Column] | None:
     """A column for each name, or None unless each body is sound and has no other field.
 
-    Columns in `exact` are never made floats, and nor is a long card number, which would be rounded.
+    Columns in `exact` are never made floats, and nor is a number that would be rounded.
     """
     if max(map(len, bodies)) > MAX_EVENT_BYTES:
         return None
@@ -100,7 +102,7 @@ def are_plain_names(values: list[Any]) -> bool:
 
 
 def read_times(column: AnyColumn) -> NDArray[np.float64]:
-    """`read_time` of each value, quickly if they are all epoch seconds."""
+    """`read_time` of each value, quickly if they are all epoch seconds, or all have a zone."""
     if isinstance(column, Coded):
         return read_times(column.values)[column.codes]
     if isinstance(column, np.ndarray) or set(map(type, column)) <= {float, int, type(None)}:
@@ -108,6 +110,10 @@ def read_times(column: AnyColumn) -> NDArray[np.float64]:
             times = np.array(column, np.float64)
             if not (np.abs(times) > LAST_EPOCH_SECOND).any():
                 return times
+    with suppress(TypeError, ValueError):
+        moments = list(map(datetime.fromisoformat, as_list(column)))
+        if all(map(attrgetter("tzinfo"), moments)):
+            return np.fromiter(map(datetime.timestamp, moments), np.float64, len(moments))
     return np.array(list(map(read_time, as_list(column))))
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from trueward.streams.columnar import AnyColumn, Coded, NestedColumns, as_coded, as_list
+from trueward.streams.columnar import AnyColumn, Coded, NestedColumns, as_coded
 from trueward.streams.errors import Refusal
 from trueward.streams.events import MAX_NAME_CHARACTERS, Fields, describe
 
@@ -23,7 +23,7 @@ MAX_FLAT_FIELDS = 512
 _LARGEST_SUMMED = 1e12  # Larger numbers are ids, times or cards, which a sum would give away.
 _DECIMAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?", re.ASCII).fullmatch
 _CLASH = "is given twice: as a key with dots, and nested"
-_NESTED = {dict, list}
+_NESTED, _SINGLE = {dict, list}, (str, int, float)
 _NO_FIELDS: Fields = {}
 
 
@@ -87,8 +87,7 @@ class Nesting:
                     raise Refusal(path, _CLASH)
                 flat[path] = value
             elif self._enters(path, value, depth):
-                inner = value if type(value) is dict else _summary(value)
-                self._add_object(flat, path + ".", inner, depth + 1)
+                self._add_object(flat, path + ".", _members(value), depth + 1)
         _check_count(flat)
 
     def _enters(self, path: str, value: Any, depth: int) -> bool:
@@ -117,16 +116,18 @@ class Nesting:
             if _NESTED.isdisjoint(types := set(map(type, values))):
                 if types != {type(None)} or not prefix:
                     _add_column(flat, path, column)
-            elif types <= {dict, type(None)}:
-                if self._enters(path, _NO_FIELDS, depth):
-                    objects = [value or _NO_FIELDS for value in as_list(column)]
-                    self._add_columns(flat, path + ".", as_columns(objects), depth + 1)
+            elif len(types - {type(None)}) == 1:
+                longest = max((value for value in values if value is not None), key=len)
+                if self._enters(path, longest, depth):
+                    inner = as_columns(list(map(_members, values)))
+                    coded = {name: Coded(each, codes) for name, each in inner.items()}
+                    self._add_columns(flat, path + ".", coded, depth + 1)
             else:
                 rows: list[Fields] = [{} for _ in values]
                 for row, value in zip(rows, values, strict=True):
                     self._add_object(row, prefix, {key: value}, depth)
-                for name, inner in as_columns(rows).items():
-                    _add_column(flat, name, Coded(inner, codes))
+                for name, each in as_columns(rows).items():
+                    _add_column(flat, name, Coded(each, codes))
         _check_count(flat)
 
 
@@ -160,6 +161,10 @@ def _check_count(fields: Sequence[str] | Fields) -> None:
         raise Refusal(None, f"an event has at most {MAX_FLAT_FIELDS} fields that are not null")
 
 
+def _members(value: Fields | list[Any] | None) -> Fields:
+    return _summary(value) if isinstance(value, list) else value or _NO_FIELDS
+
+
 def _summary(items: list[Any]) -> Fields:
     summary: Fields = {"length": len(items), "0": items[0] if items else None}
     gathered: defaultdict[str, list[Any]] = defaultdict(list)
@@ -167,8 +172,13 @@ def _summary(items: list[Any]) -> Fields:
         _gather(gathered, "", item, 1)
     for prefix, values in gathered.items():
         summary[prefix + "distinct"] = len(set(values))
-        numbers = [float(v) if type(v) is str and _DECIMAL(v) else v for v in values]
-        if all(type(n) is not str and abs(n) < _LARGEST_SUMMED for n in numbers):
+        numbers = []
+        for value in values:
+            number = float(value) if type(value) is str and _DECIMAL(value) else value
+            if type(number) is str or not abs(number) < _LARGEST_SUMMED:
+                break
+            numbers.append(number)
+        else:
             summary[prefix + "sum"], summary[prefix + "max"] = sum(numbers), max(numbers)
     return summary
 
@@ -178,5 +188,5 @@ def _gather(gathered: defaultdict[str, list[Any]], prefix: str, item: Any, depth
     if type(item) is dict:
         for key, value in item.items() if depth < MAX_DEPTH else ():
             _gather(gathered, f"{prefix}{key}.", value, depth + 1)
-    elif isinstance(item, str | int | float):
+    elif isinstance(item, _SINGLE):
         gathered[prefix].append(item)
