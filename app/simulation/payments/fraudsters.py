@@ -87,9 +87,11 @@ COSTS = {
 """For each try that has the change. A smaller amount or another merchant costs loot instead."""
 TESTED_CARD_PRICE = 15.0
 
+_MOST_TIMES = {Change.AMOUNT: 3, Change.PACE: 3}
+_DRAWN_AFRESH = Change.BROWSER, Change.CHANNEL, Change.MERCHANT
 _MOST_RETRIES = 5
 _NEVER_RETRY = 0.2
-_TURNOVER = 0.02  # A gang's chance, each day, of giving way to newcomers.
+_PRECAUTION = 0.2  # The chance that a new gang makes a change before it has met any decline.
 _LAPSE = 0.05  # A change's chance, at each job, of being dropped to see if it is still needed.
 _FADING = 0.98
 _SCOUTING = 0.25  # The share of its jobs that a gang still tries while they do not pay.
@@ -122,18 +124,15 @@ class Gang:
             "ip_country": draw.choice(list(customers.COUNTRIES)),
         }
         self._stock = [self._identity(draw, now) for _ in range(5 if crime == Crime.RING else 2)]
-        self._kept: Counter[Change] = Counter()
+        self._changes = [c for c in Change if c != Change.EMAIL or crime != Crime.TAKEOVER]
+        self._kept = Counter(c for c in self._changes if draw.random() < _PRECAUTION)
         self._recent_profit = 0.0
-        self.profit = 0.0
-
-    def disbands(self, draw: Random) -> bool:
-        return draw.random() < _TURNOVER
 
     def job(self, draw: Random, midnight: float, victim: Customer, probes: bool) -> Iterator[Tries]:
         """A day's payments, each with its retries."""
         stays_away = draw.random() > _SCOUTING and self._recent_profit < 0 and probes
         retries = draw.randint(2, _MOST_RETRIES) * (draw.random() > _NEVER_RETRY and probes)
-        lapsed = [change for change in Change if draw.random() < _LAPSE]
+        lapsed = [change for change in Change if draw.random() < _LAPSE and probes]
         self._kept -= Counter(lapsed)
         time = midnight + draw.gauss(self._hour, 2.5) % 24 * HOUR
         if draw.random() < 0.5:  # Devices and accounts wear out.
@@ -191,7 +190,6 @@ class Gang:
             if passed:
                 self._kept |= made
         profit = passed * self._loot(payment) - spent
-        self.profit += profit
         self._recent_profit = 0.9 * self._recent_profit + profit
 
     def _best_retry(
@@ -199,9 +197,7 @@ class Gang:
     ) -> tuple[Change, Payment] | None:
         """The one more change that is expected to pay best, if any pays at all."""
         best, most = None, 0.0
-        for change in Change:
-            if change == Change.EMAIL and self.crime == Crime.TAKEOVER:
-                continue
+        for change in self._changes:
             if made[change] < _MOST_TIMES.get(change, 1) or change in _DRAWN_AFRESH:
                 changed = self._changed(draw, payment, change)
                 cost = _cost({*made, change})
@@ -240,10 +236,6 @@ class Gang:
         if self.crime == Crime.CARD_TESTING:
             return TESTED_CARD_PRICE
         return float(payment["amount"] * CATEGORIES[payment["category"]].resale)
-
-
-_MOST_TIMES = {Change.AMOUNT: 3, Change.PACE: 3}
-_DRAWN_AFRESH = Change.BROWSER, Change.CHANNEL, Change.MERCHANT
 
 
 def _cost(changes: Counter[Change] | set[Change]) -> float:

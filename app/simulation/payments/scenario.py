@@ -19,12 +19,12 @@ class Defence(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario:
-    days: int = 90
-    calm_days: int = 45
+    days: int = 60
+    calm_days: int = 30
     """Until then, a fraudster who is declined gives up."""
-    payments_per_day: int = 1500
+    payments_per_day: int = 2000
     """Honest ones. Fraud grows in step."""
-    chargeback_days: float = 7.0
+    chargeback_days: float = 5.0
     """The median wait for a chargeback."""
     seed: int = 0
 

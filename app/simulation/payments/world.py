@@ -21,6 +21,7 @@ from trueward.streams.durations import DAY
 START = 1_735_689_600.0  # The first moment of 2025.
 ENTITIES = "card", "device", "email", "merchant"
 
+_TURNOVER = 0.02  # A gang's chance, each day, of giving way to newcomers.
 _REPORTED = 0.9
 _FALSELY_DISPUTED = 0.0005
 
@@ -79,7 +80,7 @@ class World:
         honest, self._jobs, self._chance = (Random(3 * scenario.seed + i) for i in range(3))
         self._customers = Customers(honest, scenario.payments_per_day, START)
         self._forums = {crime: Forum() for crime in Crime}
-        self.gangs = [
+        self._gangs = [
             self._new_gang(crime)
             for crime, habits in HABITS.items()
             for _ in range(max(1, round(habits.gangs * scenario.payments_per_day / 1000)))
@@ -128,8 +129,10 @@ class World:
         for customer, payment in self._customers.payments(self.now):
             self._start(customer.pay(self._chance, payment), None)
         jobs = self._jobs
-        self.gangs = [self._new_gang(g.crime) if g.disbands(jobs) else g for g in self.gangs]
-        for gang in self.gangs:
+        self._gangs = [
+            self._new_gang(g.crime) if jobs.random() < _TURNOVER else g for g in self._gangs
+        ]
+        for gang in self._gangs:
             victim = jobs.choice(self._customers.all)
             for payer in gang.job(Random(jobs.random()), self.now, victim, self.is_probed):
                 self._start(payer, gang.crime)
