@@ -14,15 +14,15 @@ from trueward.settings import Settings
 _INTRODUCTION = """\
 The dashboard is at {url}
 
-All its traffic is simulated. After {calm:.0f} seconds, fraudsters start to study the scores and
-some crowd workers start to cheat. Ctrl-C stops it and deletes its data. Meanwhile, try:
+All its traffic is simulated, and a day of payments passes in about two seconds. After day {calm},
+fraudsters start to probe. Some crowd workers cheat. Ctrl-C stops it and deletes its data. Try:
 
-  curl {url}/v1/transactions -d '{{"id": "mine", "cheap_1": 2.0, "costly_1": 1.5}}'
+  curl {url}/v1/transactions -d '{{"id": "mine", "amount": 480, "new_address": true}}'
   trueward explain mine --data-dir {folder}
 """
 _CALM_SECONDS = 10.0
 _PIPELINES = {
-    "fraud": {"retention": "5m", "early_label_wait": "5s", "entities": ["card", "device"]},
+    "fraud": fraud.SETTINGS,
     "crowd": {"max_reports": 100_000, "projects": {crowd.PHOTOS: {"prior": crowd.SHARES}}},
 }
 
@@ -36,7 +36,8 @@ def demo_settings(folder: Path, port: int | None) -> Settings:
 
 
 async def drive(url: str, settings: Settings, seconds: float | None) -> None:
-    print(_INTRODUCTION.format(url=url, folder=settings.data_dir, calm=_CALM_SECONDS), flush=True)
+    calm = fraud.SCENARIO.calm_days
+    print(_INTRODUCTION.format(url=url, folder=settings.data_dir, calm=calm), flush=True)
     with deployment.attach(settings) as store, suppress(TimeoutError):
         # So that the traffic goes on if someone adds an account. This key closes nothing.
         key = directory.change(store, lambda stored: stored.add_key("demo", ["submit"]))
@@ -45,7 +46,7 @@ async def drive(url: str, settings: Settings, seconds: float | None) -> None:
             asyncio.timeout(seconds),
             asyncio.TaskGroup() as players,
         ):
-            players.create_task(fraud.transact(send, store, _CALM_SECONDS))
+            players.create_task(fraud.transact(send, settings, store))
             players.create_task(crowd.label(send, _CALM_SECONDS))
             players.create_task(crowd.forecast(send))
             players.create_task(kinds.send_each(send))

@@ -1,88 +1,130 @@
-"""The same people against the service and against a plain learner, each with its own fraudsters.
+"""The payments world against the service, and a copy of it against a plain learner.
 
 A shadow model would not do for the plain learner: it looks good as long as nobody is gaming it.
 """
 
 import asyncio
 import time
-from collections import deque
+from collections import Counter, deque
 from itertools import count
+from random import Random
 from typing import Any
 
 import msgspec
 
-from trueward.agents.fraud.learning.offline import OfflineModel
+from trueward.agents.fraud.admin.changes import AddToList, SetPolicy
 from trueward.agents.fraud.processor import LABELS, TRANSACTIONS
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.api.system import DEMO_KEY
-from trueward.demo.orders import draw_orders
-from trueward.models.evaluation import average_precision
 from trueward.service.client import Send
-from trueward.simulation.fraudsters import Traffic
+from trueward.service.connection import connect
+from trueward.settings import Settings
+from trueward.simulation.payments.customers import Payment
+from trueward.simulation.payments.defences import Pipeline, rule
+from trueward.simulation.payments.scenario import Scenario
+from trueward.simulation.payments.world import Try, World
 from trueward.streams.columnar import encode_each
 from trueward.streams.redis.store import RedisStore
 
-_BATCH, _BATCH_SECONDS = 100, 0.02
-_CALM_BATCHES = 200  # So that a slow machine's model has learned as much by then.
-_LABELS_LATE_BY_BATCHES = 3
-_BATCHES_PER_POINT, _BATCHES_MEASURED = 30, 120
-_POINTS_KEPT, _POINTS_PER_LINE = 600, 3
+SETTINGS = {
+    "entities": ["card", "device", "email"],
+    "maturity": "8s",
+    "retention": "5m",
+    "early_label_wait": "5s",
+    "features": ["card.count_5s", "device.count_5s", "device.distinct_card_1m", "card.new_device"],
+}
+SCENARIO = Scenario(calm_days=25, payments_per_day=2000, chargeback_days=1.5)
+_HOUR_SECONDS = 0.08
+
+_POLICY = {
+    "let_through": 0.05,
+    "rules": [
+        rule("Card testing", "decline", ("device.distinct_card_1m", ">", 4), ("amount", "<", 5)),
+        rule(
+            "Large, to a new address", "review", ("amount", ">", 600), ("new_address", "==", True)
+        ),
+        rule(
+            "Wrong CVV and address", "decline", ("cvv", "==", "mismatch"), ("avs", "==", "mismatch")
+        ),
+    ],
+}
+_CLOCK = "time", "hour"  # With a day in seconds, the hour would raise a drift alarm as often.
+_REVIEW_COST = 3.0
+_LEFT_FOR_THE_VISITOR = 0.03
+_HOURS_PER_TIMER = 6
+_DAYS_MEASURED, _DAYS_PER_LINE, _POINTS_KEPT = 7, 5, 600
 
 
-async def transact(send: Send, store: RedisStore, calm_seconds: float) -> None:
-    ours, theirs, plain = Traffic(), Traffic(), OfflineModel(FraudSettings(learner="plain"))
-    adapting_since = time.time() + calm_seconds
-    unlabelled: deque[tuple[list[bytes], Any, Any]] = deque()
-    scored: deque[list[tuple[bool, float, float]]] = deque(maxlen=_BATCHES_MEASURED)
+class Shop:
+    """A payments world, whose payments are stamped on arrival, and analysts who are never wrong."""
+
+    def __init__(self) -> None:
+        self.world = World(SCENARIO)
+        self._tries: list[Try] = []
+        self._reviews: Counter[int] = Counter()
+        self._suspects: list[str] = []
+        self._draw = Random(0)
+
+    def next_hour(self) -> list[Payment]:
+        self._tries = self.world.next_hour()
+        return [{k: v for k, v in each.payment.items() if k not in _CLOCK} for each in self._tries]
+
+    def settle(self, decisions: list[str]) -> list[Payment]:
+        """Returns the labels that are due: verdicts on these reviews, and chargebacks."""
+        verdicts, approved = [], []
+        for (payment, crime, *_), decision in zip(self._tries, decisions, strict=True):
+            approved.append(decision == "approve" or (decision == "review" and not crime))
+            if decision == "review" and self._draw.random() > _LEFT_FOR_THE_VISITOR:
+                verdicts.append({"id": payment["id"], "label": bool(crime), "source": "analyst"})
+                self._suspects = [payment["device"]] if crime else self._suspects
+        self._reviews[len(self.world.days)] += decisions.count("review")
+        self.world.decide(approved)
+        return verdicts + self.world.chargebacks()
+
+    def blocks(self) -> list[AddToList]:
+        """Of the device of the latest fraud that an analyst has found."""
+        entries = {"list": "block", "field": "device", "expires_in": "2m"}
+        suspects, self._suspects = self._suspects, []
+        return [AddToList.read({"entries": entries | {"values": [each]}}) for each in suspects]
+
+    @property
+    def daily_loss(self) -> float:
+        days = list(enumerate(self.world.days, 1))[-_DAYS_MEASURED:]
+        return sum(day.loss + _REVIEW_COST * self._reviews[n] for n, day in days) / len(days)
+
+
+async def transact(send: Send, settings: Settings, store: RedisStore) -> None:
+    ours, theirs = Shop(), Shop()
+    plain = Pipeline(FraudSettings.model_validate(SETTINGS | {"learner": "plain"}), _POLICY)
     contest: deque[dict[str, Any]] = deque(maxlen=_POINTS_KEPT)
+    story: dict[str, Any] = {"simulated": True, "adapting_since": None, "contest": []}
+    await asyncio.to_thread(_change, settings, SetPolicy.read({"parts": _POLICY}))
     await send(LABELS, [], encode_each([{"id": "never-sent", "label": 1}]))  # For a dead letter.
-    print(f"{'average precision':>30}\ntransactions  Trueward  plain", flush=True)
-    for batch in count():
-        (features, is_fraud), their_features = ours.draw(_BATCH), theirs.draw(_BATCH)[0]
-        ids = [f"t{batch * _BATCH + i}" for i in range(_BATCH)]
-        rows = (dict(zip(ours.fields, row, strict=True)) for row in features.round(3).tolist())
-        events = [{"id": id_} | row for id_, row in zip(ids, rows, strict=True)]
-        decisions = await send(TRANSACTIONS, [], encode_each(events))
-        scores = [decision["score"] for decision in decisions]
-        their_scores = plain.score(their_features).tolist()
-        if batch < _CALM_BATCHES:
-            adapting_since = max(adapting_since, time.time())
-        if is_adapting := batch >= _CALM_BATCHES and time.time() > adapting_since:
-            ours.show(scores)
-            theirs.show(their_scores)
-
-        labels = [{"id": id_, "label": y} for id_, y in zip(ids, is_fraud.tolist(), strict=True)]
-        reviews = [i for i, decision in enumerate(decisions) if decision["decision"] == "review"]
-        if reviews and not batch % _BATCHES_PER_POINT:
-            del labels[reviews[0]]  # Left for the visitor's verdict.
-            orders, chargebacks = draw_orders(events, is_fraud.tolist(), reviews)
-            await send(TRANSACTIONS, [], encode_each(orders))
-            if chargebacks:
-                await send(LABELS, [], encode_each(chargebacks))
-        unlabelled.append((encode_each(labels), their_features, is_fraud))
-        if len(unlabelled) > _LABELS_LATE_BY_BATCHES:
-            due, *examples = unlabelled.popleft()
-            await send(LABELS, [], due)
-            plain.learn(*examples)
-        if batch > _BATCHES_PER_POINT:
-            scored.append(list(zip(is_fraud.tolist(), scores, their_scores, strict=True)))
-        if scored and not batch % _BATCHES_PER_POINT:
-            contest.append(point := _measure([row for rows_ in scored for row in rows_]))
-            if batch // _BATCHES_PER_POINT % _POINTS_PER_LINE == 2:
-                print(
-                    f"{batch * _BATCH:12,}  {point['ours']:8.3f}  {point['plain']:5.3f}", flush=True
-                )
-        if not batch % _BATCHES_PER_POINT:
-            since = adapting_since if is_adapting else None
-            story = {"simulated": True, "adapting_since": since, "contest": list(contest)}
-            await asyncio.to_thread(store.record, DEMO_KEY, msgspec.json.encode(story).decode())
-        await asyncio.sleep(_BATCH_SECONDS)
+    print(f"{'lost a day':>19}\nday  Trueward   plain", flush=True)
+    for day in count(1):
+        await asyncio.to_thread(store.record, DEMO_KEY, msgspec.json.encode(story).decode())
+        if day == SCENARIO.calm_days + 1:
+            story["adapting_since"] = time.time()
+            print("Fraudsters start to probe.", flush=True)
+        for hour in range(24):
+            now = time.time()
+            answers = await send(TRANSACTIONS, [], encode_each(ours.next_hour()))
+            await send(LABELS, [], encode_each(ours.settle([a["decision"] for a in answers])))
+            plain.label(theirs.settle(plain.decide(theirs.next_hour(), now)), now)
+            if not hour % _HOURS_PER_TIMER:
+                plain.catch_up(now)
+            await asyncio.sleep(now + _HOUR_SECONDS - time.time())
+        for block in ours.blocks():
+            await asyncio.to_thread(_change, settings, block)
+        for block in theirs.blocks():
+            plain.change(block, now)
+        contest.append({"time": now, "ours": ours.daily_loss, "plain": theirs.daily_loss})
+        story["contest"] = list(contest)
+        if not day % _DAYS_PER_LINE:
+            losses = (f"${shop.daily_loss:,.0f}" for shop in (ours, theirs))
+            print("{:3}  {:>8} {:>7}".format(day, *losses), flush=True)
 
 
-def _measure(scored: list[tuple[bool, float, float]]) -> dict[str, Any]:
-    truths, ours, plain = zip(*scored, strict=True)
-    precisions = {
-        "ours": average_precision(truths, ours),
-        "plain": average_precision(truths, plain),
-    }
-    return {"time": time.time(), **precisions}
+def _change(settings: Settings, request: SetPolicy | AddToList) -> None:
+    with connect(settings) as admin:
+        admin.call(request)

@@ -114,13 +114,13 @@ function demoContest() {
     shapes: [{
       type: "line", x0: dates([adaptingSince])[0], x1: dates([adaptingSince])[0], yref: "paper", y0: 0, y1: 1,
       line: { color: GREY, dash: "dot" },
-      label: { text: " fraudsters start to adapt", textangle: 0, textposition: "end", xanchor: "left", yanchor: "top", padding: 8 },
+      label: { text: " fraudsters start to probe", textangle: 0, textposition: "end", xanchor: "left", yanchor: "top", padding: 8 },
     }],
   } : {});
-  const part = card("Against fraudsters who adapt", {
-    size: "half", empty: "Waiting for the first labels…",
-    note: "Average precision. Each learner gets the same people, and its fraudsters study its own scores.",
-  }, chart("Average precision of Trueward and of a plain learner", () => ({ yaxis: { rangemode: "normal" }, ...marker() })));
+  const part = card("Against fraudsters who probe", {
+    size: "half", empty: "Waiting for the first day to pass…",
+    note: "Money lost a day to fraud, false declines and reviews. Each learner has the same customers, and fraudsters of its own.",
+  }, chart("Money lost by Trueward and by a plain learner", () => ({ yaxis: { rangemode: "tozero", tickprefix: "$" }, ...marker() })));
   part.node.hidden = true;
   let isDemo = true;
   async function load(neighbour) {
