@@ -46,6 +46,7 @@ nav:
   - Concepts:
       - concepts/fraud-model.md
       - concepts/gaming.md
+      - concepts/payments-world.md
       - concepts/consensus.md
       - concepts/pay.md
       - concepts/rings.md
