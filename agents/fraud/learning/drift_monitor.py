@@ -13,7 +13,7 @@ from trueward.agents.fraud.store import activity, review_queue
 from trueward.agents.fraud.store.records import STATUSES, TRAINED, Headers
 from trueward.models.ensemble.registry import member_names
 from trueward.models.features import cells
-from trueward.models.features.rows import Rows, category_key, number_key
+from trueward.models.features.rows import Rows, number_key
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
 
@@ -78,20 +78,23 @@ class DriftMonitor:
         monitored = sorted(self._medians)
         if monitored:
             medians = np.array([self._medians[name] for name in monitored])
-            sides = np.sign(np.column_stack([_values(rows, name) for name in monitored]) - medians)
+            sides = np.sign(_values(rows, monitored) - medians)
             self._alarms.feed(state, "feature-drift", monitored, np.nan_to_num((sides + 1) / 2))
-        for name in sorted(self._names - self._medians.keys())[: MOST_FIELDS - len(monitored)]:
-            values = _values(rows, name)
+        new = sorted(self._names - self._medians.keys())[: MOST_FIELDS - len(monitored)]
+        for name, values in zip(new, _values(rows, new).T, strict=True) if new else ():
             if len(present := np.sort(values[~np.isnan(values)])):
                 self._medians[name] = median = float(present[len(present) // 2])
                 state.put(self._table, [(name.encode(), repr(median).encode())])
 
 
-def _values(rows: Rows, field: str) -> np.ndarray:
-    values: np.ndarray = np.fmax(
-        *(cells.column(rows, k(field)) for k in (number_key, category_key))
-    )
-    return values
+def _values(rows: Rows, fields: list[str]) -> np.ndarray:
+    """A column for each field, with its number or its category's code, or NaN."""
+    keys, columns = np.unique(list(map(number_key, fields)), return_inverse=True)
+    own = rows.keys & ~np.uint32(1)
+    places = np.searchsorted(keys, own).clip(max=len(keys) - 1)
+    wanted, values = keys[places] == own, np.full((rows.size, len(keys)), np.nan)
+    values[np.arange(rows.size).repeat(rows.lengths)[wanted], places[wanted]] = rows.values[wanted]
+    return values[:, columns]
 
 
 def _set_gauges(state: State) -> None:
