@@ -16,6 +16,7 @@ from trueward.agents.fraud.probing import linking
 from trueward.agents.fraud.probing.evidence import Evidence
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings
+from trueward.commands import model as commands
 from trueward.models.ensemble.floor import GAMED, Floor
 from trueward.models.features.rows import number_key
 from trueward.simulation.fraudsters import Traffic
@@ -77,7 +78,7 @@ def shop():
     return Shop(rule("browser", "==", "tor"))
 
 
-def test_probing_of_the_model_is_named_dated_and_raises_one_alarm():
+def test_probing_of_the_model_is_named_dated_and_raises_one_alarm(capsys):
     shop = Shop()
     past = [shop.payment(id=f"past-{i}") for i in range(800)]
     shop.send("transactions", *past)
@@ -88,6 +89,8 @@ def test_probing_of_the_model_is_named_dated_and_raises_one_alarm():
     assert (field, gamed["since"]) == ("browser", start + 300)
     assert "by changing it. It lowered the log-odds" in gamed["evidence"][0]["text"]
     assert "Before, 0 of 1" in gamed["evidence"][0]["text"]
+    commands.model.__wrapped__(shop)
+    assert "browser, since 2027-01-15 08:56 UTC\n    Of " in capsys.readouterr().out
     shop.restart()
     assert shop.run(0) == {"browser": gamed}
     assert shop.run(3, to_chrome)["browser"]["since"] == gamed["since"]
