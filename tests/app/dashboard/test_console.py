@@ -80,15 +80,16 @@ def test_the_overview_has_counts_and_a_span_that_survives_back(service, visit):
         expect(box(page, "Time span")).to_have_value(span)
 
     # It takes tens of thousands of transactions to show gaming, or to make a backfill last.
-    gamed = {"field": MARKUP, "ease": 0.5, "weight": 2, "deviation": 4}
+    expect(card(page, "Fields being gamed")).to_contain_text("No field shows any sign")
+    gamed = {"field": MARKUP, "since": 1.75e9, "evidence": [{"text": MARKUP}], "response": "None."}
     maturity = {"seconds": 12.1 * 86400, "estimated": True, "reports": 6}
     model = service.request("/v1/fraud/model")[1]
-    model |= {"backfill": {"done": 0.4}, "features": [gamed], "maturity": maturity}
+    model |= {"backfill": {"done": 0.4}, "gaming": [gamed], "maturity": maturity}
     page.route("**/v1/fraud/model", lambda route: route.fulfill(json=model))
     page.reload()
     expect(page.get_by_text("Backfill: 40% done")).to_be_visible()
     expect(rows(card(page, "Fields being gamed")).locator("td")).to_have_text(
-        [MARKUP, "0.50", "2.00", "-4"]
+        [re.compile(re.escape(MARKUP) + "since .*2025"), f"{MARKUP}None."]
     )
     expect(page.get_by_text("12.1 days, estimated from 6")).to_be_visible()
 

@@ -1,6 +1,6 @@
 import {
   area, bars, BLUE, callout, card, chart, counted, dates, duration, figures, filter, fixed, get, go, GREEN, GREY, h, heading, line,
-  link, meter, ORANGE, percent, PINK, RED, table, whole,
+  link, meter, ORANGE, percent, PINK, RED, table, when, whole,
 } from "../../kit.js";
 
 export const pages = [{ path: "fraud", menu: "Overview", order: 0, open }];
@@ -10,7 +10,6 @@ const NO_TRAFFIC = "No transactions in this time. Post one to /v1/transactions."
 const NO_LABELS = "No labels in this time. Post one to /v1/labels.";
 const HELD = "Labels have come, and are held until they mature.";
 const SHARE = { yaxis: { range: [0, 1.02], tickformat: ".0%" } };
-const LEAST_EASE = 0.005;
 
 function open() {
   const span = filter("span", "Time span", SPANS);
@@ -27,12 +26,11 @@ function open() {
       xaxis: { tickvals: [-9.21, -4.6, 0, 4.6, 9.21], ticktext: ["0.01%", "1%", "50%", "99%", "99.99%"] },
     }));
   const gaming = card("Fields being gamed", {
-    note: "Ease is how far fraudsters move a field when it is given weight.", empty: "No sign of gaming.",
-  }, table({ key: (row) => row.field, size: 5, sort: "-Ease of gaming" },
-    ["Field", (row) => [row.field, row.ease_is_given && h("small", { class: "line" }, "from your costs")], "", (row) => row.field],
-    ["Ease of gaming", (row) => h("div", { class: "metered" }, meter(row.ease / row.most, "warn"), fixed(row.ease)), "number", (row) => row.ease],
-    ["Weight", (row) => fixed(row.weight), "number optional", (row) => row.weight],
-    ["Moved by", (row) => String(+(-row.ease * row.weight * row.deviation).toPrecision(2)), "number"]));
+    note: "What fraudsters change in order to get through, as retries and labels show it.",
+    empty: "No field shows any sign of being gamed.",
+  }, table({ key: (row) => row.field, size: 3 },
+    ["Field", (row) => [h("strong", {}, row.field), row.since && h("small", { class: "line" }, `since ${when(row.since)}`)]],
+    ["Evidence", (row) => [row.evidence.map(({ text }) => h("span", { class: "line" }, text)), h("small", { class: "line" }, row.response)]]));
   const members = card("Members' weights", { size: "half", note: "By the loss each would have if fraudsters aimed at it.", empty: NO_LABELS },
     chart("Members' weights over time", SHARE));
 
@@ -73,15 +71,13 @@ function open() {
   }
 
   async function showModel() {
-    const { features, maturity, backfill, pinned, model_version, learner } = await get("fraud/model");
+    const { gaming: gamed, maturity, backfill, pinned, model_version } = await get("fraud/model");
     state.show([
       backfill && h("div", { class: "metered" }, `Backfill: ${whole(100 * backfill.done)}% done. Until it ends, new history features may read low.`, meter(backfill.done)),
       pinned && h("p", {}, link(`Version ${whole(model_version)} is pinned`, "fraud/versions"), ", so new labels do not change the scores."),
       maturity.seconds && h("p", {}, maturityText(maturity)),
     ].filter(Boolean));
-    const most = Math.max(...features.map((feature) => feature.ease));
-    gaming.show(features.filter((feature) => feature.ease > LEAST_EASE).map((feature) => ({ ...feature, most })),
-      null, learner === "plain" ? "The plain learner does not look for gaming." : undefined);
+    gaming.show(gamed);
   }
 
   const finder = h("input", {
