@@ -94,8 +94,8 @@ def place_of(ordered: NDArray[Any], value: Any) -> int:
     low, size = 0, len(ordered)
     while size > 1:
         half = size >> 1
-        low += half & -np.int64(ordered[np.uint64(low + half)] <= value)  # No branch to mispredict.
-        size -= half
+        is_beyond = np.int64(ordered[np.uint64(low + half)] <= value).item()
+        low, size = low + (half & -is_beyond), size - half  # No branch to mispredict.
     return low if size and ordered[low] == value else -1
 
 

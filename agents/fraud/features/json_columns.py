@@ -22,7 +22,7 @@ Bytes = NDArray[np.uint8]
 Structs = NDArray[np.void]
 
 _PATH = np.dtype([(name, "i8") for name in ("parent", "start", "end", "kinds")])
-"""Its key lies from `start` to `end`. Path 0 is the whole event."""
+"""Its key lies from `start` to `end`. `kinds` has a bit for each. Path 0 is the whole event."""
 _VALUE = np.dtype([("start", "i4"), ("end", "i4"), ("earlier", "i4"), ("number", "f8")])
 """`earlier` is a row that has the same value, or -1 for a null."""
 _SEEN = np.dtype([("hashed", "i4"), ("row", "i4")])
@@ -33,6 +33,7 @@ _ROOM_FOR_PATHS, _MOST_BYTES = (48, 160, 640), 2**30
 _NULL = b"null"
 """The data starts with this, which stands for every absent value."""
 _PADDING = bytes(8)
+"""A zero, which no JSON has, stops the reading at each body's end. A word may reach past it."""
 _NULL_BYTES, _PADDING_BYTES = len(_NULL), len(_PADDING)
 _STOP, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _POINT, _ZERO = b'\0 "\\,:-.0'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_LIST, _CLOSE_LIST = b"{}[]"
@@ -230,12 +231,9 @@ def _after_spaces(data: Bytes, at: int) -> int:
 @helper
 def _same(data: Bytes, at: int, start: int, end: int) -> bool:
     """Whether the bytes from `start` to `end` also come at `at`."""
-    i = 0
-    while i < end - start and _word(data, at + i, end - start - i) == _word(
-        data, start + i, end - start - i
-    ):
-        i += 8
-    return i >= end - start
+    while start < end and _word(data, at, end - start) == _word(data, start, end - start):
+        at, start = at + 8, start + 8
+    return start >= end
 
 
 @helper
