@@ -31,8 +31,7 @@ class Slots:
 
     def assign(self, entities: Hashes) -> Distinct:
         if (needed := 2 * (self.count + entities.size)) > len(self._table):
-            is_used, known = self._table["hash"] != 0, np.empty(self.count, np.uint64)
-            known[self._table["slot"][is_used]] = self._table["hash"][is_used]
+            known = self.hashes()
             self.count, self._table = 0, np.zeros(1 << needed.bit_length(), _ENTRY)
             self._look_up(known, True)
         return self._look_up(entities, True)
@@ -40,6 +39,13 @@ class Slots:
     def find(self, entities: Hashes) -> Distinct:
         """Only those that have a slot."""
         return self._look_up(entities, False)
+
+    def hashes(self) -> Hashes:
+        """By slot."""
+        used = self._table.compress(self._table["hash"] != 0)
+        hashes = np.empty(self.count, np.uint64)
+        hashes[used["slot"]] = used["hash"]
+        return hashes
 
     def _look_up(self, entities: Hashes, assigns: bool) -> Distinct:
         size = entities.size

@@ -16,7 +16,7 @@ from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import MemoryStore, State, Store, Table
 
 _CACHED_ENTITIES = 2**19
-_SWEPT_PER_TURN = 500
+_SWEPT_PER_TURN, _MOST_DELETED = 500, 8192
 _TOLERATED_IDLE_SHARE = 0.1
 _SWEEP_CURSOR = b"sweep-cursor"
 _CHANGED_AT = struct.Struct("<d")
@@ -99,7 +99,15 @@ class EntityTable:
         return int(found)
 
     def sweep(self, state: State, idle_since: float) -> bool:
-        behind, name, cursors = False, self._table.name, self._sweep_cursors.items()
+        """Delete some of those unchanged since a time. True if many more seem to be.
+
+        A scan reads many entities for each that it finds idle, so memory is searched first.
+        """
+        changed_at, name = self._changed_at, self._table.name
+        if len(slots := np.flatnonzero((changed_at > 0) & (changed_at <= idle_since))):
+            self._delete(rows_as_bytes(self._slots.hashes()[slots[:_MOST_DELETED]]), state)
+            return True
+        behind, cursors = False, self._sweep_cursors.items()
         expect(state.store, [Read(Table(name, s), None, (c, _SWEPT_PER_TURN)) for s, c in cursors])
         for shard, cursor in cursors:
             table = Table(name, shard)
@@ -122,6 +130,7 @@ class EntityTable:
         """Also gives the places of those that are not in memory."""
         found = self._slots.assign(entities)
         self._is_cached = with_room(self._is_cached, self._slots.count)
+        self._changed_at = with_room(self._changed_at, self._slots.count)
         return found, (~self._is_cached[found.slots]).nonzero()[0]
 
     def _make_room(self) -> None:
@@ -130,10 +139,13 @@ class EntityTable:
 
     def _clear(self) -> None:
         self._slots, self._is_cached = Slots(), np.zeros(0, np.bool_)
+        self._changed_at = np.zeros(0)
+        """By slot, when this process last stored it, or 0."""
 
     def _delete(self, keys: Collection[bytes], state: State) -> None:
         if keys:
-            self._is_cached[self._slots.find(as_hashes(keys)).slots] = False
+            slots = self._slots.find(as_hashes(keys)).slots
+            self._is_cached[slots], self._changed_at[slots] = False, 0
             for table in self._tables:
                 state.delete(table, keys)
 

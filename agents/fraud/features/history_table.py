@@ -117,7 +117,7 @@ class HistoryTable(EntityTable):
         stored = np.empty(len(entities), self._stored)
         stored["changed_at"], stored["history"] = state.now, histories
         state.put(self._table, zip(rows_as_bytes(entities), rows_as_bytes(stored), strict=True))
-        self._histories[slots] = histories
+        self._histories[slots], self._changed_at[slots] = histories, state.now
 
     def _as_messages(self, kind: str, entities: Hashes, histories: Floats) -> list[Event]:
         sent = np.empty(len(entities), self._in_transit)

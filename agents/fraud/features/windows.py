@@ -1,12 +1,14 @@
 """Stores each entity's series as a snapshot, and a short changelog of what has happened since.
 
-Most batches rewrite only the changelog, so a busy entity's long past is seldom written.
+Most batches rewrite only the changelog, so a busy entity's long past is seldom written. An entity
+with a short past has no snapshot, and its series stand in the changelog's place.
 """
 
 import math
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -24,14 +26,16 @@ from trueward.streams.runtime.state import MemoryStore, State, Store, Table
 SNAPSHOTS = Table("entity-snapshots")
 
 _CACHED_ITEMS = 2**22
-_SHORTEST_CHANGELOG = 24
+_ITEM_BYTES = ITEM.itemsize
+_SHORTEST_CHANGELOG_BYTES = 24 * _ITEM_BYTES
 _MESSAGE_BYTES = 2**18
 _SEEDS_AT_ONCE = 2**12
 _HASH_BYTES = 8
 # A changelog starts with the time of its last change. Both then have the snapshot's number, or 0.
 _NUMBER = struct.Struct("<Q")
 _NO_SNAPSHOT = _NUMBER.pack(0)
-_TIME_BYTES = 8
+_TIME_BYTES, _FRONT_BYTES = 8, 8 + _NUMBER.size
+_BLANK = bytes(_FRONT_BYTES)
 
 
 class WindowTable(EntityTable):
@@ -52,20 +56,24 @@ class WindowTable(EntityTable):
             for i in foreign:
                 news[i] = b""
 
-        spans, now = self.arena.spans.take(found.slots), struct.pack("<d", state.now)
-        # At this length, changelogs and snapshots come to about as many bytes as each other.
-        longest = ITEM.itemsize * np.maximum(np.sqrt(8 * spans["size"]), _SHORTEST_CHANGELOG)
-        longest *= spans["shrunk"] == 0  # What has gone must not stay in the store.
-        changelogs, written, due = self._changelogs, state.writes[self._table], {}
-        each = zip(keys, found.slots.tolist(), news, longest.tolist(), strict=True)
-        for key, slot, new, limit in each:
-            if new:
+        changelogs, written, whole = self._changelogs, state.writes[self._table], {}
+        slots, now = found.slots.tolist(), struct.pack("<d", state.now)
+        spans = self.arena.spans.take(found.slots)
+        each = zip(keys, slots, news, spans["size"].tolist(), spans["shrunk"].tolist(), strict=True)
+        for key, slot, new, size, has_shrunk in compress(each, news):
+            if slot in changelogs and not has_shrunk:  # What has gone must not stay in the store.
                 changelogs[slot] = log = changelogs[slot] + new
-                written[key] = now + log
-                if len(log) > limit:
-                    due[key] = slot
-        if due:
-            self._take_snapshots(due, now, state)
+                # Up to this length, changelogs come to fewer bytes than snapshots.
+                if (
+                    len(log) <= _SHORTEST_CHANGELOG_BYTES
+                    or (len(log) / _ITEM_BYTES) ** 2 <= 8 * size
+                ):
+                    written[key] = now + log
+                    continue
+            whole[key] = slot
+        if whole:
+            self._save_whole(whole, now, state)
+        self._changed_at[list(compress(slots, news))] = state.now
 
     def merge(self, changes: Iterable[tuple[bytes, bytes]], state: State) -> None:
         """Make changes, which are given as the bytes of each entity's items."""
@@ -104,27 +112,29 @@ class WindowTable(EntityTable):
         return self.arena.packed(slots)
 
     def _read(self, keys: list[bytes], slots: Places, state: State) -> None:
-        stored, snapshots = state.get(self._table, keys), [b""] * len(keys)
-        logs = [value[_TIME_BYTES:] if value else _NO_SNAPSHOT for value in stored]
-        older = [i for i, log in enumerate(logs) if log[: _NUMBER.size] != _NO_SNAPSHOT]
+        stored = [value or _BLANK for value in state.get(self._table, keys)]
+        items = [value[_FRONT_BYTES:] for value in stored]
+        older = [
+            i for i, value in enumerate(stored) if value[_TIME_BYTES:_FRONT_BYTES] != _NO_SNAPSHOT
+        ]
+        logs = {}
         for i, snapshot in zip(older, state.get(SNAPSHOTS, [keys[i] for i in older]), strict=True):
-            snapshot = snapshot or _NO_SNAPSHOT
-            snapshots[i], number = snapshot[_NUMBER.size :], snapshot[: _NUMBER.size]
-            if not logs[i].startswith(number):  # Its owner wrote between the two reads.
-                logs[i] = number
-        self._fill(slots, snapshots, logs)
-        if any(stored):
-            changes = _flat([log[_NUMBER.size :] for log in logs])
-            self.arena.apply(slots, *changes, math.inf)  # Nothing expired since the snapshot.
+            snapshot, log = snapshot or _NO_SNAPSHOT, stored[i][_TIME_BYTES:]
+            items[i], number = snapshot[_NUMBER.size :], snapshot[: _NUMBER.size]
+            # Its owner may have written between the two reads.
+            logs[int(slots[i])] = log if log.startswith(number) else number
+        self.arena.put(slots, items)
+        for slot in self._changelogs.keys() & slots.tolist():
+            del self._changelogs[slot]
+        if logs:
+            self._changelogs |= logs
+            changes = _flat([log[_NUMBER.size :] for log in logs.values()])
+            self.arena.apply(
+                slots[older], *changes, math.inf
+            )  # Nothing expired since the snapshot.
 
     def _copy_cached(self, original: Self, theirs: Places, slots: Places) -> None:
-        self._fill(slots, original.arena.packed(theirs), [_NO_SNAPSHOT] * len(slots))
-
-    def _fill(self, slots: Places, items: list[bytes], changelogs: list[bytes]) -> None:
-        self.arena.put(slots, items)
-        self._changelogs += [_NO_SNAPSHOT] * (self._slots.count - len(self._changelogs))
-        for slot, changelog in zip(slots.tolist(), changelogs, strict=True):
-            self._changelogs[slot] = changelog
+        self.arena.put(slots, original.arena.packed(theirs))
 
     def _make_room(self) -> None:
         super()._make_room()
@@ -135,18 +145,22 @@ class WindowTable(EntityTable):
 
     def _clear(self) -> None:
         super()._clear()
-        self.arena, self._changelogs = Arena(), list[bytes]()
+        self.arena = Arena()
+        self._changelogs: dict[int, bytes] = {}
+        """By slot, of those that have a snapshot."""
 
-    def _take_snapshots(self, due: dict[bytes, int], now: bytes, state: State) -> None:
-        self.arena.spans["shrunk"][slots := np.fromiter(due.values(), np.int64)] = 0
-        for (key, slot), items in zip(due.items(), self.arena.packed(slots), strict=True):
+    def _save_whole(self, whole: dict[bytes, int], now: bytes, state: State) -> None:
+        self.arena.spans["shrunk"][slots := np.fromiter(whole.values(), np.int64)] = 0
+        changelogs, written, front = self._changelogs, state.writes[self._table], now + _NO_SNAPSHOT
+        for (key, slot), items in zip(whole.items(), self.arena.packed(slots), strict=True):
             if not items:
                 self._delete([key], state)
-                continue
-            number = _NUMBER.pack(_NUMBER.unpack_from(self._changelogs[slot])[0] + 1)
-            self._changelogs[slot] = number
-            state.writes[SNAPSHOTS][key] = number + items
-            state.writes[self._table][key] = now + number
+            elif len(items) <= _SHORTEST_CHANGELOG_BYTES and slot not in changelogs:
+                written[key] = front + items
+            else:
+                [last] = _NUMBER.unpack_from(changelogs.get(slot, _NO_SNAPSHOT))
+                changelogs[slot] = number = _NUMBER.pack(last + 1)
+                state.writes[SNAPSHOTS][key], written[key] = number + items, now + number
 
 
 def _flat(parts: list[bytes]) -> tuple[Places, Items]:

@@ -14,6 +14,7 @@ from trueward.agents.fraud.store.packing import unpack
 from trueward.agents.fraud.store.transaction_store import RECORDS
 from trueward.models.features import history
 from trueward.models.features.rows import number_key
+from trueward.models.features.slots import Slots
 from trueward.streams.durations import DAY
 from trueward.streams.runtime.state import Table
 
@@ -113,6 +114,7 @@ def test_another_spelling_of_an_entitys_name_is_that_entity(count):
 def test_the_sweep_keeps_going_while_it_finds_idle_entities(monkeypatch):
     pipeline = Pipeline(entities=["card"])
     pipeline.send("transactions", *({"id": i, "card": i} for i in range(3000)))
+    pipeline.restart()
     stored = pipeline.store.get_all(Table("entities"))
     keys = list(stored)
 
@@ -125,6 +127,33 @@ def test_the_sweep_keeps_going_while_it_finds_idle_entities(monkeypatch):
     monkeypatch.setattr(pipeline.store, "scan", scan)
     pipeline.wait(121 * DAY)
     assert not stored
+
+
+def test_idle_entities_that_are_in_memory_go_with_no_scan(monkeypatch):
+    pipeline = Pipeline(entities=["card"], retention="3d")
+    monkeypatch.setattr(pipeline.store, "scan", lambda table, cursor, count: (0, {}))
+    pipeline.send("transactions", *({"id": i, "card": i} for i in range(50)))
+    pipeline.wait(2 * DAY)
+    pipeline.score({"id": "again", "card": 7})
+    pipeline.wait(2 * DAY)
+    kept = {pipeline.processor.scoring.reader.hash("card", 7)}
+    assert set(pipeline.stored()["entities"]) == kept
+    assert set(pipeline.stored()["entities-changelogs"]) == kept
+    pipeline.score({"id": "back", "card": 8})
+    assert pipeline.explain("back")["history"]["card.time_since_first"] == 0
+
+
+def test_an_entity_keeps_its_slot_as_the_table_grows_and_hashes_collide():
+    slots, random, known = Slots(), np.random.default_rng(0), {}
+    for size in (1, 3, 50, 2, 900):
+        entities = random.integers(400, size=(size, 2), dtype=np.uint64) << np.uint64(20)
+        assert set(slots.find(entities).hashes.tolist()) == known.keys() & entities.ravel().tolist()
+        hashes, theirs, owners = slots.assign(entities)
+        assert len(set(hashes)) == len(hashes)
+        assert (np.append(hashes, np.uint64(0))[owners] == entities).all()
+        for entity, slot in zip(hashes.tolist(), theirs.tolist(), strict=True):
+            assert known.setdefault(entity, len(known)) == slot
+    assert slots.hashes().tolist() == list(known)
 
 
 @pytest.mark.parametrize("slots", [1, 7, 1000])

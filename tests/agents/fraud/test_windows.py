@@ -254,6 +254,17 @@ def test_a_busy_entity_does_not_depend_on_batches_restarts_or_the_cache(monkeypa
     np.testing.assert_array_equal(*found)
 
 
+def test_a_full_arena_is_compacted_before_any_entity_is_read_again(monkeypatch):
+    events, found = busy(1200), []
+    for limit in (10**6, 9000):
+        monkeypatch.setattr(windows, "_CACHED_ITEMS", limit)
+        send(pipeline := Pipeline(entities=["shop", "card"]), events, 40)
+        table = pipeline.processor.entities.tables[-1]
+        found.append((records(pipeline, range(1200)).rows.values.tolist(), table._slots.count))
+        assert 0 < table.arena.used < limit
+    assert found[0] == found[1]
+
+
 def probe(pipeline, id_="probe", **fields):
     pipeline.score(
         {"id": id_, "shop": "s", "card": "new", "amount": 1, "time": PAST + DAY} | fields
