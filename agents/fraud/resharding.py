@@ -50,7 +50,7 @@ def _activity(job: Resharding, name: str) -> None:
 
 
 def _immature(job: Resharding, _: str) -> None:
-    queue = EventTimeQueue(1, job.new, job.shards)
+    queue = EventTimeQueue(job.new, job.shards)
     for start, page in waiting_in(job.old, job.old.shard_count):
         added, times = page.added.tolist(), page.times.tolist()
         for shard, keys, pick in spread(page.keys, job.shards.count):

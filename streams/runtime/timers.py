@@ -54,6 +54,10 @@ class TimerQueue:
         for shard, theirs, pick in spread(keys, state.shards.count):
             self._queues[shard].push(state, Page(list(theirs), np.array(pick(added)), np.zeros(0)))
 
+    def pages(self, shard: int) -> range:
+        """As the function `pages`, from memory."""
+        return self._queues[shard].pages
+
     def end_pages(self) -> None:
         """Have the next keys start new pages."""
         for queue in self._queues.values():
@@ -115,6 +119,10 @@ class _Queue:
         self._oldest = -math.inf  # The first page is no older, which saves most reads.
         self.growing: Page | None = None
 
+    @property
+    def pages(self) -> range:
+        return range(self._first, self._end)
+
     def push(self, state: State, page: Page) -> tuple[int, int]:
         """Returns the page and place of the first key."""
         place = 0
@@ -131,8 +139,7 @@ class _Queue:
         return self._first < self._end and self._oldest <= added_by
 
     def first_pages(self) -> Read:
-        numbers = range(self._first, self._end)[:_PAGES_PER_READ]
-        return Read(self._table, [b"%d" % n for n in numbers])
+        return Read(self._table, [b"%d" % n for n in self.pages[:_PAGES_PER_READ]])
 
     def pop(self, state: State, added_by: float) -> list[bytes]:
         taken: list[bytes] = []
@@ -152,8 +159,7 @@ class _Queue:
             # Its owner may be running, and have taken some since.
             return [len(_due(decode(page), added_by)[0]) if page else None for page in pages]
 
-        pages = range(self._first, self._end)
-        due = pages[: bisect_right(pages, False, key=lambda n: due_in([n]) == [0])]
+        due = self.pages[: bisect_right(self.pages, False, key=lambda n: due_in([n]) == [0])]
         sample = due_in(random.sample(due, min(len(due), _PAGES_COUNTED)))
         return sum(filter(None, sample)) * len(due) // max(len(sample), 1)
 

@@ -10,13 +10,11 @@ import numpy as np
 from msgspec import msgpack
 from numpy.typing import NDArray
 
+from trueward.streams.durations import DAY
 from trueward.streams.runtime.queue_pages import FULL, Page, decode, encode
 from trueward.streams.runtime.reads import Read, expect
 from trueward.streams.runtime.shards import Shards, spread
 from trueward.streams.runtime.state import State, Store, Table
-
-WIDEST = 3600
-"""The most seconds in a bucket, under any settings."""
 
 _PAGES, _INDEX = "immature", "immature-index"
 _PAGES_PER_READ = 16
@@ -38,13 +36,12 @@ class _Bucket(msgspec.Struct, array_like=True):
 
 
 class EventTimeQueue:
-    """A calendar queue: each stretch of `width` seconds has pages of ids in order of arrival.
+    """A calendar queue: each stretch of time has a bucket, with pages of ids in order of arrival.
 
-    An id is never taken early, and is late by at most that width.
+    An id is never taken early, and is late by at most its bucket's width.
     """
 
-    def __init__(self, width: float, store: Store, shards: Shards) -> None:
-        self._width = math.ceil(min(width, WIDEST))
+    def __init__(self, store: Store, shards: Shards) -> None:
         self._buckets = {
             (int(start), shard): msgpack.decode(bucket, type=_Bucket)
             for shard in shards.owned
@@ -57,10 +54,13 @@ class EventTimeQueue:
     def first_added(self) -> float:
         return min((bucket.added for bucket in self._buckets.values()), default=math.inf)
 
-    def add(self, state: State, ids: Sequence[bytes], times: NDArray[np.float64]) -> None:
+    def add(
+        self, state: State, ids: Sequence[bytes], times: NDArray[np.float64], width: int
+    ) -> None:
+        """To buckets of so many seconds, which must be a day at most."""
         seconds = times.tolist()
         for shard, keys, pick in spread(ids, state.shards.count):
-            for start, (theirs, own) in self._by_bucket(list(keys), list(pick(seconds))).items():
+            for start, (theirs, own) in _by_bucket(list(keys), list(pick(seconds)), width).items():
                 self.push((start, shard), Page.of(theirs, state.now, own), state)
 
     def take(self, state: State, until: float, added_by: float) -> list[bytes]:
@@ -87,7 +87,7 @@ class EventTimeQueue:
     def drop(self, state: State, until: float) -> bool:
         """As `take` of any arrival, but with no need to read a bucket that is wholly due."""
         turns = _PAGES_PER_TURN
-        for place in [place for place in self._buckets if place[0] + WIDEST <= until]:
+        for place in [place for place in self._buckets if place[0] + DAY <= until]:
             bucket = self._buckets[place]
             for number in range(bucket.first, bucket.end)[:turns]:
                 _put(place, number, None, state)
@@ -150,19 +150,6 @@ class EventTimeQueue:
             bucket.first += 1
         return True
 
-    def _by_bucket(
-        self, ids: list[bytes], times: list[float]
-    ) -> dict[int, tuple[list[bytes], list[float]]]:
-        width = self._width
-        if (number := min(times) // width) == max(times) // width:
-            return {int(number) * width: (ids, times)}
-        buckets: dict[int, tuple[list[bytes], list[float]]] = defaultdict(lambda: ([], []))
-        for id_, time in zip(ids, times, strict=True):
-            theirs, own = buckets[int(time // width) * width]
-            theirs.append(id_)
-            own.append(time)
-        return buckets
-
     def _save(self, place: _Place, bucket: _Bucket, state: State) -> None:
         self._buckets[place] = bucket
         if is_empty := bucket.first == bucket.end:
@@ -180,6 +167,19 @@ def waiting_in(store: Store, shard_count: int) -> Iterator[tuple[int, Page]]:
                 keys = [_key(place, n) for n in range(first, bucket.end)[:_PAGES_PER_TURN]]
                 for page in store.get(Table(_PAGES, shard), keys):
                     yield place[0], decode(page or b"")
+
+
+def _by_bucket(
+    ids: list[bytes], times: list[float], width: int
+) -> dict[int, tuple[list[bytes], list[float]]]:
+    if (number := min(times) // width) == max(times) // width:
+        return {int(number) * width: (ids, times)}
+    buckets: dict[int, tuple[list[bytes], list[float]]] = defaultdict(lambda: ([], []))
+    for id_, time in zip(ids, times, strict=True):
+        theirs, own = buckets[int(time // width) * width]
+        theirs.append(id_)
+        own.append(time)
+    return buckets
 
 
 def _key(place: _Place, number: int) -> bytes:

@@ -74,8 +74,8 @@ class Maturity:
     def __init__(self, settings: FraudSettings, store: Store, shards: Shards) -> None:
         self.is_on = bool(settings.maturity or settings.estimate_maturity)
         self.wait = settings.maturity
-        width = (settings.maturity or math.inf) / _BUCKETS_PER_WINDOW
-        self.queue = EventTimeQueue(width, store, shards)
+        self._width = math.ceil(min(_HOUR, (settings.maturity or math.inf) / _BUCKETS_PER_WINDOW))
+        self.queue = EventTimeQueue(store, shards)
         self._settings = settings
         self._cohorts = CohortTable(store, shards)
         # By arrival: the labels that are held, and in format 1, every transaction.
@@ -96,7 +96,9 @@ class Maturity:
         self._cohorts.note_transactions(times, state)
         if not waiting.all():
             ids, times = list(compress(ids, waiting)), times[waiting]
-        self.queue.add(state, ids, times)
+        # While honest transactions get labels, the queue is discarded a day at a time.
+        is_discarded = self.wait is None and self._labelled_until > -math.inf
+        self.queue.add(state, ids, times, int(DAY) if is_discarded else self._width)
         if len(times) and times.min() < state.now - _HOUR:
             self._late_at = state.now
 

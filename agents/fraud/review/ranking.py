@@ -42,24 +42,31 @@ class Ranker:
         }
 
     def step(self, state: State) -> bool:
-        """Rank one run, or drop those that have emptied. True if there was anything to do."""
+        """Rank about a run's worth, and drop runs that have emptied. True if more may be due."""
+        budget = RUN
         for shard, progress in self._progress.items():
             queue, table = self._queues[shard], _table(shard)
-            if emptied := progress.keys() - queue.runs.keys():
-                state.delete(table, [b"%d" % run for run in emptied])
-                progress = self._progress[shard] = {
-                    r: progress[r] for r in progress.keys() - emptied
-                }
-            elif (run := _next_due(queue, progress)) is not None:
+            before = dict(progress)
+            for emptied in progress.keys() - queue.runs.keys():
+                del progress[emptied]
+                state.delete(table, [b"%d" % emptied])
+            while budget > 0 and (run := _next_due(queue, progress)) is not None:
                 progress[run] = min(queue.end - run * RUN, RUN)
-                ranks, tickets = np.zeros(progress[run], _RANK), queue.tickets_in(run)
-                ranks[tickets % RUN] = _read_ranks(state, queue, tickets, self._amount)
-                state.put(table, [(b"%d" % run, ranks.tobytes())])
-            else:
-                continue
-            state.put(table, [(_PROGRESS, msgpack.encode(progress) if progress else None)])
-            return True
-        return False
+                budget -= self._rank(shard, run, progress[run], state) + _FEWEST_NEW
+            if progress != before:
+                state.put(table, [(_PROGRESS, msgpack.encode(progress) if progress else None)])
+        return budget <= 0
+
+    def _rank(self, shard: int, run: int, size: int, state: State) -> int:
+        """Returns how many records that took."""
+        queue, [stored] = self._queues[shard], state.get(_table(shard), [b"%d" % run])
+        earlier = np.frombuffer((stored or b"").ljust(size * _RANK.itemsize, b"\0"), _RANK)
+        ranks, places = np.zeros(size, _RANK), queue.tickets_in(run) % RUN
+        ranks[places] = earlier[places]
+        new = places[ranks["added"][places] == 0]
+        ranks[new] = _read_ranks(state, queue, new + run * RUN, self._amount)
+        state.put(_table(shard), [(b"%d" % run, ranks.tobytes())])
+        return len(new)
 
 
 class Page(NamedTuple):

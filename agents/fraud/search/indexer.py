@@ -107,7 +107,8 @@ class Indexer:
 
     def _work_on(self, shard: int, state: State) -> int:
         """Returns about how much work that was, counted in records read."""
-        held, queued = self._segments[shard], positions.held(state, shard)
+        held = self._segments[shard]
+        queued = positions.on_pages(self._transactions.queued_pages(shard))
         if held and held[0].end <= queued.start:
             segments.delete(shard, [held.pop(0)], state)
             return FEWEST_ROWS
@@ -143,9 +144,16 @@ class Indexer:
         return segment.has_erased or has_expired or segment.entities != self._settings.entities
 
     def _mergeable(self, held: list[Segment], now: float) -> slice | None:
-        """Small neighbours, once they are many, fill a segment, or can grow no more."""
+        """Small neighbours, once they are many, fill a segment, or can grow no more.
+
+        They must be of about one age, or the merged one would be made again as each part expired.
+        """
         start = size = 0
         for i, segment in enumerate(held):
+            if abs(segment.oldest - held[start].oldest) > self._slack:
+                if i - start > 1:
+                    return slice(start, i)
+                start, size = i, 0
             if segment.size >= FULL_SEGMENT or self._is_outdated(segment, now):
                 if i - start > 1 and not self._is_outdated(segment, now):
                     return slice(start, i)
@@ -193,7 +201,7 @@ class Indexer:
         """The entries of the ids at some positions, from those records that are still there."""
         if not ids:
             return b""
-        found = self._transactions.find(ids, state)
+        found = self._transactions.find(list(filter(None, ids)), state)
         rows = {id_: row for row, id_ in enumerate(found.ids)}
         entries = self._entries(found, all_hashes(found, self._hasher, self._order))
         entries = entries.take([rows[id_] for id_ in ids if id_ in rows])

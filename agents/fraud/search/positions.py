@@ -21,7 +21,10 @@ class Run(NamedTuple):
 
 
 def held(source: State | Store, shard: int) -> range:
-    pages = timers.pages(source, RETAINED, shard)
+    return on_pages(timers.pages(source, RETAINED, shard))
+
+
+def on_pages(pages: range) -> range:
     return range(pages.start * PLACES, pages.stop * PLACES)
 
 

@@ -13,6 +13,7 @@ from trueward.agents.fraud.store import packing
 from trueward.agents.fraud.store.layouts import Layouts
 from trueward.agents.fraud.store.records import SCORED, Headers, Records
 from trueward.models.features.cells import strongest_four
+from trueward.streams.runtime.reads import Read, expect
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
 from trueward.streams.runtime.timers import Queued, TimerQueue, read_keys
@@ -47,7 +48,7 @@ class PackedStore:
     def __init__(self, store: Store, shards: Shards, retention: float = math.inf) -> None:
         self._retained = TimerQueue(RETAINED, store, shards)
         self.layouts = Layouts(store, shards, retention)
-        self.end_pages = self._retained.end_pages
+        self.end_pages, self.queued_pages = self._retained.end_pages, self._retained.pages
         self.last_queued: list[Queued] = []
         """Where the records that were added last stand in the queue for `retention`."""
 
@@ -79,7 +80,9 @@ class PackedStore:
     def forget(self, state: State, scored_by: float) -> bool:
         expired = due = self._retained.take(state, scored_by)
         # Until something has been erased, and perhaps sent again, no record need be read.
-        if due and any(state.get(_notes(s), [_ERASED])[0] for s in state.shards.owned):
+        notes = list(map(_notes, state.shards.owned)) if due else []
+        expect(state.store, [Read(table, [_ERASED]) for table in notes])
+        if any(state.get(table, [_ERASED])[0] for table in notes):
             ids, stored = stored_as(SCORED, due, state)
             expired = list(compress(ids, packing.headers_of(stored)["scored_at"] <= scored_by))
         state.delete(RECORDS, expired)

@@ -149,18 +149,31 @@ def test_transactions_from_before_an_upgrade_mature_too():
     assert pipeline.score({"id": "new"})["score"] < 0.1
 
 
+def test_the_queue_drops_just_the_ids_up_to_a_time_from_buckets_of_any_width():
+    store, times = MemoryStore(), np.linspace(0, 5 * DAY, 3000)
+    state, queue = State(store, store.shards, 0.0), EventTimeQueue(store, store.shards)
+    for n, part in enumerate(np.array_split(np.arange(len(times)), 100)):
+        queue.add(state, [b"%d" % i for i in part], times[part], (60, 86400, 3600)[n // 20 % 3])
+    while queue.drop(state, 3.5 * DAY):
+        pass
+    left = queue.take(state, np.inf, 0.0)
+    assert sorted(map(int, left)) == np.flatnonzero(times > 3.5 * DAY).tolist()
+    store.commit(state.writes)
+    assert not any(store._tables.values())
+
+
 def test_the_queue_gives_each_id_once_and_never_early():
     store, random = MemoryStore(), np.random.default_rng(0)
     times, taken = random.uniform(0, 1000, 9000), []
 
     def run(action):
         state = State(store, store.shards, 0.0)
-        result = action(EventTimeQueue(100, store, store.shards), state)
+        result = action(EventTimeQueue(store, store.shards), state)
         store.commit(state.writes)
         return result
 
     for part in np.array_split(np.arange(len(times)), 50):
-        run(lambda queue, state, p=part: queue.add(state, [b"%d" % i for i in p], times[p]))
+        run(lambda queue, state, p=part: queue.add(state, [b"%d" % i for i in p], times[p], 100))
     for until in (0, 250, 900, 1000):
         while due := run(lambda queue, state, t=until: queue.take(state, t, 0.0)):
             taken += map(int, due)

@@ -171,6 +171,17 @@ def test_erasing_and_expiry_take_rows_out_of_the_index():
     assert not workers.store.held("search-segments") + workers.store.held("search-columns")
 
 
+def test_steady_traffic_is_indexed_and_expired_without_reading_a_record():
+    workers = Workers(retention="10d")
+    for step in range(12):
+        workers.send("transactions", *({"id": f"{step}-{n}"} for n in range(90)))
+        workers.wait(61)
+        workers.store.reads.clear()
+        workers.wait(2 * DAY)
+        assert not workers.store.reads["transactions"]
+    assert indexed_rows(workers) == 5 * 90  # The oldest expired under a day ago.
+
+
 @pytest.mark.parametrize("others", [0, 90], ids=["unindexed", "indexed"])
 def test_a_transaction_that_was_erased_and_sent_again_is_on_one_page(others):
     workers = Workers(**ENTITIES)
