@@ -3,14 +3,21 @@
 import ast
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from contextlib import ExitStack, suppress
+from functools import cache, partial
 from hashlib import sha256
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
-from numba import njit
+from filelock import FileLock
+from numba import njit, types
+from numba.core import compiler, event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -22,44 +29,92 @@ _OPTIONS: dict[str, Any] = {
     # Without Numba's runtime nothing can allocate, and no references are counted each time the
     # state is handed to a helper.
     "_nrt": False,
-}
-_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {
-    "forceinline": True,
-    "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
 }
+_HELPER_OPTIONS = _OPTIONS | {"nopython": True, "forceinline": True, "no_cpython_wrapper": True}
+_PATIENCE_SECONDS = 60
+
+before_compiling: list[Callable[[], object]] = []
+"""Each is called once, when a kernel is next found missing from a cache that can be written."""
 
 
 def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Compile a function that Python calls, and keep the result on disk."""
-    return _cached(function, _OPTIONS)
-
-
-def allocating_kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """A kernel that may make arrays."""
-    return _cached(function, {})
-
-
-def helper(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Compile a function into its callers. Python must not call it: it has no entry point."""
-    return cast(Callable[_Arguments, _Result], njit(**_HELPER_OPTIONS)(function))
-
-
-def _cached(
-    function: Callable[_Arguments, _Result], options: dict[str, Any]
-) -> Callable[_Arguments, _Result]:
     # Numba checks only a kernel's own file before it trusts its cache, and so would go on running
     # an old copy of a helper from another. The cache is filed by name, so the checksum joins that.
     checksum = _checksum(function.__module__)
     function.__qualname__ += f"_{checksum}"
-    compiled: Any = njit(**options)(function)
+    compiled: Any = njit(**_OPTIONS)(function)
     if compiled is not function:  # It is under NUMBA_DISABLE_JIT.
         # Where no folder is writable Numba refuses to cache, and each process compiles for itself.
         with suppress(RuntimeError):
             compiled.enable_caching()
+            folder = Path(compiled.stats.cache_path)
             module = Path(function.__code__.co_filename).stem
-            _delete_outdated(Path(compiled.stats.cache_path), module, checksum)
+            _delete_outdated(folder, module, checksum)
+            lock = folder / f"{module}.{function.__name__}.lock"
+            compiled.compile = partial(_compile_in_turn, compiled.compile, lock)
     return cast(Callable[_Arguments, _Result], compiled)
+
+
+def helper(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Compile a function into the kernels that call it. Its arguments go by position.
+
+    `njit` would take twice as long. It compiles a function anew for each constant that is passed,
+    and optimises it and makes machine code of it, although only the inlined copies ever run.
+    """
+
+    @cache
+    def for_types(*arguments: Any) -> Any:
+        flags: Any = compiler.Flags()
+        cpu_target.options.parse_as_flags(flags, _HELPER_OPTIONS)
+        flags.no_compile = True
+        contexts = cpu_target.typing_context, cpu_target.target_context
+        code = _Inlined(contexts[1].codegen(), function.__name__)  # type: ignore[no-untyped-call]
+        return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, code)
+
+    class Typing(AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            return None if keywords else for_types(*map(types.unliteral, arguments)).signature
+
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        compiled = for_types(*signature.args)
+        context.add_linking_libs([compiled.library])
+        return context.call_internal(builder, compiled.fndesc, signature, values)
+
+    infer_global(function, types.Function(Typing))
+    lower_builtin(function, types.VarArg(types.Any))(call)
+    return function
+
+
+class _Inlined(JITCodeLibrary):
+    """Code that is only linked into a kernel's, and optimised there."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Announcer(event.Listener):
+    def on_start(self, _: object) -> None:
+        while before_compiling:
+            before_compiling.pop()()
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+def _compile_in_turn(compile_or_load: Callable[[Any], Any], lock: Path, signature: Any) -> Any:
+    """While another process compiles the same kernel, wait, and then load what it has made."""
+    with global_compiler_lock, ExitStack() as stack:
+        with suppress(OSError):  # It may be frozen, or another user's.
+            stack.enter_context(FileLock(lock, timeout=_PATIENCE_SECONDS))
+        stack.enter_context(event.install_listener("numba:compile", _Announcer()))
+        return compile_or_load(signature)
 
 
 @cache

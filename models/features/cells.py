@@ -1,11 +1,12 @@
 """Compiled steps that assemble feature rows."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.models.compiled import allocating_kernel, helper, kernel
+from trueward.models.compiled import helper, kernel
 from trueward.models.features.rows import CATEGORY_CODES, LARGEST_NUMBER, Rows, starts_of
 from trueward.models.features.runs import gather, scatter
 from trueward.models.strategic.fields import mix_bits
@@ -20,8 +21,8 @@ def compact(
 
     Also returns a digest of each row at full precision, whatever the order of its cells.
     """
-    starts, keys, values, digests = _compact(starts, keys, numbers)
-    return Rows(starts, keys, values), digests
+    out, digests = _room(len(starts), len(keys)), np.zeros(len(starts) - 1, np.uint64)
+    return _cut(out, _compact(starts, keys, numbers, out, digests)), digests
 
 
 def of_rows(
@@ -72,13 +73,32 @@ def only(rows: Rows, kept: NDArray[np.bool_]) -> Rows:
 
 def with_numbers(rows: Rows, keys: NDArray[np.uint32], numbers: NDArray[np.float64]) -> Rows:
     """The rows with a cell for each column of a matrix, in which NaN means missing."""
-    return Rows(*_with_numbers(*rows, keys, np.ascontiguousarray(numbers)))
+    out = _room(len(rows.starts), len(rows.keys) + numbers.size)
+    return _cut(out, _with_numbers(rows, keys, np.ascontiguousarray(numbers), out))
+
+
+def strongest_four(
+    starts: NDArray[np.int64], effects: NDArray[np.float32]
+) -> tuple[NDArray[np.uint16], NDArray[np.float32]]:
+    """The places in each row of its largest effects, and those effects. Spare ones are zero."""
+    places, bits = np.zeros(shape := (len(starts) - 1, 4), np.uint16), np.zeros(shape, np.uint32)
+    _strongest_four(starts, effects.view(np.uint32), places, bits)
+    return places, bits.view(np.float32)
 
 
 def as_written(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """Cells' values as the decimals that they stand for: 0.1, and not 0.10000000149."""
     _all_as_written((written := np.array(values, np.float64)).reshape(-1))
     return written
+
+
+def _room(starts: int, cells: int) -> Rows:
+    return Rows(np.empty(starts, np.int64), np.empty(cells, np.uint32), np.empty(cells, np.float32))
+
+
+def _cut(rows: Rows, cells: int) -> Rows:
+    is_full = cells == len(rows.keys)
+    return rows if is_full else Rows(rows.starts, rows.keys[:cells], rows.values[:cells])
 
 
 @kernel
@@ -117,40 +137,32 @@ def _as_written(value: float) -> float:
     return value
 
 
-@allocating_kernel
+@kernel
 def _with_numbers(
-    starts: NDArray[np.int64],
-    keys: NDArray[np.uint32],
-    values: NDArray[np.float32],
-    added: NDArray[np.uint32],
-    numbers: NDArray[np.float64],
-) -> tuple[NDArray[np.int64], NDArray[np.uint32], NDArray[np.float32]]:
-    room, end = len(keys) + numbers.size, 0
-    new_starts = np.empty(len(starts), np.int64)
-    new_keys, new_values = np.empty(room, np.uint32), np.empty(room, np.float32)
+    rows: Rows, added: NDArray[np.uint32], numbers: NDArray[np.float64], out: Rows
+) -> int:
+    end = 0
     for row in range(len(numbers)):
-        new_starts[row] = end
-        for cell in range(starts[row], starts[row + 1]):
-            new_keys[end], new_values[end] = keys[cell], values[cell]
+        out.starts[row] = end
+        for cell in range(rows.starts[row], rows.starts[row + 1]):
+            out.keys[end], out.values[end] = rows.keys[cell], rows.values[cell]
             end += 1
         for j in range(len(added)):
             number = numbers[row, j]
-            new_keys[end] = added[j]
-            new_values[end] = min(max(number, -LARGEST_NUMBER), LARGEST_NUMBER)
-            end += not np.isnan(number)
-    new_starts[-1] = end
-    return new_starts, new_keys[:end], new_values[:end]
+            out.keys[end], out.values[end] = added[j], _clipped(number)
+            end += not math.isnan(number)
+    out.starts[len(numbers)] = end
+    return end
 
 
-@allocating_kernel
-def strongest_four(
-    starts: NDArray[np.int64], effects: NDArray[np.float32]
-) -> tuple[NDArray[np.uint16], NDArray[np.float32]]:
-    """The places in each row of its largest effects, and those effects. Spare ones are zero."""
-    places = np.zeros((len(starts) - 1, 4), np.uint16)
-    largest = np.zeros((len(starts) - 1, 4), np.float32)
-    bits = effects.view(np.uint32)
-    for row in range(len(starts) - 1):
+@kernel
+def _strongest_four(
+    starts: NDArray[np.int64],
+    bits: NDArray[np.uint32],
+    places: NDArray[np.uint16],
+    largest: NDArray[np.uint32],
+) -> None:
+    for row in range(len(places)):
         a = b = c = d = 0
         for place in range(starts[row + 1] - starts[row]):
             # Size above place, in one integer, so that they are sorted with no branch.
@@ -161,27 +173,32 @@ def strongest_four(
         for rank, kept in enumerate((a, b, c, d)):
             if kept > _LAST_PLACE:
                 places[row, rank] = place = _LAST_PLACE - (kept & _LAST_PLACE)
-                largest[row, rank] = effects[starts[row] + place]
-    return places, largest
+                largest[row, rank] = bits[starts[row] + place]
 
 
-@allocating_kernel
+@kernel
 def _compact(
-    starts: NDArray[np.int64], keys: NDArray[np.uint32], numbers: NDArray[np.float64]
-) -> tuple[NDArray[np.int64], NDArray[np.uint32], NDArray[np.float32], NDArray[np.uint64]]:
-    new_starts, new_keys = np.zeros_like(starts), np.empty_like(keys)
-    values = np.empty(len(keys), np.float32)
-    digests = np.zeros(len(starts) - 1, np.uint64)
-    kept = 0
+    starts: NDArray[np.int64],
+    keys: NDArray[np.uint32],
+    numbers: NDArray[np.float64],
+    out: Rows,
+    digests: NDArray[np.uint64],
+) -> int:
+    kept = out.starts[0] = 0
     for row in range(len(digests)):
         for cell in range(starts[row], starts[row + 1]):
             key, number = keys[cell], numbers[cell]
-            if not np.isnan(number):
+            if not math.isnan(number):
                 bits = np.float64(number + 0.0).view(np.uint64)  # -0.0 becomes 0.0.
                 digests[row] += mix_bits(mix_bits(np.uint64(key)) ^ bits)
-                clipped = min(max(number, -LARGEST_NUMBER), LARGEST_NUMBER)
-                new_keys[kept] = key
-                values[kept] = np.int64(number) % CATEGORY_CODES if key & 1 else clipped
+                clipped = _clipped(number)
+                out.keys[kept] = key
+                out.values[kept] = np.int64(number) % CATEGORY_CODES if key & 1 else clipped
                 kept += 1
-        new_starts[row + 1] = kept
-    return new_starts, new_keys[:kept], values[:kept], digests
+        out.starts[row + 1] = kept
+    return kept
+
+
+@helper
+def _clipped(number: float) -> float:
+    return math.copysign(LARGEST_NUMBER, number) if abs(number) > LARGEST_NUMBER else number

@@ -8,7 +8,7 @@ from trueward.models.strategic import erfi, losses, mixture_feedback, posterior,
 from trueward.models.strategic.batches import Examples
 from trueward.models.strategic.fields import admit_fields, slot_of
 from trueward.models.strategic.scaling import observe, standardise
-from trueward.models.strategic.state import BLOCK, BLOCKS, INTERCEPT, Example, Method, Record, State
+from trueward.models.strategic.state import BLOCK, INTERCEPT, Example, Method, Record, State
 
 STEEPEST_SLOPE = 10.0
 """Per standardised unit. A steeper one was scored before the field's scale was known."""
@@ -64,7 +64,7 @@ def _densify(
     pace: float,
 ) -> None:
     """Lay a row's numbers out by slot. A missing number stands at its field's mean."""
-    for block in range(BLOCKS):
+    for block in range(len(example.widths)):
         example.widths[block] = 0
     _open_block(state, example, INTERCEPT // BLOCK)
     example.values[INTERCEPT] = example.gradient[INTERCEPT] = 1.0

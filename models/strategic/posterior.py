@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from trueward.models.compiled import helper
 from trueward.models.strategic.fields import bucket_of, is_category
-from trueward.models.strategic.state import BLOCK, BLOCKS, INTERCEPT, Example, Floats, Record, State
+from trueward.models.strategic.state import BLOCK, INTERCEPT, Example, Floats, Record, State
 
 # Prior variances; a number's is per standardised unit.
 INTERCEPT_VARIANCE = 4.0
@@ -30,7 +30,7 @@ CATEGORY_DRIFT = 2e-5
 def dot(example: Example, left: Floats, right: Floats) -> float:
     """The inner product over the blocks in which the example has numbers."""
     total = 0.0
-    for block in range(BLOCKS):
+    for block in range(len(example.widths)):
         left_block, right_block = left[block * BLOCK :], right[block * BLOCK :]
         for column in range(example.widths[block]):
             total += left_block[column] * right_block[column]
@@ -52,7 +52,7 @@ def add_drift(state: State, slot: int, pace: float) -> None:
 @helper
 def set_direction(state: State, example: Example) -> float:
     """Set the direction to covariance times gradient. Returns the numbers' variance of margin."""
-    for block in range(BLOCKS):
+    for block in range(len(example.widths)):
         first, width = block * BLOCK, example.widths[block]
         gradient = example.gradient[first:]
         for slot in range(first, first + width):
@@ -65,7 +65,7 @@ def set_direction(state: State, example: Example) -> float:
 
 @helper
 def move(state: State, example: Example, step: float) -> None:
-    for block in range(BLOCKS):
+    for block in range(len(example.widths)):
         weights, direction = state.weights[block * BLOCK :], example.direction[block * BLOCK :]
         for column in range(example.widths[block]):
             weights[column] += step * direction[column]
@@ -73,7 +73,7 @@ def move(state: State, example: Example, step: float) -> None:
 
 @helper
 def shrink_covariance(state: State, example: Example, curvature: float) -> None:
-    for block in range(BLOCKS):
+    for block in range(len(example.widths)):
         first, width = block * BLOCK, example.widths[block]
         direction = example.direction[first:]
         for slot in range(first, first + width):

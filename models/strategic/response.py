@@ -14,7 +14,7 @@ import math
 from trueward.models.compiled import helper
 from trueward.models.strategic.losses import clip
 from trueward.models.strategic.scaling import MOST_UNITS
-from trueward.models.strategic.state import BLOCK, BLOCKS, INTERCEPT, Example, Record, State
+from trueward.models.strategic.state import BLOCK, INTERCEPT, Example, Record, State
 
 USUAL_MEMORY = 500.0
 """In frauds. Values and slopes count by their departure from a moving average this long, so that
@@ -58,7 +58,7 @@ def record_response(state: State, example: Example) -> None:
     """Add a fraud to the sums from which the response matrix is estimated."""
     state.totals[0]["responses"] += 1
     value_changes, slope_changes = example.gradient, example.direction
-    for block in range(BLOCKS):
+    for block in range(len(example.widths)):
         first, width = block * BLOCK, example.widths[block]
         for slot in range(first, first + width):
             value_changes[slot] = slope_changes[slot] = 0.0
@@ -111,7 +111,7 @@ def anticipate(state: State, example: Example, gain: float) -> None:
     The gradient counts the move twice: a larger weight both meets the move and enlarges it. No
     move takes a value further than a real one can lie.
     """
-    for block in range(BLOCKS):
+    for block in range(len(example.widths)):
         first, width = block * BLOCK, example.widths[block]
         weights, present = state.weights[first:], example.present[first:]
         slopes = example.slopes[first:]

@@ -116,7 +116,8 @@ class Example(NamedTuple):
     """Room to spread one example's numbers out by slot. It keeps nothing between examples."""
 
     widths: NDArray[np.int64]
-    """The slots in use in each block, or zero if the example has no number there."""
+    """The slots in use in each block, or zero if the example has no number there. Loops run over
+    its length, since the compiler would spend seconds unrolling one over `BLOCKS`."""
     present: Floats
     values: Floats
     """Standardised."""
