@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.fraud.features.transactions import Transactions
+from trueward.agents.fraud.learning.warm_up import expect_learning
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store.in_memory import InMemoryStore, Numbers
@@ -27,6 +28,7 @@ class Decided(NamedTuple):
 
 class ReplayProcessor(FraudProcessor):
     def __init__(self, settings: FraudSettings, entity_key: bytes, store: MemoryStore) -> None:
+        expect_learning()
         # A file's reader gives these two their plain names.
         settings = settings.model_copy(update={"id": "id", "time": "time"})
         self._records = InMemoryStore(len(settings.entities))

@@ -6,28 +6,56 @@ from trueward.agents.alarms import monitor
 from trueward.agents.fraud.features import json_columns
 from trueward.agents.fraud.processor import LABELS, TRANSACTIONS, FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings
+from trueward.agents.fraud.store.records import HEADER, Records
+from trueward.agents.fraud.store.transaction_store import PackedStore
 from trueward.models.features import cells
+from trueward.models.features.rows import Rows
 from trueward.streams.events import Event
 from trueward.streams.runtime.state import MemoryStore, State
 
+_WITH_ALL = FraudSettings(
+    entities=("card", "shop"),
+    coordinates=("a,b", "c,d"),
+    features=("card.linked_fraud_shop_1d", "card.count_1d[declined]"),
+)
+_PAYMENTS = [
+    Event(TRANSACTIONS, b'{"id": 1, "card": "a", "amount": 1.5, "country": "NZ"}', 0.0),
+    Event(TRANSACTIONS, b'{"id": 2, "card": "a", "amount": 2.5, "country": "NZ"}', 0.0),
+]
+_LABELS = [
+    Event(LABELS, b'{"id": 1, "label": 0}', 0.0),
+    Event(LABELS, b'{"id": 2, "label": 1}', 0.0),
+]
+
 
 def warm_up() -> None:
-    store = MemoryStore()
-    settings = FraudSettings(
-        entities=("card", "shop"),
-        coordinates=("a,b", "c,d"),
-        features=("card.linked_fraud_shop_1d", "card.count_1d[declined]"),
-    )
-    processor = FraudProcessor(settings, b"", store, store.shards)
-    events = [
-        Event(TRANSACTIONS, b'{"id": 1, "card": "a", "amount": 1.5, "country": "NZ"}', 0.0),
-        Event(TRANSACTIONS, b'{"id": 2, "card": "a", "amount": 2.5, "country": "NZ"}', 0.0),
-        Event(LABELS, b'{"id": 1, "label": 0}', 0.0),
-        Event(LABELS, b'{"id": 2, "label": 1}', 0.0),
-    ]
-    processor.process(events, State(store, store.shards, 0.0))
-    json_columns.read_columns([event.body for event in events])
+    """Every kernel. First come those of scoring, in the opposite order to a payment's."""
+    _store()
+    _process(FraudSettings(), _PAYMENTS)
+    model = _process(_WITH_ALL, _PAYMENTS + _LABELS).learner.live.model
+    json_columns.read_columns([event.body for event in _PAYMENTS])
     cells.as_written(np.zeros(1))
-    processor.learner.live.model.start_refit()  # Imports LightGBM.
-    processor.learner.live.model.linear.check()
+    model.start_refit()  # Imports LightGBM.
+    model.linear.check()
     monitor.warm_up()
+
+
+def warm_up_scoring(settings: FraudSettings) -> None:
+    """Only the kernels that a payment needs when it comes alone, under these settings."""
+    if settings.coordinates or settings.features:
+        _process(_WITH_ALL, _PAYMENTS)
+    else:
+        _process(FraudSettings(entities=("card",) if settings.entities else ()), _PAYMENTS)
+
+
+def _process(settings: FraudSettings, events: list[Event]) -> FraudProcessor:
+    store = MemoryStore()
+    processor = FraudProcessor(settings, b"", store, store.shards)
+    processor.process(events, State(store, store.shards, 0.0))
+    return processor
+
+
+def _store() -> None:
+    store, rows = MemoryStore(), Rows.of_numbers(["x"], np.zeros((1, 1)))
+    made = Records([b"1"], np.zeros(1, HEADER), np.zeros((1, 0), np.uint64), rows, rows.values, [])
+    PackedStore(store, store.shards).add(made, rows.values, State(store, store.shards, 0.0))

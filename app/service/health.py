@@ -12,7 +12,7 @@ _HEALTHY = metrics.gauge("healthy", "0 once this process has made no progress fo
 _OUTAGE = metrics.gauge("redis_outage", "1 while Redis is known to be down or full")
 
 
-_WELL = Status(None, has_started=True, is_redis_down=False)
+WELL = Status(None, has_started=True, is_redis_down=False)
 
 
 class Child(Protocol):
@@ -27,7 +27,7 @@ class Health:
         _OUTAGE.set_function(lambda: bool(self._outage()))
 
     def status(self) -> Status:
-        engines, child = self._engines, self._child.status if self._child else _WELL
+        engines, child = self._engines, self._child.status if self._child else WELL
         paused = next((engine.trouble for engine in engines if not engine.owner), None)
         return Status(
             self._outage() or paused or self._relay.trouble or self._stall() or child.trouble,

@@ -1,4 +1,7 @@
-"""What a payment gets while Redis is down: a quick refusal, and a decision from memory."""
+"""Payments come first: while other code is compiled, and while Redis is down.
+
+In an outage they get a quick refusal, and a decision from memory.
+"""
 
 import asyncio
 from collections.abc import Coroutine, Sequence
@@ -24,12 +27,24 @@ class Payments:
         """`engine` is the fraud pipeline's, if this process runs that."""
         self._engine, self._relay = engine, relay
         self._thread = ThreadPoolExecutor(1, "provisional")
+        self._warm = asyncio.Event()
 
     def submit(self, events: Sequence[Event]) -> Coroutine[Any, Any, list[bytes | Refusal]]:
         """Transactions and labels wait only until an outage is known."""
-        if (engine := self._engine) and events and events[0].kind in (TRANSACTIONS, LABELS):
+        if (engine := self._engine) and engine.is_cold and not _is_one_payment(events):
+            return self._submit_when_warm(events)
+        if engine and events and events[0].kind in (TRANSACTIONS, LABELS):
             return self._relay.submit(events, lambda: engine.outage)
         return self._relay.submit(events)
+
+    async def _submit_when_warm(self, events: Sequence[Event]) -> list[bytes | Refusal]:
+        await self._warm.wait()
+        return await self.submit(events)
+
+    def note_warm(self) -> None:
+        if self._engine:
+            self._engine.is_cold = False
+        self._warm.set()
 
     async def provisional(self, events: Sequence[Event]) -> list[bytes | Refusal]:
         """Raises `Unavailable` if there is no model in memory, or no time to spare."""
@@ -41,3 +56,7 @@ class Payments:
         _PROVISIONAL.inc(sum(isinstance(answer, bytes) for answer in found))
         answers = iter(cast(list[bytes | Refusal], found))
         return [next(answers) if event.kind == TRANSACTIONS else SKIPPED for event in events]
+
+
+def _is_one_payment(events: Sequence[Event]) -> bool:
+    return len(events) == 1 and events[0].kind == TRANSACTIONS

@@ -10,8 +10,9 @@ from typing import Any
 import uvloop
 from aiohttp import web
 
+from trueward.agents.fraud.warm_up import warm_up, warm_up_scoring
 from trueward.agents.groups import FRAUD
-from trueward.agents.warm_up import warm_up
+from trueward.agents.second_compiler import SecondCompiler
 from trueward.api.routes import Service
 from trueward.api.server import create_api
 from trueward.service import deployment, running
@@ -32,23 +33,40 @@ def run(settings: Settings, beside: Beside | None = None) -> None:
     # The child is sent the settings, and their class is made anew for each file.
     settings = Settings.model_construct(settings.model_fields_set, **dict(settings))
     driver = running.driver(settings)
+    compiler = SecondCompiler(warm_up)
+    if FRAUD in settings.groups:  # Before the child starts, which would take a core from it.
+        warm_up_scoring(settings.fraud)
+    compiler.stand_down()
     with socket_folder() as folder:
         child = Supervisor(folder, settings.groups)
         try:
-            uvloop.run(_serve(settings, driver, child, beside))
+            uvloop.run(_serve(settings, driver, child, compiler, beside))
         finally:
             child.kill()
 
 
-async def _serve(settings: Settings, driver: Any, child: Supervisor, beside: Beside | None) -> None:
+async def _serve(
+    settings: Settings,
+    driver: Any,
+    child: Supervisor,
+    compiler: SecondCompiler,
+    beside: Beside | None,
+) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as stack:
         plan, store, jobs = await driver.prepare(settings, stack)
         supervising = await stack.enter_async_context(child.running(plan))
-        await asyncio.to_thread(warm_up, {FRAUD}.intersection(settings.groups))
+        # Callers can wait for the rest of the kernels, each by itself. A Kafka reader cannot.
+        if is_early := compiler.has_started and not settings.kafka and not beside:
+            child.excuse()
+            await asyncio.to_thread(warm_up_scoring, plan.settings.fraud)  # It may have new roles.
+        elif FRAUD in settings.groups:
+            await asyncio.to_thread(warm_up)
         parts = await driver.parts_of(FRAUD, plan, store, stack)
+        for engine in parts.engines:
+            engine.is_cold = is_early
         parts.jobs += jobs
         relay, tasks = await running.start(parts, stack)
         tasks += supervising, asyncio.create_task(stop.wait())
@@ -64,6 +82,13 @@ async def _serve(settings: Settings, driver: Any, child: Supervisor, beside: Bes
         log.info("Listening on %s", url)
         if beside:
             tasks.append(asyncio.create_task(beside(url)))
+        if is_early:
+            stack.callback(payments.note_warm)  # Or a stop would wait for those who wait for this.
+            while compiler.is_running:
+                if await running.until_one_ends(tasks, 0.1):
+                    return
+            await asyncio.to_thread(warm_up)
+            payments.note_warm()
         await running.until_one_ends(tasks)
 
 

@@ -17,6 +17,7 @@ from msgspec import msgpack
 from trueward.api import forwarding
 from trueward.api.routes import Status
 from trueward.service import child, child_metrics
+from trueward.service.health import WELL
 from trueward.service.parts import Plan
 from trueward.service.running import STOP_SECONDS
 from trueward.streams.errors import OperatorError, Unavailable
@@ -40,6 +41,7 @@ class Supervisor:
         """Only this user may be able to enter `folder`."""
         self.status = Status(forwarding.NO_CHILD, has_started=False, is_redis_down=False)
         self.is_answering = self.has_answered = False
+        self._is_excused, self._started = False, asyncio.Event()
         self._socket, self._groups = folder / "socket", groups
         self._metrics = child_metrics.Combined()
         gc.freeze()  # Or the collector's marks would copy every page that the two share.
@@ -68,7 +70,13 @@ class Supervisor:
         self._task.cancel()
         self._process.terminate()
 
+    def excuse(self) -> None:
+        """Until it has first started, the child counts as well, and its requests wait for it."""
+        self._is_excused = True
+
     async def forward(self, _: object, request: web.Request) -> web.Response:
+        if self._is_excused:
+            await self._started.wait()
         if not self.is_answering:
             raise Unavailable(self.status.trouble)
         return await forwarding.forward(self._session, request)
@@ -114,7 +122,12 @@ class Supervisor:
                 has_answered = self.has_answered = self.is_answering = True
             except (aiohttp.ClientError, TimeoutError):
                 status, self.is_answering = Status(forwarding.NO_CHILD, False, False), False
+            if status.has_started:
+                self._is_excused = False
+                self._started.set()
             self.status = status._replace(has_started=status.has_started or self.status.has_started)
+            if self._is_excused:
+                self.status, self.is_answering = WELL, True
             await asyncio.sleep(_POLL_SECONDS if status.has_started else _STARTING_POLL_SECONDS)
         self.status, self.is_answering = self.status._replace(trouble=forwarding.NO_CHILD), False
         return has_answered

@@ -68,6 +68,8 @@ class Engine:
         """`holder` names the process. Redis is down if it is silent for `outage_timeout`."""
         self.store = store
         self.is_full = False
+        self.is_cold = False
+        """Set while the kernels of timers and large batches are compiled, so that neither runs."""
         self.holder = holder or uuid.uuid4().hex
         self.owner: Owner | None = None
         self.trouble = "no shards are assigned yet"
@@ -198,9 +200,10 @@ class Engine:
                 if not self._waiting and started < timer_at:
                     await self._sleep(timer_at - started)
                     continue
-                batch, timer_due = self._waiting.next_batch(), started >= timer_at
+                batch = self._waiting.next_batch(only_one=self.is_cold)
+                timer_due = started >= timer_at
                 try:
-                    work = partial(self._work, owner, batch, timer_due)
+                    work = partial(self._work, owner, batch, timer_due and not self.is_cold)
                     answers, more_due = await self._thread.run(work)
                 except BaseException as error:
                     fail(batch, self._explain(error))

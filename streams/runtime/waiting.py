@@ -44,9 +44,9 @@ class Waiting:
         self._bytes += size
         return submission.answers
 
-    def next_batch(self) -> list[Submission]:
+    def next_batch(self, *, only_one: bool = False) -> list[Submission]:
         batch, count = [], 0
-        while self._queue and count < BATCH_EVENTS:
+        while self._queue and count < (1 if only_one else BATCH_EVENTS):
             submission = self._queue.popleft()
             count += len(submission.events)
             self._bytes -= submission.size

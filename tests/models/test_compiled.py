@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from numba.core import event
 
 from trueward.models import compiled
 
@@ -31,6 +32,28 @@ def run(x):
 """,
 }
 PROGRAM = "from shop.near.kernels import run; print(run(10), len(run.stats.cache_hits))"
+LATER = """
+from trueward.models.compiled import kernel
+@kernel
+def double(x):
+    return 2 * x
+def warm_up():
+    double(1)
+"""
+TWO = """
+import os, time
+from shop import later
+from shop.near.kernels import run
+from trueward.agents.second_compiler import SecondCompiler
+os.cpu_count = lambda: 2
+second = SecondCompiler(later.warm_up)
+run(1)
+print(second.has_started)
+while second.is_running:
+    time.sleep(0.05)
+later.warm_up()
+print(len(later.double.stats.cache_hits))
+"""
 
 
 @pytest.fixture
@@ -64,6 +87,33 @@ def test_a_kernel_runs_where_no_folder_is_writable(shop):
     places = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked))
     assert result_and_cache_hits(shop, **places) == (11, 0)
     assert not list(shop.parent.rglob("*.nb?"))
+
+
+def test_a_helper_is_compiled_once_whatever_constants_it_is_given():
+    @compiled.helper
+    def shifted(value, bits):
+        return value << bits
+
+    @compiled.kernel
+    def run(value):
+        return shifted(value, 1) + shifted(value, 2)
+
+    run._cache.disable()
+    with event.install_recorder("numba:run_pass") as passes:
+        assert run(1) == 6
+    started = [e.data["name"] for _, e in passes.buffer if e.is_start]
+    assert sum(bool(re.match(r"native_lowering.*shifted", name)) for name in started) == 1
+
+
+def test_a_second_process_compiles_only_while_the_cache_is_cold(shop, tmp_path):
+    (shop / "later.py").write_text(LATER)
+
+    def printed():
+        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(tmp_path)}
+        return subprocess.check_output([sys.executable, "-c", TWO], env=variables, text=True)
+
+    assert printed().split() == ["True", "1"]
+    assert printed().split() == ["False", "1"]
 
 
 def test_nothing_compiles_in_another_way():

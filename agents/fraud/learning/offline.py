@@ -12,6 +12,7 @@ from trueward.agents.fraud.features.encoding import Encoded, RowEncoder, encode_
 from trueward.agents.fraud.features.hashing import Hasher
 from trueward.agents.fraud.labels import read_label
 from trueward.agents.fraud.learning.stored_model import new_model
+from trueward.agents.fraud.learning.warm_up import expect_learning
 from trueward.agents.fraud.settings import NEVER_FEATURES, FraudSettings
 from trueward.agents.fraud.store.records import NO_LABEL, as_kept
 from trueward.models.features import cells, registry
@@ -45,6 +46,7 @@ class OfflineModel:
 
     def learn(self, X: Any, y: ArrayLike, scored_by: "OfflineModel | None" = None) -> None:
         """Learn from labelled rows, in order, and refit the trees if that is due."""
+        expect_learning()
         (rows, digests, names, _), labels = self.encode(X), _read_labels(y)
         if len(labels) != rows.size:
             raise ValueError(f"X has {rows.size} rows, but y has {len(labels)} labels")

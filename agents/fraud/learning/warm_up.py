@@ -1,0 +1,23 @@
+"""Compiles the model's kernels beside a process that scores before it learns."""
+
+from functools import cache
+
+import numpy as np
+
+from trueward.agents.second_compiler import SecondCompiler
+from trueward.models.ensemble import Ensemble
+from trueward.models.features.rows import Rows
+from trueward.models.strategic import Examples
+
+
+@cache
+def expect_learning() -> None:
+    SecondCompiler(warm_up)
+
+
+def warm_up() -> None:
+    model, rows = Ensemble(), Rows.of_numbers(["x"], np.array([[0.0], [1.0]]))
+    seeds, zeros = np.arange(2, dtype=np.uint64), np.zeros(2, np.float32)
+    labels, previous = np.arange(2, dtype=np.int8), np.full(2, -1, np.int8)
+    model.learn(Examples(rows, zeros, zeros, seeds, labels, previous), np.zeros((2, 2), np.float16))
+    model.score(rows, seeds)
