@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class EngineThread:
-    """Runs jobs in turn, each holding a lock. `run_in_executor` costs a payment four times more."""
+    """Runs jobs in turn, each holding a lock. It costs less than `run_in_executor`."""
 
     def __init__(self, lock: threading.Lock) -> None:
         self._lock = lock
@@ -39,5 +39,9 @@ class EngineThread:
 
 
 def _report(future: asyncio.Future[Any], settle: Callable[[Any, Any], None], outcome: Any) -> None:
+    def in_loop() -> None:
+        if not future.cancelled():
+            settle(future, outcome)
+
     with suppress(RuntimeError):  # The loop has closed.
-        future.get_loop().call_soon_threadsafe(lambda: future.done() or settle(future, outcome))
+        future.get_loop().call_soon_threadsafe(in_loop)
