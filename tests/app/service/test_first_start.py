@@ -1,5 +1,6 @@
 """A first start, while the kernels that a payment does not need are still being compiled."""
 
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,20 @@ SecondCompiler.has_started = True
 SecondCompiler.is_running = property(lambda _: not os.path.exists("done"))
 child.warm_up = compile_crowd
 cli.main()
+"""
+ALONE = """
+from numba.core import event
+from trueward.agents.fraud.warm_up import _process, warm_up_scoring
+from trueward.agents.fraud.settings import FraudSettings
+from trueward.streams.events import Event
+
+body = b'{"id": %d, "time": %d, "card": "c%d", "email": "a@example.com", "items": [{"sku": "a"}]}'
+payments = [Event("transactions", body % (n, 1e9 + 1e5 * n, n % 3), 2e9) for n in range(20)]
+for settings in FraudSettings(), FraudSettings(entities=("card", "email")):
+    warm_up_scoring(settings)
+    with event.install_recorder("numba:compiler_lock") as compiling:
+        _process(settings, payments)
+    assert not compiling.buffer
 """
 OTHERS = {
     "labels": {"id": "first", "label": 1},
@@ -55,3 +70,7 @@ def test_a_second_compiler_for_learning_makes_only_what_the_pipeline_uses(compil
     with event.install_recorder("numba:compiler_lock") as compiling:
         warm_up.warm_up()
     assert not compiling.buffer
+
+
+def test_a_payment_alone_needs_no_kernel_but_those_of_scoring(compiled):
+    subprocess.run([sys.executable, "-c", ALONE], check=True)
