@@ -84,6 +84,8 @@ class Delivery:
                 continue
             try:
                 load = await self._next_load(owner)
+                if self.is_late:
+                    await asyncio.to_thread(_require_shards, owner)
                 await self.publish(joined(load))
                 owner.backlog.mark_delivered(len(load))
                 self._failure = ""
@@ -106,6 +108,13 @@ class Delivery:
                 del others[shard]
         first_other = min(others.values(), default=load[-1].number)
         return [entry for entry in load if entry.number <= first_other]
+
+
+def _require_shards(owner: Owner) -> None:
+    """While this process was frozen, an heir may have sent these outputs and newer ones."""
+    stored = owner.store.fences()
+    if any(stored[shard].epoch != fence.epoch for shard, fence in owner.fences.items()):
+        raise Unavailable("the shards have changed hands")
 
 
 def _explain(error: Exception) -> str:

@@ -12,8 +12,9 @@ from trueward.streams.redis.store import RedisStore
 from trueward.streams.runtime import backlog
 from trueward.streams.runtime import engine as engine_module
 from trueward.streams.runtime import waiting as waiting_module
+from trueward.streams.runtime.delivery import Delivery
 from trueward.streams.runtime.engine import Engine
-from trueward.streams.runtime.owner import Assignment
+from trueward.streams.runtime.owner import Assignment, Owner
 from trueward.streams.runtime.progress import PROGRESS, runtime
 from trueward.streams.runtime.state import Table
 
@@ -150,6 +151,25 @@ def test_a_new_owners_outputs_wait_for_older_ones_in_another_shard(redis_server)
                 await heir.submit([EVENT])
                 await until(lambda: "older outputs" in heir.delivery.trouble)
                 frozen.thawed.set()
+        assert sink.values == counts(2)
+
+    asyncio.run(scenario())
+
+
+def test_an_owner_that_wakes_after_its_heir_has_published_sends_nothing(redis_server):
+    async def scenario():
+        store = RedisStore(redis_server.url, "test", shards=2)
+        frozen = Owner(store, Counting, Assignment(frozenset([0])), "frozen")
+        state = frozen.begin()
+        state.now -= 10
+        frozen.process([EVENT], {}, state)
+        frozen.commit(state)
+        async with running(redis_server.url) as (heir, sink):
+            await heir.submit([EVENT])
+        woken = Delivery(sink)
+        task = woken.start(frozen)
+        await until(lambda: "changed hands" in woken.trouble or not frozen.backlog.waiting)
+        task.cancel()
         assert sink.values == counts(2)
 
     asyncio.run(scenario())
