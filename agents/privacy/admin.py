@@ -119,6 +119,14 @@ class StopSeries(Request[SeriesState | None], kw_only=True):
         return cast(SeriesState | None, known and admin.call(End(series=known.series)))
 
 
+def stop_every_series(state: State, group: str) -> None:
+    """After lost writes, a series would publish steps again, with noise that is not paid for."""
+    for shard in state.shards.owned:
+        for started in SeriesAggregator.all_in(state.store, shard):
+            if started.series.group == group:
+                started.stop(state)
+
+
 def _all(admin: Admin) -> dict[str, SeriesAggregator]:
     shards = range(admin.store.shard_count)
     return {

@@ -54,15 +54,13 @@ def restore(
     from trueward.agents.audit.calls import recording_command
     from trueward.service import deployment
     from trueward.streams.redis import backup
-    from trueward.streams.redis.store import GROUPS
     from trueward.streams.runtime import progress
 
     chosen = settings.load(config, data_dir=data_dir, redis=redis)
     with _explained(file):
         summary = backup.verify(file)
         with deployment.attach(chosen, create=True) as store:
-            if any(store.in_group(group).is_served() for group in GROUPS):
-                raise OperatorError(f"{chosen.name!r} is running. Stop every process of it first.")
+            store.require_stopped()
             if store.tables() and not replace:
                 raise OperatorError(f"{chosen.name!r} has data. Pass --replace to discard it.")
             with recording_command(store, "restore", file=file.name, taken=summary.taken):
@@ -111,6 +109,7 @@ def accept_gap(redis: options.Redis = None, config: options.Config = None) -> No
     """Let stopped workers carry on after Redis or Kafka has lost data."""
     from trueward import settings
     from trueward.agents.audit.calls import recording_command
+    from trueward.agents.privacy.admin import stop_every_series
     from trueward.service import deployment
     from trueward.streams.runtime import progress
     from trueward.streams.runtime.migration import migrate
@@ -120,8 +119,9 @@ def accept_gap(redis: options.Redis = None, config: options.Config = None) -> No
         raise OperatorError("Name the workers' Redis with --redis.")
     with deployment.attach(chosen, create=True) as store, recording_command(store, "accept-gap"):
         migrate(store)
-        progress.accept_gap(store)
+        progress.accept_gap(store, stop_every_series)
     print("Workers will resume from the offsets in Redis, or from the oldest that Kafka holds.")
+    print("Any private series has been stopped.")
 
 
 @contextmanager

@@ -30,8 +30,7 @@ def reshard(settings: Settings, store: RedisStore, shards: int | None, tags: int
         raise OperatorError(f"{tags} hash tags need at least as many shards, and not {shards}.")
     if (shards, tags) == (store.shard_count, len(store.tags)):
         return
-    if any(store.in_group(group).is_served() for group in GROUPS):
-        raise OperatorError(f"{store.name!r} is running. Stop every process of it first.")
+    store.require_stopped()
     if gap := store.metadata().get(GAP_KEY):
         raise Gap(gap)
     migrate(store)

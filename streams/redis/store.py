@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Self
 import redis
 from msgspec import msgpack
 
-from trueward.streams.errors import Fenced
+from trueward.streams.errors import Fenced, OperatorError
 from trueward.streams.redis.layout import Layout
 from trueward.streams.redis.log import LOG, Log
 from trueward.streams.redis.tables import APPLIED, FENCE, REDO, ByTag, RedisTables
@@ -139,6 +139,10 @@ class RedisStore(RedisTables):
         """Whether a running process holds any of this group's shards."""
         counts = self.client.pubsub_numsub(*map(self.channel, set(self.holders())))
         return any(count for _, count in counts)
+
+    def require_stopped(self) -> None:
+        if any(self.in_group(group).is_served() for group in GROUPS):
+            raise OperatorError(f"{self.name!r} is running. Stop every process of it first.")
 
     def claim(
         self, shards: Sequence[int], holder: str, *, again: bool, accept_loss: bool = False

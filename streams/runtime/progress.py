@@ -1,14 +1,15 @@
 """How far each shard has got, and what is done when Redis and Kafka disagree about it."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import msgspec
 from msgspec import msgpack
 
 from trueward.streams.redis.store import GROUPS, RedisStore
 from trueward.streams.runtime.outbox import Fragment
-from trueward.streams.runtime.state import Table
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import State, Table
 
 PROGRESS = b"progress"
 KAFKA_KEY = "kafka"
@@ -64,19 +65,22 @@ def void(store: RedisStore, sent: list[int], end: int) -> None:
     store.record(f"{_VOID_KEY}{end}@{store.group}", msgspec.json.encode((sent, end)).decode())
 
 
-def accept_gap(store: RedisStore) -> None:
+def accept_gap(store: RedisStore, react: Callable[[State, str], None] = lambda *_: None) -> None:
     """Let the next workers resume from the offsets in Redis, or the nearest that Kafka has.
 
     The events that are read again will send their messages again, so the earlier ones are voided.
+    `react` gets each group's state and name, and its writes join the same commit.
     """
     metadata = store.metadata()
     replaced = [f for f, value in metadata.items() if f.startswith(TOPIC_KEY) and value == REPLACED]
     for group in GROUPS:
-        _accept_gap(store.in_group(group), replaced)
+        _accept_gap(store.in_group(group), replaced, react)
     store.forget(GAP_KEY, *replaced)
 
 
-def _accept_gap(store: RedisStore, replaced: list[str]) -> None:
+def _accept_gap(
+    store: RedisStore, replaced: list[str], react: Callable[[State, str], None]
+) -> None:
     shards = range(store.shard_count)
     fences = store.claim(shards, "accept-gap", again=False, accept_loss=True)
     every = [Progress.load(*store.get(runtime(store, shard), [PROGRESS])) for shard in shards]
@@ -87,5 +91,8 @@ def _accept_gap(store: RedisStore, replaced: list[str]) -> None:
         progress.sent, progress.gap_accepted = end, True
         for place in [place for place in progress.offsets if TOPIC_KEY + place[0] in replaced]:
             del progress.offsets[place]
-    writes = {runtime(store, s): {PROGRESS: msgpack.encode(every[s])} for s in shards}
-    store.commit(fences, writes, past_limit=True)
+    state = State(store, Shards(len(shards), frozenset(shards)), now)
+    for shard, progress in enumerate(every):
+        state.put(runtime(store, shard), [(PROGRESS, msgpack.encode(progress))])
+    react(state, store.group)
+    store.commit(fences, state.writes, past_limit=True)

@@ -154,3 +154,9 @@ def test_a_restore_does_not_let_one_payment_start_a_series_twice(curator, server
     assert not restored.returncode, restored.stderr
     with pytest.raises(OverBudget):
         curator.start_series("s", **SERIES, epsilon=6)
+
+
+def test_accepting_a_gap_stops_each_series(curator, server):
+    assert curator.start_series("s", **SERIES, epsilon=1)["status"] == "running"
+    assert not CliRunner().invoke(program, ["accept-gap", "--redis", server.url]).exit_code
+    assert curator.start_series("s", **SERIES, epsilon=1)["status"] == "stopped"
