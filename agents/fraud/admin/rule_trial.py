@@ -61,7 +61,11 @@ class TryRules(Request[TriedRules], kw_only=True):
             warnings.append("a backfill is under way, so older transactions may lack a new entity")
         if self.version is not None:
             warnings.append("a version is flattered on the transactions that it has learned from")
-        for batch in traffic.since(now - self.days * DAY, trial.features):
+        asked = now - self.days * DAY
+        if (since := traffic.within_reach(asked)) > asked:
+            start = time.strftime("%Y-%m-%d %H:%M", time.gmtime(since))
+            warnings.append(f"those days hold too many, so the trial starts at {start} UTC")
+        for batch in traffic.since(since, trial.features):
             trial.add(batch)
         before, after = map(_by_decision, trial.counts.tolist())
         return {

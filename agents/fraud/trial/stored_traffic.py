@@ -1,5 +1,6 @@
 """The stored transactions of some days, with any history features that they were not given."""
 
+import heapq
 import math
 from collections.abc import Iterator, Sequence
 from itertools import compress, pairwise
@@ -9,7 +10,7 @@ import numpy as np
 
 from trueward.agents.fraud.features.entities import EntityHistory, were_declined
 from trueward.agents.fraud.features.names import Definition, model_features
-from trueward.agents.fraud.features.transactions import Transactions
+from trueward.agents.fraud.features.transactions import CLOCK_SKEW_SECONDS, Transactions
 from trueward.agents.fraud.policy.conditions import Flags
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import transaction_store
@@ -19,10 +20,11 @@ from trueward.models.features import cells
 from trueward.models.features.aggregates import Floats, Places
 from trueward.models.features.rows import Rows, number_key
 from trueward.streams.errors import Refusal
+from trueward.streams.runtime import timers
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import MemoryStore, State, Store
 
-MAX_REPLAYED = 500_000
+MAX_READ, MAX_REPLAYED = 1_000_000, 500_000
 
 _BATCH = 2000
 _TOO_MANY = (
@@ -43,6 +45,20 @@ class StoredTraffic:
         self._settings, self._store, self._shard_count = settings, store, shard_count
         self._order = EntityOrder(settings.entities, store, Shards(shard_count, frozenset()))
         self._defaults = set(model_features(settings.model_copy(update={"features": ()})))
+
+    def within_reach(self, since: float) -> float:
+        """That time, or else the later one since which about `MAX_READ` have been scored."""
+        store, name, count = self._store, transaction_store.RETAINED, 0
+        newest_first = (
+            timers.read_pages(store, name, shard, timers.pages(store, name, shard)[::-1])
+            for shard in range(self._shard_count)
+        )
+        for last_grew, ids in heapq.merge(*newest_first, reverse=True):
+            if last_grew < since:
+                break
+            if (count := count + len(ids)) > MAX_READ:
+                return last_grew
+        return since
 
     def since(self, since: float, features: Sequence[Definition]) -> Iterator[Batch]:
         """Those scored since a time. A feature that a record has is left as it was then."""
@@ -104,7 +120,10 @@ class StoredTraffic:
         """In order of time: the ids, the first position to know each label, and the frauds."""
         ids: list[bytes] = []
         parts = [np.zeros((4, 0))]
-        for stored, headers, *_ in transaction_store.scan_in_order(self._store, self._shard_count):
+        start = min(since, made_after - CLOCK_SKEW_SECONDS - 1)
+        if self.within_reach(start) > start:
+            raise Refusal("days", _TOO_MANY.format(MAX_REPLAYED))
+        for stored, headers, *_ in self._scan(start):
             times, scored_at = headers["time"], headers["scored_at"]
             kept = (scored_at >= since) | (times > made_after)
             ids += compress(stored, kept)

@@ -91,3 +91,12 @@ def test_days_faulty_rules_and_too_long_a_replay(stored, monkeypatch):
     monkeypatch.setattr(stored_traffic, "MAX_REPLAYED", 299)
     assert "fewer days" in stored.call(TryRules(rules=SETTLED)).cause
     assert stored.call(TryRules(rules=SETTLED[3:]))["transactions"] == 300
+
+
+def test_a_trial_reads_only_the_latest_of_too_many_transactions(stored, monkeypatch):
+    monkeypatch.setattr(stored_traffic, "MAX_READ", 120)
+    tried = stored.call(TryRules(rules=SETTLED[3:]))
+    assert tried["transactions"] == 150
+    [warning] = tried["warnings"]
+    assert "the trial starts at" in warning
+    assert "fewer days" in stored.call(TryRules(rules=SETTLED)).cause
