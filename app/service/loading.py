@@ -9,6 +9,7 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from pydantic_core import to_json
 
 from trueward.agents.admin import Admin
@@ -55,6 +56,7 @@ class Loader:
         self._admin, self._delay = admin, delay
         self._pending: list[tuple[float, int, Event]] = []
         self._order = count()
+        self._last_time = -math.inf
         self._sampled_times: list[float] = []
 
     def survey(self, chunks: Iterable[Chunk]) -> Generator[Chunk, None, None]:
@@ -105,7 +107,6 @@ class Loader:
         renames = {"id": names.id, "time": names.time}
         sent = to_json({renames.get(name, name): value for name, value in fields.items()})
         said = {"id": fields.get("id"), "label": label, "source": source or "history", "time": came}
-        # Sent at the transaction's own time, it yields to any label that has been given since.
         labelled = None if label == NO_LABEL else Event(LABELS, to_json(said), at)
         due = at + guess if math.isnan(came) else came
         return _Row(place, Event(PAST_TRANSACTIONS, sent, at), labelled, due)
@@ -118,13 +119,17 @@ class Loader:
                 self.refusals.append(f"{row.place}: {answer}")
                 continue
             self.rows += 1
+            self._last_time = max(self._last_time, row.transaction.received)
             if row.label:
                 heapq.heappush(self._pending, (row.due, next(self._order), row.label))
 
     def _catch_up(self, reached: float | None) -> None:
         admin, labels = self._admin, []
+        until = self._last_time if reached is None else reached
         while self._pending and (reached is None or self._pending[0][0] <= reached):
-            labels.append(heapq.heappop(self._pending)[2])
+            due, _, label = heapq.heappop(self._pending)
+            # Sent no later than the history ends, it yields to any label that is given afterwards.
+            labels.append(replace(label, received=max(label.received, min(due, until))))
         for start in range(0, len(labels), _MOST_ROWS):
             for answer in admin.submit(labels[start : start + _MOST_ROWS]):
                 if isinstance(answer, Refusal):

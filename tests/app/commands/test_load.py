@@ -73,6 +73,10 @@ def test_an_interrupted_load_is_finished_by_the_next(command, history, monkeypat
     recent = history[history["time"] > history["time"].max() - 7 * DAY]
     assert last["history"]["card.count_7d"] == (recent["card"] == history["card"][899]).sum()
     assert command("reviews", "--json")["total"] == 0
+    command("export", "transactions", "--out", "stored.parquet")
+    early = pd.read_parquet("stored.parquet").nsmallest(800, "time").query("label == 1")
+    delays = (early["label_time"] - early["time"]).dt.total_seconds()
+    assert delays.to_numpy() == pytest.approx(4 * DAY, abs=60)
     assert command("activity")["traffic"]["transactions"] == 0
     with Service(tmp_path, "--entity", "card") as service:
         _, decision = service.ready().post("transactions", {"id": "new", "risk": 5, "card": "1"})
