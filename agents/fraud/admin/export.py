@@ -15,11 +15,12 @@ from trueward.agents.fraud.features.values import MASK_PREFIX, as_shown
 from trueward.agents.fraud.policy import policy_store
 from trueward.agents.fraud.policy.schema import LIVE_FIELD, SCORE_FIELD, SHADOW_FIELD
 from trueward.agents.fraud.store import packing, records, transaction_store
-from trueward.agents.fraud.store.entity_order import hash_in, places_of
+from trueward.agents.fraud.store.entity_order import EntityOrder
 from trueward.models.features import cells
 from trueward.models.features.rows import category_key, number_key
 from trueward.streams.errors import Refusal
 from trueward.streams.events import read_time
+from trueward.streams.runtime.shards import Shards
 
 _DECLINE = records.DECISIONS.index(records.DECLINE)
 
@@ -65,8 +66,8 @@ class ExportColumns(Request[Exported], kw_only=True):
     texts: Sequence[str]
 
     def run(self, admin: Admin) -> Exported:
-        store, shards = admin.store, range(admin.store.shard_count)
-        places = {name: places_of(name, store, shards) for name in self.texts}
+        store = admin.store
+        order = EntityOrder((), store, Shards(store.shard_count, frozenset()))
         shadow = records.shadow_mark(policy_store.read_in_force(store).shadow_number)
         numbers: dict[str, list[Any]] = {name: [np.zeros(0)] for name in self.numbers}
         texts: dict[str, list[str | None]] = {name: [] for name in self.texts}
@@ -76,8 +77,10 @@ class ExportColumns(Request[Exported], kw_only=True):
             for name in self.numbers:
                 numbers[name].append(_numbers(name, batch, shadow))
             for name in self.texts:
-                known = places[name]
-                texts[name] += _hashes(batch, known) if known else _texts(name, batch, shadow)
+                is_entity = name in order.known
+                texts[name] += (
+                    _hashes(name, batch, order) if is_entity else _texts(name, batch, shadow)
+                )
         return Exported(size, {n: np.concatenate(parts) for n, parts in numbers.items()}, texts)
 
 
@@ -92,9 +95,9 @@ def _numbers(name: str, batch: records.Records, shadow: int) -> Any:
     return headers["score"] if name == SCORE_FIELD else cells.column(batch.rows, number_key(name))
 
 
-def _hashes(batch: records.Records, places: dict[int, int | None]) -> list[str | None]:
-    hashes = (hash_in(record, places) for record in batch.packed)
-    return [MASK_PREFIX + found.hex() if found else None for found in hashes]
+def _hashes(name: str, batch: records.Records, order: EntityOrder) -> list[str | None]:
+    hashes = records.rows_as_bytes(order.by_field(batch)[:, order.known.index(name)].copy())
+    return [MASK_PREFIX + found.hex() if any(found) else None for found in hashes]
 
 
 def _texts(name: str, batch: records.Records, shadow: int) -> list[str]:
