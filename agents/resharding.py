@@ -4,9 +4,9 @@ A table with no rule stops resharding before anything has moved.
 """
 
 from trueward.agents.alarms import resharding as alarms
-from trueward.agents.crowd.project_store import project_in
 from trueward.agents.fraud import resharding as fraud
 from trueward.agents.privacy import resharding as privacy
+from trueward.agents.reports.keys import project_in
 from trueward.streams.runtime.resharding import BY_KEY, Move, Rules, runtime_tables
 
 RULES: Rules = {

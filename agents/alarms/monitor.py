@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from trueward.agents.reports.keys import project_key
 from trueward.models.experts import expected_leader, monitoring
 from trueward.streams.durations import DAY
 from trueward.streams.runtime.metrics import counter, series
@@ -198,12 +199,7 @@ class Alarms:
 
 
 def _prefix(family: Family, project: str) -> bytes:
-    return f"{family}:{len(project)}:{project}:".encode()
-
-
-def project_of(key: bytes) -> str:
-    _, length, rest = key.decode().split(":", 2)
-    return rest[: int(length)]
+    return f"{family}:".encode() + project_key(project)
 
 
 def place_of(pipeline: str, number: int) -> bytes:

@@ -4,7 +4,8 @@ from collections import defaultdict
 
 import msgspec
 
-from trueward.agents.alarms.monitor import ALARMS, COUNTS, COUNTS_KEY, place_of, project_of
+from trueward.agents.alarms.monitor import ALARMS, COUNTS, COUNTS_KEY, place_of
+from trueward.agents.reports.keys import project_in
 from trueward.streams.runtime.resharding import Resharding, Rules, dropped
 from trueward.streams.runtime.state import Table
 
@@ -20,7 +21,8 @@ def _streams(job: Resharding, name: str) -> None:
                 theirs = COUNTS.unpack(value)
                 started, raised = max(started, theirs[0]), max(raised, theirs[1])
             else:
-                job.state.put(Table(name, shard_for(project_of(key), table)), [(key, value)])
+                project = project_in(key.partition(b":")[2])  # The family comes first.
+                job.state.put(Table(name, shard_for(project, table)), [(key, value)])
     recent = defaultdict(list)
     for table in job.tables(ALARMS):
         for body in job.old.get_all(table).values():

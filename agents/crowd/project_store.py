@@ -13,6 +13,7 @@ from trueward.agents.crowd.changelog import AnyChange, Change, Configure
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.results import Results
 from trueward.agents.crowd.settings import CrowdSettings
+from trueward.agents.reports.keys import project_key
 from trueward.models.crowd.arrays import Indices
 from trueward.streams.errors import Refusal
 from trueward.streams.runtime.shards import Shards
@@ -92,7 +93,7 @@ class StoredProject:
         return self._refitted
 
     def key(self, part: str) -> bytes:
-        return _key(self.name, part)
+        return project_key(self.name, part)
 
     def apply(self, state: State, change: Change) -> Indices:
         changed, self._refitted = change.apply(self.project), None
@@ -239,16 +240,7 @@ def list_projects(store: Store, shard_count: int) -> list[str]:
 
 def _keys(name: str, header: Header) -> list[bytes]:
     """Of the snapshot, and then of the changelog."""
-    return [_key(name, str(part)) for part in (*header.parts, *range(header.steps))]
-
-
-def project_in(key: bytes) -> str:
-    length, rest = key.decode().split(":", 1)
-    return rest[: int(length)]
-
-
-def _key(name: str, part: str) -> bytes:
-    return f"{len(name)}:{name}:{part}".encode()
+    return [project_key(name, str(part)) for part in (*header.parts, *range(header.steps))]
 
 
 def _records(shard: int) -> Table:

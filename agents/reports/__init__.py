@@ -1,1 +1,1 @@
-"""The events that the crowd and experts pipelines both take."""
+"""What the crowd and experts pipelines share: their events, and their projects' keys."""

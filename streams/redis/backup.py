@@ -26,13 +26,12 @@ from trueward.streams.redis.log import LOG, Log
 from trueward.streams.redis.store import GROUPS, Change, RedisStore
 from trueward.streams.redis.tables import RESTORING_KEY, require_known_format
 from trueward.streams.runtime.progress import GAP_KEY, KAFKA_KEY
+from trueward.streams.runtime.scanning import scan_table
 from trueward.streams.runtime.state import Table
 
 _MAGIC = b"trueward backup "
 _VERSION = b"1\n"
 _LENGTH_BYTES = 8
-_SCAN_ENTRIES, _SCAN_BYTES = 1000, 2**21  # Redis answers nobody while it copies out a step.
-_FIRST_ENTRIES = 16
 _JOURNAL_ENTRIES = 100
 _JOURNAL_SECONDS = 30  # If the backup is killed, commits stop feeding its journal this soon.
 
@@ -98,12 +97,8 @@ def _scan(store: RedisStore) -> Iterator[bytes]:
 
     catch_up()
     for table in store.tables():
-        cursor, count, largest = None, _FIRST_ENTRIES, 1
-        while cursor != 0:
-            cursor, entries = store.scan(table, cursor or 0, count)
+        for entries in scan_table(store, table):
             if entries:
-                largest = max(largest, *map(len, entries.values()))
-                count = max(1, min(4 * count, _SCAN_ENTRIES, _SCAN_BYTES // largest))
                 yield msgpack.encode([(*table, list(entries), list(entries.values()))])
             yield from _journalled(store)
             catch_up()

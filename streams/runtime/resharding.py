@@ -22,6 +22,7 @@ from trueward.streams.runtime import timers, write_ahead
 from trueward.streams.runtime.backlog import Backlog, outbox_key
 from trueward.streams.runtime.progress import PROGRESS, Progress, runtime, void
 from trueward.streams.runtime.queue_pages import FULL
+from trueward.streams.runtime.scanning import scan_table
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
 
@@ -46,10 +47,7 @@ class Resharding:
         return [table for table in self._tables if table.name == name]
 
     def scan(self, table: Table, store: Store | None = None) -> Iterator[dict[bytes, bytes]]:
-        cursor = None
-        while cursor != 0:
-            cursor, entries = (store or self.old).scan(table, cursor or 0, _ENTRIES_PER_STEP)
-            yield entries
+        return scan_table(store or self.old, table)
 
     def commit(self) -> None:
         self._fences = self.new.commit(self._fences, self.state.writes, past_limit=True)

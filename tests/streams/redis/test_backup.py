@@ -12,7 +12,7 @@ from trueward.streams.errors import OperatorError
 from trueward.streams.redis import backup
 from trueward.streams.redis import store as redis_store
 from trueward.streams.redis.store import RedisStore
-from trueward.streams.runtime import resharding
+from trueward.streams.runtime import resharding, scanning
 from trueward.streams.runtime.state import Table
 
 
@@ -53,7 +53,7 @@ def restored(url, file):
 def test_a_backup_is_of_one_moment_though_commits_go_on(store_server, tmp_path, monkeypatch, seed):
     churn, file = Churn(store_server.url, seed, tags=1 + seed % 2), tmp_path / "backup"
     reader = RedisStore(store_server.url, "live", None)
-    monkeypatch.setattr(backup, "_SCAN_ENTRIES", 200)
+    monkeypatch.setattr(scanning, "_MOST_ENTRIES", 200)
     monkeypatch.setattr(reader, "scan", lambda *at: churn.commit() or churn.store.scan(*at))
     backup.back_up(reader, file)
     assert len(churn.moments) > 10
