@@ -22,7 +22,7 @@ class LabelledAsFraud(NamedTuple):
     """The label of some transactions has become fraud."""
 
     entities: Mapping[str, Sequence[bytes]]
-    """As in `TransactionsScored`, but for any hash whose field is no longer certain."""
+    """As in `TransactionsScored`."""
 
 
 class ReportsAccepted(NamedTuple):

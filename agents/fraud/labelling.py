@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import compress
 
 import msgspec
 import numpy as np
@@ -34,6 +33,7 @@ HOLD_SECONDS = 60
 """How long a verdict that may yet be undone is kept from the model."""
 
 _REVIEW = records.DECISIONS.index(records.REVIEW)
+_HELD = 1 - NO_LABEL  # Added to a label, it leaves 0 to mean that nothing is held.
 
 
 class _Receipt(msgspec.Struct, gc=False):
@@ -169,17 +169,17 @@ class Labelling:
         self.maturity.note_labels(headers, previous, state, came, by_analyst)
         if hold:
             self._held.add(state, found.ids)
+            headers["before_hold"] = _label_passed_on(headers, previous) + _HELD
         else:
-            self._pass_on(found, changed, labelled_before, state)
+            self._pass_on(found, previous, labelled_before, state)
 
     def release_held(self, state: State) -> bool:
         """Learn from the verdicts that have not been undone in time. True if any were due."""
         if due := self._held.take(state, until := state.now - HOLD_SECONDS):
             found = self.transaction_store.find(due, state)
-            labels, given_at = found.headers["label"], found.headers["labelled_at"]
-            is_new = (labels != NO_LABEL) & (labels != found.headers["learned"])
-            if (found := found.take(np.flatnonzero(is_new & (given_at <= until + 1)))).ids:
-                self._pass_on(found, True, found.headers["labelled_at"], state)
+            is_held, given_at = found.headers["before_hold"] > 0, found.headers["labelled_at"]
+            if (found := found.take(np.flatnonzero(is_held & (given_at <= until + 1)))).ids:
+                self._pass_on(found, found.headers["label"], found.headers["labelled_at"], state)
                 self.transaction_store.save(found, state)
         return bool(due)
 
@@ -191,7 +191,7 @@ class Labelling:
             self._entities.take_back_labels(found, state)
         self.maturity.take_back_verdicts(headers, state)
         self._submit_examples(found, before, headers["labelled_at"], state)
-        headers["label"], headers["labelled_at"] = NO_LABEL, -math.inf
+        headers["label"], headers["labelled_at"], headers["before_hold"] = NO_LABEL, -math.inf, 0
         if headers["learned"][0] != learned:
             self._count(found.take(np.arange(1)), np.full(1, state.now), state)
             self._learner.submit(found.take(np.arange(1)), state)
@@ -201,17 +201,15 @@ class Labelling:
             self.reviews.restore(found.ids[0], ticket, added, state)
 
     def _pass_on(
-        self,
-        found: Records,
-        changed: NDArray[np.bool_] | bool,
-        labelled_before: Times,
-        state: State,
+        self, found: Records, previous: NDArray[np.int8], labelled_before: Times, state: State
     ) -> None:
         headers = found.headers
         if state.has_subscriber(LabelledAsFraud):
             past = records.is_loaded(headers) & (headers["labelled_at"] < headers["scored_at"])
-            frauds = list(compress(found.packed, changed & (headers["label"] == 1) & ~past))
-            state.emit(LabelledAsFraud(self.entity_order.in_stored(frauds)))
+            is_new = (headers["label"] == 1) & (_label_passed_on(headers, previous) != 1) & ~past
+            order = self.entity_order
+            state.emit(LabelledAsFraud(order.in_new(order.aligned(found)[is_new])))
+        headers["before_hold"] = 0
         truth = np.where(self.maturity.hold(found, state), NO_LABEL, headers["label"])
         self._submit_examples(found, truth, labelled_before, state)
 
@@ -285,3 +283,9 @@ class Labelling:
             old = headers[corrected]
             times = np.where(old["counted_at"], old["counted_at"], guessed[corrected])
             activity.take_back(old, times, state)
+
+
+def _label_passed_on(headers: records.Headers, previous: NDArray[np.int8]) -> NDArray[np.int8]:
+    """The previous label, or if that is a verdict that is still held, the one before it."""
+    before_hold = headers["before_hold"].astype(np.int8)
+    return np.where(before_hold, before_hold - _HELD, previous)

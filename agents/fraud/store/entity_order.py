@@ -1,21 +1,18 @@
 """Which of a record's entity hashes belongs to which field, through changes to the settings.
 
-A record holds only their number. To mistake one field for another would leave a person's
-contributions unbounded, so a place is trusted only if it was the same in every run.
-
-An unpacked record says more. It has decayed sums for just the entities that it has, in their order.
-One that a backfill has rewritten has a marker cell for each, which counts instead.
+A record holds the hashes without their fields' names. But it has decayed sums for just the entities
+that it has, in their order. One that a backfill has rewritten has a marker cell for each, which
+counts instead.
 """
 
-from collections.abc import Iterable, Sequence
-from functools import cache, cached_property, partial
+from collections.abc import Iterable
+from functools import cached_property
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.fraud.features.field_names import names_by_key
-from trueward.agents.fraud.store import packing
 from trueward.agents.fraud.store.records import Records, rows_as_bytes
 from trueward.models.features.rows import number_key
 from trueward.streams.nesting import path_key
@@ -24,7 +21,6 @@ from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
 
 _ORDERS = "entity-orders"
-_HASH_BYTES = 8
 _SUM = "fraud_share_7d"
 """A decayed sum that an entity always has."""
 
@@ -35,7 +31,6 @@ class EntityOrder:
     def __init__(self, fields: tuple[str, ...], store: Store, shards: Shards) -> None:
         self.fields, self._is_stored = fields, False
         self._store, self._shards = store, range(shards.count)
-        self._places = cache(partial(places_of, store=store, shards=self._shards, current=fields))
 
     @cached_property
     def _orders(self) -> list[tuple[str, ...]]:
@@ -96,38 +91,13 @@ class EntityOrder:
             self._is_stored = True
 
     def in_new(self, entities: NDArray[np.uint64]) -> dict[str, list[bytes]]:
-        """Each field's hashes, from a row of hashes for each transaction of this run."""
+        """Each field's hashes, from rows that have a column for each of this run's fields."""
         columns = zip(self.fields, entities.T, strict=True)
         return {field: rows_as_bytes(column[column != 0]) for field, column in columns}
-
-    def in_stored(self, records: Sequence[bytes]) -> dict[str, list[bytes]]:
-        """Each field's hashes, from packed records of any run."""
-        return {
-            field: [found for r in records if (found := hash_in(r, self._places(field)))]
-            for field in self.fields
-        }
 
 
 def marker_of(field: str) -> str:
     return f"entity:{field}"
-
-
-def places_of(
-    field: str, store: Store, shards: Iterable[int], current: tuple[str, ...] = ()
-) -> dict[int, int | None]:
-    """The field's place in records with so many entities, or None where it is not certain."""
-    found: dict[int, set[int | None]] = {}
-    for order in [*_orders(store, shards), current]:
-        found.setdefault(len(order), set()).add(order.index(field) if field in order else None)
-    return {n: p.pop() if len(p) == 1 else None for n, p in found.items() if p != {None}}
-
-
-def hash_in(record: bytes, places: dict[int, int | None]) -> bytes | None:
-    """None if the record lacks the field, or its place is not certain."""
-    if (place := places.get(record[1])) is None:
-        return None
-    found = packing.entity_bytes(record)[_HASH_BYTES * place : _HASH_BYTES * (place + 1)]
-    return found if any(found) else None
 
 
 def _orders(store: Store, shards: Iterable[int]) -> list[tuple[str, ...]]:

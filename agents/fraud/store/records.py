@@ -61,6 +61,7 @@ HEADER = np.dtype(
         # Format 1 ends here.
         ("counted_at", "<u4"),  # The second at which its label was counted in the activity, or 0.
         ("forced", "?"),  # Whether its label was.
+        ("before_hold", "u1"),  # While a verdict is held, 2 more than the label before it, or 0.
     ]
 )
 

@@ -3,9 +3,10 @@ import json
 import pytest
 from pytest import approx
 
-from tests.pipeline import START, encode
+from tests.pipeline import START, Pipeline, encode
 from trueward.agents import admin
-from trueward.agents.fraud.store.entity_order import places_of
+from trueward.agents.fraud.admin.export import ExportColumns
+from trueward.agents.fraud.review.requests import REVIEW_REQUEST, GiveVerdict, UndoVerdict
 from trueward.agents.privacy.admin import REQUEST, Begin, End
 from trueward.agents.privacy.aggregator import PRIVATE_TOPIC
 from trueward.agents.privacy.processor import KEPT_SECONDS
@@ -36,9 +37,11 @@ class Service:
             self.series = Series(**EXACT | series)
             self.send(REQUEST, admin.encode(Begin(series=self.series)))
 
-    def restart(self, entities=("shop", "card"), shards=MemoryStore.shards):
+    def restart(self, entities=("shop", "card"), shards=MemoryStore.shards, **more):
         self.shards = shards
-        self.router = make_router(Pipelines(fraud={"entities": entities}), b"k", self.store, shards)
+        self.router = make_router(
+            Pipelines(fraud={"entities": entities, **more}), b"k", self.store, shards
+        )
 
     def send(self, kind, *bodies):
         events = [Event(kind, encode(body), self.now) for body in bodies]
@@ -88,6 +91,41 @@ def test_frauds_count_when_they_are_labelled():
     assert service.step() == 1
     service.buy("c1")
     assert service.step() == 2
+
+
+@pytest.mark.parametrize(
+    ("steps", "frauds"),
+    [
+        ("verdict", 1),
+        ("verdict undo", 0),
+        ("verdict chargeback", 1),
+        ("chargeback verdict", 1),
+        ("label verdict", 1),
+        ("verdict undo verdict", 1),
+        ("verdict undo chargeback", 1),
+        ("label honest undo", 1),
+    ],
+)
+def test_a_fraud_counts_once_around_a_held_verdict(steps, frauds):
+    service = Service(of="frauds", **BY_CARD)
+    service.restart(maturity="30d")
+    service.buy("a1")
+    events = {
+        "verdict": (REVIEW_REQUEST, admin.encode(GiveVerdict(id="a1", verdict=1, hold=True))),
+        "honest": (
+            REVIEW_REQUEST,
+            admin.encode(GiveVerdict(id="a1", verdict=0, hold=True, force=True)),
+        ),
+        "undo": (REVIEW_REQUEST, admin.encode(UndoVerdict(id="a1"))),
+        "chargeback": ("labels", {"id": "a1", "label": 1, "source": "chargeback"}),
+        "label": ("labels", {"id": "a1", "label": 1}),
+    }
+    for step in steps.split():
+        [answer] = service.send(*events[step])
+        assert isinstance(answer, bytes)
+        service.now += 5
+    service.step(70)
+    assert service.step() == frauds
 
 
 def test_a_block_keeps_its_noise_through_a_restart():
@@ -157,21 +195,19 @@ def test_reputations_try_the_unknown_first_and_count_a_report_once(unit, counted
     assert rows["good"] == approx((counted + 0.5) / (counted + 1), abs=1e-3)
 
 
-def test_entities_whose_order_has_changed_are_not_trusted():
-    service = Service()
-    for number, entities in enumerate([("card",), ("shop", "card")]):
-        service.restart(entities)
-        service.buy(f"a{number}")
-    assert places_of("card", service.store, [0]) == {1: 0, 2: 1}
-    service.restart(("card", "shop"))
-    service.buy("a3")
-    assert places_of("card", service.store, [0]) == {1: 0, 2: None}
+def test_stored_columns_name_each_entity_whatever_their_order_was():
+    pipeline = Pipeline()
+    for number, entities in enumerate([("card",), ("shop", "card"), ("card", "shop")]):
+        pipeline.restart(entities=entities)
+        pipeline.score({"id": number, "card": "a", "shop": number})
+    cards = pipeline.call(ExportColumns(numbers=[], texts=["card"])).texts["card"]
+    assert cards == [pipeline.explain("0")["inputs"]["card"]] * 3
 
 
-@pytest.mark.parametrize(("entities", "counted"), [(("card", "shop"), 0), (("card",), 2)])
-def test_a_late_label_never_takes_another_entity_for_the_person(entities, counted):
+@pytest.mark.parametrize("entities", [("card", "shop"), ("card",)])
+def test_a_late_label_never_takes_another_entity_for_the_person(entities):
     service = Service(of="frauds", **BY_CARD)
     service.send("transactions", *({"id": n, "card": "a", "shop": n} for n in range(9)))
     service.restart(entities)
     service.send("labels", *({"id": n, "label": 1} for n in range(9)))
-    assert service.step() == counted
+    assert service.step() == 2
