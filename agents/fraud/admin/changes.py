@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Container
+from itertools import compress
 from operator import not_
 from typing import Annotated, Any, Literal, NotRequired, TypedDict, TypeVar
 
@@ -307,7 +308,11 @@ class EraseEntity(Request[dict[str, int]], kw_only=True):
                     if in_doubt or any(map(packing.entity_bytes(record).__contains__, hashes))
                 ]:
                     step = EraseTransactions(ids=ids, field=self.entity.field, hashes=hashes)
-                    erased["transactions"] += admin.call(step)
+                    if gone := admin.call(step):
+                        _, counts = admin.call(
+                            EraseFromLearner(entity=self.entity, fingerprints=gone)
+                        )
+                        erased.update(counts, transactions=len(gone))
         # Until its transactions had gone, a label could put it back in the sample and the history.
         erased.update(admin.call(EraseFromLearner(entity=self.entity))[1])
         erased["histories"] = sum(admin.call(EraseHistory(entity=h)) for h in hashes)
@@ -322,6 +327,7 @@ class EraseFromLearner(Change[tuple[list[bytes], dict[str, int]]], kw_only=True)
     """Erase an entity's list entries and sampled rows. It answers with its hashes and counts."""
 
     entity: Entity
+    fingerprints: list[int] = []  # noqa: RUF012
 
     def answer(self, context: Context, state: State) -> tuple[list[bytes], dict[str, int]]:
         policy_store, value = context.policy_store, self.entity.value
@@ -331,12 +337,12 @@ class EraseFromLearner(Change[tuple[list[bytes], dict[str, int]]], kw_only=True)
             "list_entries": sum(
                 policy_store.remove_from_list(name, field, [value], state) for name in LISTS
             ),
-            "sampled_rows": sum(context.learner.forget_entity(each, state) for each in hashes),
+            "sampled_rows": context.learner.forget_entity(hashes, self.fingerprints, state),
         }
 
 
-class EraseTransactions(Change[int], kw_only=True):
-    """Of some transactions, all of one shard, erase those of an entity."""
+class EraseTransactions(Change[list[int]], kw_only=True):
+    """Of some transactions, all of one shard, erase an entity's. It gives their fingerprints."""
 
     ids: list[str]
     field: str
@@ -345,18 +351,16 @@ class EraseTransactions(Change[int], kw_only=True):
     def shard(self, shards: Shards) -> int:
         return shards.of(self.ids[0].encode())
 
-    def answer(self, context: Context, state: State) -> int:
+    def answer(self, context: Context, state: State) -> list[int]:
         stored = transaction_store.stored_as(SCORED, [id_.encode() for id_ in self.ids], state)
         found, reader = packing.unpack(*stored, state), context.scoring.reader
         theirs = entity_hashes(found, reader.spelled(self.field), reader, context.entities.order)
-        ids = [
-            id_
-            for id_, record, hashed in zip(
-                found.ids, found.packed, rows_as_bytes(theirs), strict=True
-            )
-            if any(map((packing.entity_bytes(record) + hashed).__contains__, self.hashes))
+        is_theirs = [
+            any(map((packing.entity_bytes(record) + hashed).__contains__, self.hashes))
+            for record, hashed in zip(found.packed, rows_as_bytes(theirs), strict=True)
         ]
-        return context.scoring.erase(ids, state)
+        context.scoring.erase(list(compress(found.ids, is_theirs)), state)
+        return list(compress(found.headers["fingerprint"].tolist(), is_theirs))
 
 
 class EraseHistory(Change[int], kw_only=True):

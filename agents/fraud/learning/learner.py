@@ -167,9 +167,15 @@ class Learner:
             added_at = stored.model.sample.entries["added_at"]
             stored.drop_from_sample(np.flatnonzero(added_at <= sampled_by), state)
 
-    def forget_entity(self, entity: bytes, state: State) -> int:
-        """Returns how many sampled rows it had."""
-        return sum(s.drop_from_sample(s.model.sample.tagged(entity), state) for s in self._models())
+    def forget_entity(self, hashes: list[bytes], fingerprints: list[int], state: State) -> int:
+        """Drop and count its sampled rows. Those from before it was an entity lack its hashes."""
+        dropped = 0
+        for stored in self._models():
+            sample = stored.model.sample
+            is_theirs = np.isin(sample.entries["seed"], np.array(fingerprints, np.uint64))
+            for slots in (np.flatnonzero(is_theirs), *map(sample.tagged, hashes)):
+                dropped += stored.drop_from_sample(slots, state)
+        return dropped
 
     def _restart_failed_pool(self, state: State) -> None:
         """One that was loaded, imported or rolled back to, while no label comes."""

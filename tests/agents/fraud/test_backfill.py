@@ -125,6 +125,16 @@ def test_a_new_entity_is_erased_wherever_the_backfill_has_got_to(steps):
     assert (history["device.count_1d"], history["card.count_1d"]) == (1, others + 1)
 
 
+def test_erasing_drops_rows_that_were_sampled_before_the_field_was_an_entity():
+    pipeline = Pipeline(entities=["card"])
+    send([pipeline], 0, 180)
+    label([pipeline], 0, 180, 0)
+    pipeline.restart(entities=["card", "device"])
+    pipeline.wait(1)
+    erased = pipeline.call(EraseEntity(entity=Entity(field="device", value="laptop-1")))
+    assert erased["sampled_rows"] == erased["transactions"] == 20
+
+
 def test_old_look_ups_name_each_entity_whatever_the_order_since():
     body, names = {"a": "x", "b": "y", "c": "z"}, []
     reference = Pipeline(entities=list(body))
