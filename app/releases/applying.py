@@ -3,11 +3,10 @@
 from math import nextafter
 
 from trueward.agents.admin import Admin
-from trueward.agents.fraud.admin.changes import LATEST, ImportModel, SetPolicy
-from trueward.agents.fraud.admin.queries import ExportShadow, GetPolicy
+from trueward.agents.fraud.admin.changes import LATEST, PromoteShadow, SetPolicy
+from trueward.agents.fraud.admin.queries import GetPolicy
 from trueward.agents.fraud.policy.decider import thresholds_of
 from trueward.agents.fraud.policy.schema import LIVE_FIELD, SHADOW_FIELD, ByCapacity, ByScore
-from trueward.agents.fraud.settings import ModelSettings
 from trueward.releases.base import Json
 from trueward.releases.questions import Between, Outcome, Question, Threshold
 from trueward.streams.errors import Refusal
@@ -46,19 +45,7 @@ def _decline_above(admin: Admin, cut: float) -> Json:
 def _promote_shadow(admin: Admin) -> Json:
     if (shadow := admin.call(GetPolicy()).shadow) is None:
         raise Refusal("apply", "the shadow won, but the service has none")
-    live, learning = admin.settings.fraud, set(ModelSettings.model_fields)
-    own = live.model_copy(update={name: getattr(shadow, name) for name in learning})
-    if own.scores != live.scores:
-        raise Refusal(
-            "apply", "the shadow mixes other scores; restart the service with its settings"
-        )
-    serving = admin.call(ImportModel(file=admin.call(ExportShadow(settings=own))))
-    applied: Json = {"change": "promoted the shadow", **serving}
-    parts = shadow.model_dump(mode="json", include={"rules", "thresholds"})
-    _set_policy(admin, {name: p for name, p in parts.items() if p is not None} | {"shadow": None})
-    if differing := {name for name in learning if getattr(own, name) != getattr(live, name)}:
-        applied["restart_with"] = own.model_dump(mode="json", include=differing)
-    return applied
+    return {"change": "promoted the shadow", **admin.call(PromoteShadow(expected=shadow))}
 
 
 def _set_policy(admin: Admin, changes: Json) -> Json:

@@ -11,13 +11,7 @@ from trueward.agents.fraud.admin import inspection
 from trueward.agents.fraud.admin.inspection import ModelSummary
 from trueward.agents.fraud.admin.overview import Overview, overview
 from trueward.agents.fraud.learning import versions
-from trueward.agents.fraud.learning.stored_model import (
-    LIVE,
-    SHADOW,
-    VERSION,
-    LoadedModel,
-    tables_of,
-)
+from trueward.agents.fraud.learning.stored_model import LIVE, VERSION, tables_of
 from trueward.agents.fraud.policy import decider, policy_store
 from trueward.agents.fraud.policy.schema import ByCapacity, Policy
 from trueward.agents.fraud.settings import FraudSettings
@@ -114,17 +108,4 @@ class ExportModel(Request[versions.ModelFile], kw_only=True):
             raise Refusal("version", "must be a whole number")
         number = None if self.version == "latest" else int(self.version)
         file: versions.ModelFile = versions.export(*_place(admin), number)
-        return file
-
-
-class ExportShadow(Request[versions.ModelFile], kw_only=True):
-    """Export the shadow model, which was learned with these settings."""
-
-    settings: FraudSettings
-
-    def run(self, admin: Admin) -> versions.ModelFile:
-        model = LoadedModel(self.settings, admin.store.get_all(tables_of(SHADOW)[0]))
-        file: versions.ModelFile = versions.ModelFile.of(
-            model.pages(), model.version, self.settings, []
-        )
         return file
