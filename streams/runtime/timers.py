@@ -89,9 +89,17 @@ def read_pages(
         yield from read_numbered(source, name, shard, some).values()
 
 
-def read_keys(store: Store, name: str, shard: int) -> Iterator[tuple[float, bytes]]:
-    """When each key that the queue now holds was added, and the key, in order."""
+def read_keys(
+    store: Store, name: str, shard: int, since: float = -math.inf
+) -> Iterator[tuple[float, bytes]]:
+    """When each key was added, and the key, in order. Pages that end before `since` are skipped."""
+
+    def is_wanted(number: int) -> bool:
+        return any(at >= since for at, _ in read_numbered(store, name, shard, [number]).values())
+
     numbers = pages(store, name, shard)
+    if since > -math.inf:
+        numbers = numbers[bisect_right(numbers, False, key=is_wanted) :]
     for start in range(0, len(numbers), _PAGES_PER_READ):
         some = numbers[start : start + _PAGES_PER_READ]
         for page in pages_by_number(store, Table(name, shard), some).values():

@@ -14,6 +14,7 @@ from trueward.agents.fraud.store.layouts import Layouts
 from trueward.agents.fraud.store.records import SCORED, Headers, Records
 from trueward.models.features.cells import strongest_four
 from trueward.streams.runtime.reads import Read, expect
+from trueward.streams.runtime.scanning import scan_table
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
 from trueward.streams.runtime.timers import Queued, TimerQueue, read_keys
@@ -135,20 +136,19 @@ def scan_in_order(store: Store, shard_count: int, since: float = -math.inf) -> I
 
 
 def _queued_since(store: Store, shard_count: int, since: float) -> Iterator[tuple[bytes, int]]:
-    queued = heapq.merge(*(read_keys(store, RETAINED, shard) for shard in range(shard_count)))
+    each = (read_keys(store, RETAINED, shard, since) for shard in range(shard_count))
+    queued = heapq.merge(*each)
     for second, entries in groupby(queued, lambda entry: int(entry[0])):
         if second >= since:
             yield from {id_: second for _, id_ in entries}.items()
 
 
 def scan_scored(store: Store, shard: int) -> Iterator[dict[bytes, bytes]]:
-    """A shard's scored transactions by id, some thousands at a time, and each only once."""
-    cursor, more, seen = 0, True, set[bytes]()
-    while more:
-        cursor, found = store.scan(Table(RECORDS.name, shard), cursor, _SCANNED_PER_STEP)
+    """A shard's scored transactions by id, a step at a time, and each only once."""
+    seen = set[bytes]()
+    for found in scan_table(store, Table(RECORDS.name, shard)):
         new = {id_: r for id_, r in found.items() if r[0] == SCORED and id_ not in seen}
         seen.update(found)
-        more = cursor != 0
         if new:
             yield new
 
