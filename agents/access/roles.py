@@ -40,7 +40,7 @@ class Actor(msgspec.Struct, frozen=True):
     roles: tuple[Role, ...] = ("operator",)
 
     def may(self, needed: Role) -> bool:
-        return needed == "anyone" or any(role in HOLDERS[needed] for role in self.roles)
+        return needed == "anyone" or not set(self.roles).isdisjoint(HOLDERS[needed])
 
 
 SERVICE = Actor("service:trueward", "service")

@@ -1,11 +1,13 @@
 """The routes that take events."""
 
 import time
+from collections.abc import Awaitable
 from itertools import islice
 from typing import Any, Literal, NotRequired, TypedDict
 
 from aiohttp import web
 
+from trueward.agents.fraud.selection import Selector
 from trueward.agents.fraud.store.records import Decision
 from trueward.agents.router import KINDS
 from trueward.api.bodies import split_list
@@ -111,10 +113,17 @@ _TYPES = {
 }
 
 
-async def _submit(service: Service, submit: Submit, events: list[Event]) -> list[bytes | Refusal]:
+def _submit(
+    service: Service, submit: Submit, events: list[Event]
+) -> Awaitable[list[bytes | Refusal]]:
+    selector = service.settings.fraud.selector
+    return _submit_selected(selector, submit, events) if selector else submit(events)
+
+
+async def _submit_selected(
+    selector: Selector, submit: Submit, events: list[Event]
+) -> list[bytes | Refusal]:
     """An event that holds several is answered by its first refusal, or else by their answers."""
-    if not (selector := service.settings.fraud.selector):
-        return await submit(events)
     groups = list(map(selector.select, events))
     answers = iter(await submit([event for group in groups for event in group]))
     return [_together(group, list(islice(answers, len(group)))) for group in groups]

@@ -90,7 +90,7 @@ def _serving(
     route: Route, service: Service, admit: _Admit, backpressure: Backpressure, is_final: bool
 ) -> Handler:
     async def serve(request: web.Request) -> web.StreamResponse:
-        if isinstance(caller := await admit(request, route), web.Response):
+        if not isinstance(caller := await admit(request, route), Actor):
             return caller
         CALLER.set(caller)
         if is_final and "-" in request.match_info.values():
@@ -109,7 +109,7 @@ def _serving(
             return failure(503, try_again(error))
         except StoreError as error:
             return failure(503, service.store.explain(error))
-        if isinstance(result, web.StreamResponse):
+        if type(result) is web.Response or isinstance(result, web.StreamResponse):  # An ABC: slow.
             return result
         if result is None:
             return failure(404, "none is stored")
