@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, TypedDict
 
 import numpy as np
@@ -26,6 +26,7 @@ from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import Store
 
 _MODEL = tables_of(LIVE)[0]
+_latest: tuple[FraudSettings, Callable[[str], Definition | None]] | None = None
 
 
 class FeatureWeight(TypedDict):
@@ -132,7 +133,13 @@ def explain(
 def explain_all(
     settings: FraudSettings, store: Store, shard_count: int, asked: list[bytes]
 ) -> dict[bytes, Explanation]:
-    ids, headers, _, rows, *_ = found = transaction_store.read(asked, store)
+    return explain_records(settings, store, shard_count, transaction_store.read(asked, store))
+
+
+def explain_records(
+    settings: FraudSettings, store: Store, shard_count: int, found: records.Records
+) -> dict[bytes, Explanation]:
+    ids, headers, _, rows, *_ = found
     if not ids:
         return {}
     order = EntityOrder(settings.entities, store, Shards(shard_count, frozenset()))
@@ -143,7 +150,7 @@ def explain_all(
     overrides = {
         n: policy_store.override_name(store, n) for n in {*headers["override"].tolist()} if n
     }
-    explained, define = {}, cache(partial(history_in, settings))
+    explained, define = {}, _definitions(settings)
     units = _in_own_units(rows, names, define)
     is_hidden = cache(lambda field: number_key(field) in hidden)
     for row, decision in enumerate(records.decisions_of(ids, headers)):
@@ -168,6 +175,14 @@ def explain_all(
     return explained
 
 
+def _definitions(settings: FraudSettings) -> Callable[[str], Definition | None]:
+    """Kept between look-ups, since to parse the features' names is half the cost of one."""
+    global _latest
+    if not (latest := _latest) or latest[0] is not settings:
+        _latest = latest = settings, lru_cache(4096)(partial(history_in, settings))
+    return latest[1]
+
+
 def _in_own_units(
     rows: Rows, names: dict[int, str], define: Callable[[str], Definition | None]
 ) -> dict[str, dict[float, float]]:
@@ -175,7 +190,7 @@ def _in_own_units(
     units = {}
     for key in np.unique(rows.keys).tolist():
         if not key & 1 and (feature := define(cell := _name(names, key))):
-            stored = np.unique(rows.values[rows.keys == key]).astype(np.float64)
+            stored = np.array(list({*rows.values[rows.keys == key].tolist()}))
             pairs = zip(stored.tolist(), feature.in_own_units(stored).tolist(), strict=True)
             units[cell] = {value: float(f"{own:.9g}") for value, own in pairs}
     return units

@@ -63,7 +63,7 @@ class ExplainedTransaction(StoredTransaction):
 
 def describe(admin: Admin, found: Records, analyst: str | None = None) -> list[StoredTransaction]:
     settings, store, me = admin.settings.fraud, admin.store, analyst_of(analyst)
-    explained = inspection.explain_all(settings, store, store.shard_count, list(found.ids))
+    explained = inspection.explain_records(settings, store, store.shard_count, found)
     amounts = cells.as_written(cells.column(found.rows, number_key(settings.amount))).tolist()
     claims, described = cases.read_claims(store, found.ids, time.time()), list[StoredTransaction]()
     for row, case in enumerate(cases.read_cases(store, found)):
