@@ -1,6 +1,7 @@
 """Give text cells their values. A cell's value never depends on the chunk that it falls in."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from trueward.streams.amounts import AMBIGUOUS, GAPS, NULLS, PLAIN, SPELLINGS, gap_words
-from trueward.streams.columnar import Column
+from trueward.streams.columnar import Column, as_list
 from trueward.streams.files.chunks import as_objects, finite
 from trueward.streams.files.layout import FileError, Layout
 from trueward.streams.files.money import LIKE_MONEY, currencies, has_thousandths, undecorated
@@ -94,7 +95,15 @@ class CellReader:
             self._plain_fields.append(field)
             return numbers
         numbers = self._cast(pc.if_else(_is_missing(field, cells), None, cells))
-        return self._mixed(field, cells, lines) if numbers is None else numbers
+        return self._each_once(field, cells, lines) if numbers is None else numbers
+
+    def _each_once(self, field: str, cells: pa.Array, lines: Sequence[int]) -> Column:
+        """Reads each distinct cell once, as on the first line that has it."""
+        encoded = cells.dictionary_encode(null_encoding="encode")
+        places = encoded.indices.to_numpy()
+        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1))
+        values = self._mixed(field, encoded.dictionary, [lines[i] for i in firsts.tolist()])[places]
+        return as_list(values) if values.dtype == object else values
 
     def _cast(self, cells: pa.Array) -> NDArray[np.float64] | None:
         """The quick way through a column of nothing but plain numbers."""
@@ -111,7 +120,7 @@ class CellReader:
         whole = numbers == np.trunc(numbers)
         return None if whole.any() and _matches(cells.filter(whole), _CODE).any() else numbers
 
-    def _mixed(self, field: str, cells: pa.Array, lines: Sequence[int]) -> Column:
+    def _mixed(self, field: str, cells: pa.Array, lines: Sequence[int]) -> NDArray[Any]:
         if _matches(cells, r"[\x{ff10}-\x{ff19}]").any():  # much quicker to compile
             wide = _matches(cells, _FULL_WIDTH_NUMBER)
             cells = pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)
@@ -127,7 +136,7 @@ class CellReader:
         is_text = ~is_number & ~np.array(_is_missing(field, cells))
         if not is_text.any():
             return numbers
-        return list(np.where(is_text, cells.to_numpy(zero_copy_only=False), as_objects(numbers)))
+        return np.where(is_text, cells.to_numpy(zero_copy_only=False), as_objects(numbers))
 
     def _refuse_other_currency(self, field: str, cells: pa.Array, lines: Sequence[int]) -> None:
         codes = currencies(cells)
@@ -141,8 +150,10 @@ class CellReader:
             _refuse(others, field, cells, lines, advice)
 
     def _like_numbers(self, field: str, cells: pa.Array) -> NDArray[np.bool_]:
-        is_amount = field == self._layout.amount
-        return _matches(cells, r"\d" if is_amount else f"{_NUMBER_LIKE}|{LIKE_MONEY}")
+        has_digits = _matches(cells, r"\d")
+        if field == self._layout.amount or not has_digits.any():  # The rest is slow to compile.
+            return has_digits
+        return _matches(cells, f"{_NUMBER_LIKE}|{LIKE_MONEY}")
 
     def _plain(self, field: str, cells: pa.Array, lines: Sequence[int]) -> pa.Array:
         """The cells with each number respelled to have a decimal point and no separators."""
