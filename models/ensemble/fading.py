@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from trueward.models.ensemble.design import Design, Floats, of_fields
 from trueward.models.ensemble.floor import GAMED
 from trueward.models.ensemble.logistic import Logistic, fit_logistic
+from trueward.models.ensemble.screening import bins_of
 
 BINS = 10
 PRIOR_FRAUDS = 5.0
@@ -43,7 +44,7 @@ def most_telling(design: Design) -> tuple[NDArray[np.intp], Floats]:
         edges = np.append(ordered[np.arange(1, BINS) * len(ordered) // BINS], np.inf)
         if len(values := np.unique(ordered)) <= 2 * BINS:
             edges = values
-        bins = np.searchsorted(edges, column)  # Gaps sort last, into a bin of their own.
+        bins = bins_of(np.nextafter(edges.astype(float), np.inf), column)  # Gaps have their own.
         frauds, honest = np.bincount(bins, of_frauds), np.bincount(bins, of_honest)
         ratios = np.log((frauds + PRIOR_FRAUDS) / (honest + PRIOR_FRAUDS))
         evidence[:, j] = ratios[bins]

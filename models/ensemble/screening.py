@@ -15,9 +15,12 @@ that is pure noise to neither, which does little harm. The latest period is left
 because an attack that began there may still be going on.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from trueward.models.compiled import kernel
 from trueward.models.ensemble.sample import Weighted
 
 PERIODS = 8
@@ -33,6 +36,28 @@ SURE_ERRORS = 3.0
 def periods_of(size: int, count: int) -> NDArray[np.intp]:
     """For each of `size` rows, which of `count` equal stretches it is in."""
     return np.arange(size) * count // size
+
+
+def bins_of(edges: NDArray[Any], values: NDArray[Any]) -> NDArray[np.intp]:
+    """How many of the sorted edges each value reaches. A gap reaches them all.
+
+    This is `np.searchsorted` to the right, without the branches that a CPU cannot predict.
+    """
+    bins = np.zeros(len(values), np.intp)
+    _search(edges.astype(np.float64), values.astype(np.float64), bins)
+    return bins
+
+
+@kernel
+def _search(
+    edges: NDArray[np.float64], values: NDArray[np.float64], bins: NDArray[np.intp]
+) -> None:
+    span = len(edges)
+    while span:
+        step = (span + 1) >> 1
+        for i in range(len(values)):
+            bins[i] += step * (not values[i] < edges[np.uintp(bins[i] + step - 1)])
+        span -= step
 
 
 def lasting_columns(
@@ -52,7 +77,7 @@ def lasting_columns(
             continue
         edges = values if is_category[j] else ordered[periods_of(BINS, len(ordered))]
         edges = np.append(edges, np.inf)  # Gaps sort last, into a bin of their own.
-        bins, count = np.searchsorted(edges, column, side="right"), len(edges) + 1
+        bins, count = bins_of(edges, column), len(edges) + 1
         sizes = np.bincount(bins, weights, count) + rows_per_fraud
         excess = np.bincount(bins * PERIODS + period, residuals, count * PERIODS)
         excess = excess.reshape(count, PERIODS) / np.sqrt(sizes)[:, None]

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from trueward import FraudModel
 from trueward.models.ensemble.sample import Weighted
-from trueward.models.ensemble.screening import lasting_columns
+from trueward.models.ensemble.screening import bins_of, lasting_columns
 from trueward.models.evaluation import average_precision
 
 
@@ -62,3 +62,11 @@ def test_a_merchant_that_always_draws_fraud_is_kept():
     merchant = random.integers(200, size=16_000)
     fraud = random.random(len(merchant)) < np.where(merchant < 5, 0.5, 0.01)
     assert is_kept(merchant, fraud, is_category=True)
+
+
+def test_bins_are_those_of_searchsorted_with_ties_gaps_and_any_number_of_edges():
+    rng = np.random.default_rng(0)
+    values = np.append(rng.integers(-1, 12, 200), np.nan).astype(np.float32)
+    for count in range(20):
+        edges = np.sort(rng.integers(10, size=count))
+        assert np.array_equal(bins_of(edges, values), np.searchsorted(edges, values, side="right"))
