@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import sys
+from importlib.abc import MetaPathFinder
 
 
 def set_up() -> None:
@@ -23,8 +24,15 @@ def _tune() -> None:
     bytes(31 * 2**20)
     # Our matrices are small, and spare threads spin while they wait for the next.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # LightGBM imports scikit-learn if it can, which is slow. Only the Python models need it.
-    sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _Unneeded())
+
+
+class _Unneeded(MetaPathFinder):
+    """LightGBM and Arrow import these if they can, which is slow. No command needs them."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name in ("sklearn", "pandas"):
+            raise ModuleNotFoundError(f"{name} is not loaded in this process", name=name)
 
 
 class _RedactingFormatter(logging.Formatter):
