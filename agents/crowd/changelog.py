@@ -9,6 +9,7 @@ from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.settings import ProjectSettings
 from trueward.agents.reports.events import Outcome, Report, Task
 from trueward.models.crowd.arrays import RESOLVED, SETTLED, Indices
+from trueward.models.crowd.distinct import distinct
 
 MOST_REPORTS_TO_REFIT = 100_000  # A refit holds up the process, for about 0.1 s at this size.
 
@@ -58,8 +59,7 @@ class Add(Change):
             return Refit().apply(project)
         if project.consensus.rings_are_due() and project.consensus.find_rings(afresh=False):
             return Refit().apply(project)
-        touched = np.sort(touched)  # `np.unique` takes several times as long.
-        return project.consensus.update(touched[np.diff(touched, prepend=-1) > 0])
+        return project.consensus.update(distinct(touched))
 
     def cost(self, project: Project) -> int:
         return len(self.reports) + len(self.outcomes) + len(self.tasks)

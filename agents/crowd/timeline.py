@@ -6,6 +6,7 @@ import numpy as np
 
 from trueward.agents.crowd.revisions import Answer, latest
 from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices
+from trueward.models.crowd.distinct import distinct
 from trueward.models.crowd.forecasting import Forecasting
 from trueward.models.crowd.task_reports import reports_on
 from trueward.models.timeline import spans
@@ -25,7 +26,7 @@ class Standing(NamedTuple):
 
 def standing(project: "Project", tasks: Indices) -> Standing:
     """On those of these tasks that have closed. Times are believed only as lateness has it."""
-    model, tasks = project.consensus, np.unique(tasks)
+    model, tasks = project.consensus, distinct(tasks)
     records, stored = model.arrays.tasks, model.arrays.reports
     closes = np.minimum(records["closed"][tasks], records["resolved"][tasks])
     closes = np.where(records["closed"][tasks], closes, records["resolved"][tasks])
@@ -77,7 +78,7 @@ def set_lags(project: "Project", tasks: Indices) -> None:
     if isinstance(model, Forecasting) and model.arrays.tasks["outcome"][tasks].any():
         places, scores = scores_over_time(project, tasks, "brier")
         records, reports = model.arrays.tasks, model.arrays.reports
-        dated = np.unique(tasks[records["closed"][tasks] != 0])  # A new date may undo a lag.
+        dated = distinct(tasks[records["closed"][tasks] != 0])  # A new date may undo a lag.
         reports["lag"][reports_on(records, reports, dated)[0]] = 0
         last = list(map(project.answer_of, reports["value"][places]))
         lags = model.outcome_scores("brier", reports["task"][places], last) - scores
@@ -88,7 +89,7 @@ def close_at_last_forecast(project: "Project", tasks: Indices) -> None:
     """For outcomes that are loaded as history, with no time, and so did not arrive just now."""
     if isinstance(model := project.consensus, Forecasting):
         records, reports = model.arrays.tasks, model.arrays.reports
-        tasks = np.unique(tasks[(records["closed"][tasks] == 0) & (records["reports"][tasks] > 0)])
+        tasks = distinct(tasks[(records["closed"][tasks] == 0) & (records["reports"][tasks] > 0)])
         places, rows = reports_on(records, reports, tasks)
         np.maximum.at(last := np.zeros(len(tasks)), rows, reports["arrived"][places])
         records["resolved"][tasks] = last

@@ -11,6 +11,7 @@ from scipy.special import ndtr
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Arrays, Floats, Indices, Records
 from trueward.models.crowd.comparisons import Comparisons
 from trueward.models.crowd.consensus import Consensus
+from trueward.models.crowd.distinct import distinct
 from trueward.models.crowd.peer_prediction import (
     Moments,
     concordance,
@@ -76,7 +77,7 @@ class BradleyTerry(Consensus):
     def __init__(self, stored: Arrays | None = None) -> None:
         super().__init__(stored)
         self.items: dict[str, int] = {}
-        self.pairs = np.zeros((0, 2), np.intp)
+        self.pairs = self._room = np.zeros((0, 2), np.intp)
         """By task: the numbers of its left and right items."""
         self._homes = np.zeros(0, np.intp)
         """By item: twice its first task, plus its side there. That row of `belief` stores it."""
@@ -88,7 +89,11 @@ class BradleyTerry(Consensus):
         new = np.array([items.setdefault(item, len(items)) for pair in pairs for item in pair], int)
         numbers, first = np.unique(new, return_index=True)
         self._homes = np.append(self._homes, self.pairs.size + first[numbers >= known])
-        self.pairs = np.concatenate([self.pairs, new.reshape(-1, 2)])
+        start, end = len(self.pairs), len(self.pairs) + len(pairs)
+        if end > len(self._room):  # By doubling, or each new task would copy all before it.
+            self._room = np.pad(self.pairs, ((0, 2 * end - start), (0, 0)))
+        self._room[start:end] = new.reshape(-1, 2)
+        self.pairs = self._room[:end]
 
     def width_for(self, classes: Sequence[str]) -> int:
         return 4
@@ -189,7 +194,7 @@ class BradleyTerry(Consensus):
     def _learn(self, tasks: Indices) -> None:
         """`logit` is 2 plus the answer that the scores have had, or 0 if they have had none."""
         a = self.arrays
-        tasks = np.unique(tasks[a.tasks["outcome"][tasks] != VOID])
+        tasks = distinct(tasks[a.tasks["outcome"][tasks] != VOID])
         places, rows = reports_on(a.tasks, a.reports, tasks)
         is_new = a.reports["logit"][places] != 2 + a.reports["value"][places]
         if not is_new.any():

@@ -9,6 +9,7 @@ import numpy as np
 from trueward.models.crowd import scores
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Floats, Indices
 from trueward.models.crowd.channel import FEWEST_TASKS
+from trueward.models.crowd.distinct import distinct
 from trueward.models.crowd.forecasting import PRIOR_FORECASTS, WEIGHT_PER_MERIT, Forecasting
 from trueward.models.crowd.options import Entries, OptionsConsensus, yes_or_no_tasks
 from trueward.models.crowd.reputation import Reputations, beyond_chance
@@ -84,7 +85,7 @@ class ChoicePool(Forecasting, OptionsConsensus):
         """A column for each of `options`. A task that has none yet gets even chances."""
         rows, options, chances = self.chances(tasks)
         found = np.full((len(tasks), len(self.options)), 1 / max(len(self.options), 1))
-        found[np.unique(rows)] = 0
+        found[rows] = 0
         found[rows, options] = chances
         return found
 
@@ -155,7 +156,7 @@ class ChoicePool(Forecasting, OptionsConsensus):
         return np.array([0.5 + p.get(y, 0) - sum(x * x for x in p.values()) / 2 for p, y in both])
 
     def silent_scores(self, rule: Any, tasks: Indices) -> Floats:
-        tasks, which = np.unique(tasks, return_inverse=True)
+        tasks, which = distinct(tasks, return_inverse=True)
         options = np.bincount(self._cells(tasks).task, minlength=len(tasks))
         return np.asarray(0.5 + 0.5 / options.clip(2)[which])
 
@@ -163,7 +164,7 @@ class ChoicePool(Forecasting, OptionsConsensus):
         return 2.0
 
     def _learn(self, tasks: Indices) -> None:
-        tasks = np.unique(tasks)
+        tasks = distinct(tasks)
         cells, records, reports = self._cells(tasks), self.arrays.tasks, self.arrays.reports
         (rows, _, values), owners = cells.entries, cells.owners
         others, usual = self._others(cells)

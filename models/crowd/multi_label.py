@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from trueward.models.crowd import rules, scores
 from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices
 from trueward.models.crowd.channel import Status
+from trueward.models.crowd.distinct import distinct
 from trueward.models.crowd.options import OptionsConsensus, yes_or_no_tasks
 from trueward.models.crowd.reputation import Reputations, beyond_chance
 from trueward.models.crowd.rules import Rule
@@ -121,7 +122,7 @@ class MultiLabel(OptionsConsensus):
         self._update_globals()
 
     def _learn(self, tasks: Indices) -> None:
-        tasks, a, size = np.unique(tasks), self.arrays, len(self.options)
+        tasks, a, size = distinct(tasks), self.arrays, len(self.options)
         voters, rows, workers, labels, weights = self._votes(tasks)
         # As if everyone had left out every label, and then for those that they gave.
         crowd = a.classes[0, : 2 * size].reshape(size, 2) + _FIRST_EVIDENCE

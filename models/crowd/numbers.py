@@ -10,6 +10,7 @@ from scipy.special import stdtr, stdtrit
 
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Floats, Indices
 from trueward.models.crowd.consensus import Consensus
+from trueward.models.crowd.distinct import distinct
 from trueward.models.crowd.peer_prediction import (
     Moments,
     chance_of_effort,
@@ -159,7 +160,7 @@ class WeightedMean(Consensus):
 
     def _learn(self, tasks: Indices) -> None:
         a, scale = self.arrays, self.scale
-        if not len(tasks := np.unique(tasks[a.tasks["reports"][tasks] > 0])):
+        if not len(tasks := distinct(tasks[a.tasks["reports"][tasks] > 0])):
             return
         places, rows = reports_on(a.tasks, a.reports, tasks)
         worker = a.reports["worker"][places]
