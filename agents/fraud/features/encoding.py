@@ -5,6 +5,7 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from trueward.agents.fraud.features.value_cache import ValueCache
 from trueward.agents.fraud.features.values import SMALLEST_CARD, Field
 from trueward.models.features.cells import compact
-from trueward.models.features.rows import Rows, folded, number_key, starts_of
+from trueward.models.features.rows import Rows, folded, number_key
 from trueward.streams.columnar import AnyColumn, as_coded, dictionary_encoded
 from trueward.streams.errors import Refusal
 from trueward.streams.events import MAX_NAME_CHARACTERS, Fields
@@ -160,7 +161,7 @@ class RowEncoder:
         self._readers.trim(len(self._keys))
         keys = np.frombuffer(bytearray().join(self._keys), np.uint32)
         numbers = np.frombuffer(bytearray().join(self._numbers), np.float64)
-        starts = starts_of(list(map(len, self._keys))) // keys.itemsize
+        starts = np.array([0, *(end // keys.itemsize for end in accumulate(map(len, self._keys)))])
         texts = [self._texts.get(row, b"") for row in range(len(self._keys))] if self._texts else []
         return Encoded(*compact(starts, keys, numbers), set().union(*self._names), texts)
 

@@ -210,7 +210,7 @@ class TransactionReader(Hasher):
         hashes = np.empty((2, len(ids), len(self._entities)), np.uint64)
         for j, entity in enumerate(self._entities):
             hashes[:, :, j] = self.columns(entity, sent, len(ids)).T
-        fingerprints = digests + time_bits(times) * ODD + hashes[0].sum(axis=1)
+        fingerprints = digests + time_bits(times) * ODD + np.add.reduce(hashes[0], 1)
         if self.roles.dates:
             unbelieved = np.isnan(times) | (times > np.add(arrivals, CLOCK_SKEW_SECONDS))
             now = np.where(unbelieved, arrivals, times)
@@ -225,7 +225,7 @@ class TransactionReader(Hasher):
 
 
 def time_bits(times: NDArray[np.float64]) -> NDArray[np.uint64]:
-    return np.where(np.isnan(times), -np.inf, times).view(np.uint64)
+    return np.fmax(times, -np.inf).view(np.uint64)
 
 
 def _joined(parts: list[Transactions]) -> Transactions:

@@ -121,12 +121,15 @@ class Field:
     def hashes_of(self, values: list[Any]) -> list[bytes]:
         """Likewise."""
         texts = values
-        if not (are_short_words(values, self._hint) and self._no_entity.isdisjoint(values)):
+        if not self._are_plain(values):
             texts, form = self._of_one_form(values)
             if form and form.masks:
                 texts = [text for text in texts if self._is_folded and text == text.lower()]
         hashes = [hashed + NO_HASH for hashed in digests(self._as_named, texts)]
         return self.hashes.completed(values, texts, hashes)
+
+    def _are_plain(self, values: list[Any]) -> bool:
+        return are_short_words(values, self._hint) and self._no_entity.isdisjoint(values)
 
     def _of_one_form(self, values: list[Any]) -> tuple[list[str], Form | None]:
         texts = [] if self._personal else [value for value in values if type(value) is str]
@@ -172,7 +175,9 @@ class Field:
             return Found(found.kind, found.normal, HIDDEN) if found else Found(None, text, HIDDEN)
         return found
 
-    def _hashes(self, value: object) -> bytes:
+    def _hashes(self, value: Any) -> bytes:
+        if self._are_plain([value]):
+            return digest(self._as_named, value) + NO_HASH
         if (text := read_text(self.name, value)) is None or text in self._no_entity:
             return NO_HASH * 2
         if text.startswith(MASK_PREFIX) and (mask := MASK.fullmatch(text)):
