@@ -189,7 +189,7 @@ def _compact(
         for cell in range(starts[row], starts[row + 1]):
             key, number = keys[cell], numbers[cell]
             if not math.isnan(number):
-                bits = np.float64(number + 0.0).view(np.uint64)  # -0.0 becomes 0.0.
+                bits = np.float64(number).view(np.uint64) if number else np.uint64(0)  # Also -0.0.
                 digests[row] += mix_bits(mix_bits(np.uint64(key)) ^ bits)
                 clipped = _clipped(number)
                 out.keys[kept] = key

@@ -122,3 +122,13 @@ def test_many_labels_are_read_as_each_is_alone():
     assert repr(Label.read_alike(events)) == repr(list(map(Label.read, events)))
     for bad in (b'{"id":1}', b'{"id":1,"label":1,"time":{}}', b'{"id":[],"label":1}'):
         assert Label.read_alike([*events, Event("labels", bad, 0)]) is None
+
+
+@pytest.mark.parametrize("count", [1, 40])
+def test_both_zeros_have_one_fingerprint(count):
+    reader = TransactionReader(FraudSettings(), b"key")
+    plus, minus = (
+        reader.read([Event("transactions", b'{"id":1,"x":%b}' % zero, 0)] * count)[0].fingerprints
+        for zero in (b"0.0", b"-0.0")
+    )
+    assert plus.tolist() == minus.tolist()
