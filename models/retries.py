@@ -19,9 +19,9 @@ for each of several limits on a retry's delay, and on the number of fields that 
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,17 +108,18 @@ class Bucket:
         self.stops += other.stops
         self.retried += other.retried
         self.passed += other.passed
+        counts: Mapping[str, Any]
         if isinstance(other, Bucket):
-            self.end, self.counted_at, fields = other.end, other.counted_at, other.fields
+            self.end, self.counted_at, counts = other.end, other.counted_at, other.fields
+            place: tuple[int, ...] = ()
         else:
-            self.end = max(self.end, other.stopped_at)
-            place = bisect_left(HORIZONS, other.lag), bisect_left(DISTANCES, len(other.changes))
-            fields = {name: np.zeros(SHAPE) for name in other.changes}
-            for name, change in other.changes.items():
-                fields[name][place] = change
-        for name, counts in fields.items():
-            if name in self.fields or len(self.fields) < MOST_FIELDS:
-                self.fields[name] = self.fields.get(name, _NOTHING) + counts
+            self.end, counts = max(self.end, other.stopped_at), other.changes
+            place = bisect_left(HORIZONS, other.lag), bisect_left(DISTANCES, len(counts))
+        for name, added in counts.items():
+            if name not in self.fields and len(self.fields) < MOST_FIELDS:
+                self.fields[name] = np.zeros(SHAPE)
+            if name in self.fields:
+                self.fields[name][place] += added
 
 
 class RetryCounts:
@@ -196,10 +197,8 @@ class RetryCounts:
         place, counts = self._place_of(start), self._of_field(name).sum(axis=(1, 2))
         totals = np.array([(b.stops, b.retried, b.passed) for b in self.buckets])
         both = np.hstack([totals, counts[:, [_HELPED, _PAST_RULE, _DROP]]])
-        before, since = (
-            Figures(*part.sum(axis=0).tolist(), 0, 0) for part in np.split(both, [place])
-        )
-        return since._replace(stops_before=before.stops, helped_before=before.helped)
+        before = both[:place].sum(axis=0)
+        return Figures._make([*both[place:].sum(axis=0).tolist(), before[0], before[3]])
 
     def _of_field(self, name: str) -> Floats:
         return np.array([bucket.fields.get(name, _NOTHING) for bucket in self.buckets])

@@ -30,8 +30,8 @@ GAMING_LOG_ODDS = -5.0
 GAMED_SHARE = 0.3
 OWN_VARIANCE = 4.0
 SHARED_VARIANCE = 0.5
-LEAST_Z_SCORE, FEWEST_FRAUDS = 3.0, 100
-"""What it takes to say that a field is moved."""
+LEAST_Z_SCORE, FEWEST_FRAUDS = 4.0, 2000
+"""What it takes to say that a field is moved. Fewer frauds, in bursts, pass 3 by chance."""
 
 
 def given_ease(cost: float, per_unit: float) -> float:

@@ -68,8 +68,8 @@ def _of_retries(field: str, figures: Figures, settings: FraudSettings) -> str:
     how = f"with another {field}" if field in settings.entities else "by changing it"
     how = "by waiting for a count of payments to fall" if field == settings.time else how
     text = (
-        f"Of {stops:,.0f} people stopped, {retried:,.0f} tried again and {passed:,.0f} got "
-        f"through, {helped:,.0f} of them {how}."
+        f"Of {stops:,.0f} people stopped since then, {retried:,.0f} tried again and {passed:,.0f} "
+        f"got through, {helped:,.0f} of them {how}."
     )
     if past_rule:
         text += f" That took {past_rule:,.0f} past a rule or list."
@@ -108,4 +108,4 @@ def _response(kinds: Mapping[Kind, Finding], keys: set[int], model: Ensemble) ->
         return "The model allows for the move, and so gives it less weight."
     if model.linear_only:
         return "A linear learner does nothing about it. A rule can."
-    return "The model still relies on it, until labels show that it has stopped telling."
+    return "The model does nothing about it yet. It will if labels show the same."

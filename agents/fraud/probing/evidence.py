@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import msgpack
 
 from trueward.agents.fraud.learning.stored_model import LEARNER_SHARD
+from trueward.models.ensemble import Ensemble
 from trueward.models.retries import (
     SHAPE,
     THRESHOLD,
@@ -37,6 +38,7 @@ class Seen(msgspec.Struct):
 
 class _Notes(msgspec.Struct):
     probed: dict[str, Seen] = {}
+    faded: dict[int, Seen] = {}
     moved: dict[int, Seen] = {}
 
 
@@ -45,19 +47,20 @@ class Evidence:
 
     Attributes:
         probed: The fields that retries have shown to be probed, since a payment's own time.
-        moved: The keys of the cells that labels have shown to be gamed, since that was noticed.
+        faded: The keys of the cells whose evidence has faded, since that was noticed.
+        moved: Likewise, of those with an ease. That has no start, and so raises no alarm.
     """
 
     def __init__(self, store: Store) -> None:
         stored = dict(store.get_all(_TABLE))
         packed = stored.pop(_NOTES, None)
         notes = msgpack.decode(packed, type=_Notes) if packed else _Notes()
-        self.probed, self.moved = notes.probed, notes.moved
+        self.probed, self.faded, self.moved = notes.probed, notes.faded, notes.moved
         self.counts = RetryCounts(map(_unpack, stored.values()))
 
     @property
     def has_gaming(self) -> bool:
-        return bool(self.probed or self.moved)
+        return bool(self.probed or self.faded)
 
     def add(self, observations: Iterable[Observation], state: State) -> None:
         helped: set[str] = set()
@@ -72,15 +75,17 @@ class Evidence:
         self.counts.compact({seen.since for seen in self.probed.values()})
         self._save_buckets(state)
 
-    def note_moved(self, keys: Iterable[int], state: State) -> None:
-        for key in keys:
-            self._renew(self.moved.setdefault(key, Seen(state.now, -math.inf)), state)
+    def note_model(self, model: Ensemble, state: State) -> None:
+        moved = [response.key for response in model.linear.responses()]
+        for notes, keys in ((self.faded, model.floor.gamed["key"].tolist()), (self.moved, moved)):
+            for key in keys:
+                self._renew(notes.setdefault(key, Seen(state.now, -math.inf)), state)
 
     def expire(self, state: State) -> None:
         self.counts.expire(state.now - KEPT_SECONDS)
         self._save_buckets(state)
-        notes: dict[Any, Seen]
-        for notes in (self.probed, self.moved):
+        every: list[dict[Any, Seen]] = [self.probed, self.faded, self.moved]
+        for notes in every:
             for name in [n for n, seen in notes.items() if seen.latest < state.now - QUIET_SECONDS]:
                 del notes[name]
                 self._save_notes(state)
@@ -91,8 +96,8 @@ class Evidence:
             self._save_notes(state)
 
     def _save_notes(self, state: State) -> None:
-        packed = msgpack.encode(_Notes(self.probed, self.moved))
-        state.put(_TABLE, [(_NOTES, packed if self.has_gaming else None)])
+        packed = msgpack.encode(_Notes(self.probed, self.faded, self.moved))
+        state.put(_TABLE, [(_NOTES, packed if self.has_gaming or self.moved else None)])
 
     def _save_buckets(self, state: State) -> None:
         if touched := self.counts.touched:
@@ -110,5 +115,5 @@ def _pack(bucket: Bucket) -> bytes:
 
 def _unpack(packed: bytes) -> Bucket:
     stored = msgpack.decode(zlib.decompress(packed), type=_StoredBucket)
-    fields = {name: np.frombuffer(b).reshape(SHAPE) for name, b in stored[-1].items()}
+    fields = {name: np.frombuffer(b).reshape(SHAPE).copy() for name, b in stored[-1].items()}
     return Bucket(*stored[:-1], fields)

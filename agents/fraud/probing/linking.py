@@ -27,7 +27,9 @@ SHARED_COUNT, SHARED_RATIO = 20, 10
 than is usual in the least busy entity field."""
 
 # Looking at an attempt takes some tens of microseconds, so in a flood only some stops are followed.
-_LOOKS_PER_PAYMENT, _LOOKS_PER_SECOND, _MOST_LOOKS = 1 / 200, 200, 2000
+_LOOKS_PER_PAYMENT, _LOOKS_PER_SECOND, _MOST_LOOKS = 1 / 1000, 60, 1000
+_STOPS_AT_ONCE, _OTHERS_AT_ONCE = 48, 192
+_LOOKS_PER_COMPARISON = 2
 _FILTER_SIZE = 2**19
 _USUAL_MEMORY = 500
 
@@ -79,7 +81,8 @@ class Linker:
         seconds = max(now - self._looked_at, 0)
         earned = len(entities) * _LOOKS_PER_PAYMENT + seconds * _LOOKS_PER_SECOND
         self._looks, self._looked_at = min(self._looks + earned, _MOST_LOOKS), now
-        stops = np.flatnonzero(decisions != DECISIONS.index(APPROVE))[: max(int(self._looks), 0)]
+        stops = np.flatnonzero(decisions != DECISIONS.index(APPROVE))
+        stops = _thinned(stops, int(min(max(self._looks, 0), _STOPS_AT_ONCE)))
         if not len(stops) and not self._chains:
             return
         self.sources.note(set().union(*(batch.names for batch in batches)))
@@ -90,7 +93,7 @@ class Linker:
         found = self._filter[(entities & np.uint64(_FILTER_SIZE - 1)).view(np.int64)]
         self._filter[new] -= 1
         rows = np.unique(np.flatnonzero(found) // entities.shape[1])
-        others = np.setdiff1d(rows, stops, assume_unique=True)
+        others = _thinned(np.setdiff1d(rows, stops, assume_unique=True), _OTHERS_AT_ONCE)
         attempts = heads | dict(_attempts(batches, starts, others))
         self._looks -= len(attempts)
         for row in sorted(attempts, key=lambda row: (attempts[row].time, row)):
@@ -111,6 +114,7 @@ class Linker:
         linked = filter(None, map(self._by_entity.get, attempt.entities))
         chain = max(linked, key=lambda chain: chain.latest_time, default=None)
         if chain and abs(attempt.time - chain.latest_time) > HORIZONS[-1]:
+            self._end(chain)
             chain = None
         if chain is None and may_start and self._own_entities(attempt):
             self._chains[chain := _Chain(attempt.time, attempt.time, now)] = None
@@ -153,6 +157,7 @@ class Linker:
             yield seen._replace(passed=1, lag=lag, changes=changes)
 
     def _changed(self, before: Attempt, after: Attempt) -> set[str]:
+        self._looks -= _LOOKS_PER_COMPARISON
         return changed_fields(before, after, self.sources, self._settings)
 
     def _counts(self, attempt: Attempt) -> NDArray[np.float64]:
@@ -175,6 +180,10 @@ class Linker:
             if self._by_entity.get(entity) is chain:
                 del self._by_entity[entity]
                 self._filter[entity % _FILTER_SIZE] -= 1
+
+
+def _thinned(rows: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+    return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(np.intp)]
 
 
 def _attempts(

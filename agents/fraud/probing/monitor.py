@@ -78,9 +78,7 @@ class ProbingMonitor:
             self._learner.expand_cheap(self._cheap_keys)  # A shadow or an import is a new model.
             self._evidence.expire(state)
             with self._alarming(self._evidence, state):
-                model = self._learner.live.model
-                moved = [response.key for response in model.linear.responses()]
-                self._evidence.note_moved([*moved, *model.floor.gamed["key"].tolist()], state)
+                self._evidence.note_model(self._learner.live.model, state)
 
     def _link(self, state: State) -> None:
         if self._waiting:

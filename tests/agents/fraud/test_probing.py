@@ -148,9 +148,10 @@ def test_an_erased_or_expired_attempt_is_forgotten(shop):
 
 def test_a_flood_of_stops_is_sampled_in_bounded_memory(shop, monkeypatch):
     monkeypatch.setattr(linking, "MOST_CHAINS", 500)
-    shop.stopped([shop.payment(browser="tor") for _ in range(5000)])
-    assert len(shop.processor.scoring.probing._linker._chains) <= 500
-    assert sum(bucket.stops for bucket in Evidence(shop.store).counts.buckets) <= 2000
+    for _ in range(30):
+        shop.stopped([shop.payment(browser="tor") for _ in range(100)], after=0)
+    assert len(shop.processor.scoring.probing._linker._chains) == 500
+    assert 500 < sum(bucket.stops for bucket in Evidence(shop.store).counts.buckets) < 1100
 
 
 def test_what_two_workers_find_adds_up(shop):
