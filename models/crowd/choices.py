@@ -156,7 +156,7 @@ class ChoicePool(Forecasting, OptionsConsensus):
         return np.array([0.5 + p.get(y, 0) - sum(x * x for x in p.values()) / 2 for p, y in both])
 
     def silent_scores(self, rule: Any, tasks: Indices) -> Floats:
-        tasks, which = distinct(tasks, return_inverse=True)
+        tasks, which = np.unique(tasks, return_inverse=True)
         options = np.bincount(self._cells(tasks).task, minlength=len(tasks))
         return np.asarray(0.5 + 0.5 / options.clip(2)[which])
 
