@@ -3,7 +3,9 @@
 import argparse
 import json
 import os
+import sys
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache, partial
@@ -104,10 +106,16 @@ for start in starts:
         parser.error(f"no row starts with {start!r}. There are {', '.join(known)}.")
 os.environ |= NO_TELEMETRY
 warm_up()
-results = {}
+results, failed = {}, []
 with ExitStack() as servers:
     for name, row in known.items():
         if name.startswith(starts):
-            results[name] = run(name, row)
+            try:
+                results[name] = run(name, row)
+            except Exception:  # The other rows are still worth their minutes.
+                traceback.print_exc()
+                failed.append(name)
             (BUILD / "bench.json").write_text(json.dumps(results, indent=2) + "\n")
 print("", *table(results), sep="\n")
+if failed:
+    sys.exit(f"These failed: {', '.join(failed)}")

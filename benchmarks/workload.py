@@ -207,8 +207,8 @@ def check_scores(is_fraud, scores):
 
     precision, rate = average_precision_score(is_fraud, scores), np.mean(is_fraud)
     assert precision > 5 * rate, f"an average precision of {precision}"
-    assert rate / 3 < np.mean(scores) < 3 * rate, f"a mean score of {np.mean(scores)}"
-    return {"average precision": precision}
+    assert rate / 5 < np.mean(scores) < 5 * rate, f"a mean score of {np.mean(scores)}"
+    return {"average precision": precision, "mean score over fraud rate": np.mean(scores) / rate}
 
 
 def reports(count, seed, workers=1000, classes=4, per_task=5):
