@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from trueward.agents.fraud.admin.changes import AddToList, SetPolicy
+from trueward.agents.fraud.admin.changes import AddToList, Change, SetPolicy
 from trueward.agents.fraud.processor import LABELS, TRANSACTIONS
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.api.system import DEMO_KEY
@@ -125,6 +125,6 @@ async def transact(send: Send, settings: Settings, store: RedisStore) -> None:
             print("{:3}  {:>8} {:>7}".format(day, *losses), flush=True)
 
 
-def _change(settings: Settings, request: SetPolicy | AddToList) -> None:
+def _change(settings: Settings, request: Change[Any]) -> None:
     with connect(settings) as admin:
         admin.call(request)

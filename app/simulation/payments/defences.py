@@ -1,6 +1,7 @@
 """What stands between the payments world and the money: the fraud pipeline, or a rival."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import lightgbm
@@ -8,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.agents.fraud.admin.changes import AddToList, SetPolicy
+from trueward.agents.fraud.admin.changes import Change, SetPolicy
 from trueward.agents.fraud.processor import LABELS, TRANSACTIONS, FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.features import cells
@@ -20,7 +21,7 @@ from trueward.streams.columnar import encode_each
 from trueward.streams.durations import DAY
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
-from trueward.streams.runtime.state import MemoryStore, State
+from trueward.streams.runtime.state import MemoryStore, State, Table
 
 BY_COST = {
     "by": "cost",
@@ -51,16 +52,23 @@ def rule(name: str, then: str, *conditions: tuple[str, str, object]) -> dict[str
     return {"name": name, "when": when, "then": then}
 
 
+class _PagedStore(MemoryStore):
+    """It scans a page at a time, as Redis does. Or each timer would read every entity."""
+
+    def scan(self, table: Table, cursor: int, count: int) -> tuple[int, dict[bytes, bytes]]:
+        page = dict(islice(self.get_all(table).items(), cursor, cursor + count))
+        return cursor + count if len(page) == count else 0, page
+
+
 class Pipeline:
     """The service's processor in memory, on a clock that its caller moves."""
 
     def __init__(self, settings: FraudSettings, policy: dict[str, Any]) -> None:
-        self._store = store = MemoryStore()
+        self._store = store = _PagedStore()
         self.processor = FraudProcessor(settings, b"sim", store, store.shards, refit_inline=True)
-        self._expire_at = START
         self.change(SetPolicy.read({"parts": policy}), START)
 
-    def change(self, request: SetPolicy | AddToList, now: float) -> None:
+    def change(self, request: Change[Any], now: float) -> None:
         self._process([request.event(now)], now)
 
     def decide(self, payments: list[Payment], now: float) -> list[str]:
@@ -72,14 +80,10 @@ class Pipeline:
 
     def catch_up(self, now: float) -> None:
         """Learn from the payments that have matured."""
-        processor, state = self.processor, self._state(now)
-        processor.learner.on_timer(state)
-        step = processor.labelling.mature
-        if now >= self._expire_at:  # Seldom, since it reads every entity.
-            self._expire_at, step = now + processor.settings.retention / 6, processor.on_timer
-        while step(state):
-            pass
-        self._store.commit(state.writes)
+        is_busy = True
+        while is_busy:
+            is_busy = self.processor.on_timer(state := self._state(now))
+            self._store.commit(state.writes)
 
     def rows_of(self, payments: list[Payment], now: float) -> Rows:
         """The features that the model was given, history and all."""
