@@ -48,7 +48,7 @@ class EventTimeQueue:
             for start, bucket in store.get_all(Table(_INDEX, shard)).items()
         }
         self._growing: dict[_Place, Page] = {}  # The last pages of the buckets last added to.
-        self._uncompressed: dict[int, _Place] = {}  # By shard, the very last of those.
+        self._uncompressed: dict[int, _Place] = {}  # By shard, one of those.
 
     @property
     def first_added(self) -> float:
@@ -60,8 +60,9 @@ class EventTimeQueue:
         """To buckets of so many seconds, which must be a day at most."""
         seconds = times.tolist()
         for shard, keys, pick in spread(ids, state.shards.count):
-            for start, (theirs, own) in _by_bucket(list(keys), list(pick(seconds)), width).items():
-                self.push((start, shard), Page.of(theirs, state.now, own), state)
+            buckets = _by_bucket(list(keys), list(pick(seconds)), width)
+            for start, (theirs, own) in buckets.items():
+                self.push((start, shard), Page.of(theirs, state.now, own), state, len(buckets) == 1)
 
     def take(self, state: State, until: float, added_by: float) -> list[bytes]:
         """Remove a bounded share of those with a time up to `until`, the oldest bucket first."""
@@ -98,7 +99,8 @@ class EventTimeQueue:
                 return True
         return bool(self.take(state, until, math.inf))
 
-    def push(self, place: _Place, page: Page, state: State) -> None:
+    def push(self, place: _Place, page: Page, state: State, may_grow: bool = False) -> None:
+        """A page that `may_grow` is left uncompressed until the shard's next goes elsewhere."""
         bucket = self._buckets.get(place) or _Bucket(0, 0, float(page.added.min()), math.inf)
         before = bucket.end, bucket.earliest
         if growing := self._growing.pop(place, None):
@@ -107,10 +109,11 @@ class EventTimeQueue:
             bucket.end += 1
         if bucket.end == bucket.first + 1:
             bucket.earliest = float(page.times.min())
-        last, self._uncompressed[place[1]] = self._uncompressed.get(place[1], place), place
-        if last in self._growing:
+        if (last := self._uncompressed.pop(place[1], place)) in self._growing:
             _put(last, self._buckets[last].end - 1, self._growing[last], state)
-        _put(place, bucket.end - 1, page, state, may_grow=True)
+        if may_grow:
+            self._uncompressed[place[1]] = place
+        _put(place, bucket.end - 1, page, state, may_grow)
         if (bucket.end, bucket.earliest) != before:
             self._save(place, bucket, state)
         if len(page.keys) < FULL:
