@@ -201,8 +201,8 @@ def _read_values(
 @helper
 def _is_other_value(item: Record, own: Record, is_own: bool) -> bool:
     """Whether it is its value's last sighting before a transaction, and not counted with that."""
-    is_last: bool = (item["time"] <= own["time"]) & (own["time"] < item["value"])
-    return is_last & ((item["tag"] != own["tag"]) | (not is_own))
+    is_last = (item["time"] <= own["time"]) & (own["time"] < item["value"])
+    return bool(is_last & ((item["tag"] != own["tag"]) | (not is_own)))
 
 
 @helper

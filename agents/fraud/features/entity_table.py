@@ -7,6 +7,7 @@ from itertools import compress
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trueward.agents.fraud.store.records import rows_as_bytes
 from trueward.models.features.slots import Distinct, Hashes, Places, Slots, with_room
@@ -29,6 +30,10 @@ class EntityTable:
     each of which starts with the hash of one of them. The entities that this process owns stay in
     memory between batches, until that is full.
     """
+
+    _is_cached: NDArray[np.bool_]
+    _changed_at: NDArray[np.float64]
+    """By slot, when this process last stored it, or 0."""
 
     def __init__(self, suffix: str, store: Store, shards: Shards) -> None:
         self._suffix = suffix
@@ -140,7 +145,6 @@ class EntityTable:
     def _clear(self) -> None:
         self._slots, self._is_cached = Slots(), np.zeros(0, np.bool_)
         self._changed_at = np.zeros(0)
-        """By slot, when this process last stored it, or 0."""
 
     def _delete(self, keys: Collection[bytes], state: State) -> None:
         if keys:

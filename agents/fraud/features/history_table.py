@@ -19,6 +19,8 @@ _SHARED = b"typical-amount"
 
 
 class HistoryTable(EntityTable):
+    _histories: Floats
+
     def __init__(
         self, name: str, group: EntityFeatures, fields: Sequence[str], store: Store, shards: Shards
     ) -> None:
@@ -93,7 +95,7 @@ class HistoryTable(EntityTable):
 
     def _clear(self) -> None:
         super()._clear()
-        self._histories: Floats = np.zeros((0, self.group.width))
+        self._histories = np.zeros((0, self.group.width))
 
     def _save(
         self, found: Distinct, histories: Floats, owners: Places, changes: Floats, state: State

@@ -102,7 +102,7 @@ def write(
         first, last, previous = rows.starts[row], rows.starts[row + 1], -1
         at = bits.put_whole(out, 8 * parts.cells[row], last - first, 5)
         for cell in range(first, last):
-            place = np.int64(places[cell])
+            place = int(np.int64(places[cell]))
             before = bits.put_whole(out, at, bits.zigzag(place - previous - 1), 5)
             at = _put_slope(out, before, _upper(slopes[cell]), _upper(usual_slopes[place]))
             on_slopes, previous = on_slopes + at - before - 1, place
