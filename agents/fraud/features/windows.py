@@ -55,6 +55,7 @@ class WindowTable(EntityTable):
                 state.send(shard, message)
             for i in foreign:
                 news[i] = b""
+                self._changelogs.pop(int(found.slots[i]), None)
 
         changelogs, written, whole = self._changelogs, state.writes[self._table], {}
         slots, now = found.slots.tolist(), struct.pack("<d", state.now)
@@ -64,10 +65,7 @@ class WindowTable(EntityTable):
             if slot in changelogs and not has_shrunk:  # What has gone must not stay in the store.
                 changelogs[slot] = log = changelogs[slot] + new
                 # Up to this length, changelogs come to fewer bytes than snapshots.
-                if (
-                    len(log) <= _SHORTEST_CHANGELOG_BYTES
-                    or (len(log) / _ITEM_BYTES) ** 2 <= 8 * size
-                ):
+                if len(log) <= max(_SHORTEST_CHANGELOG_BYTES, _ITEM_BYTES * math.sqrt(8 * size)):
                     written[key] = now + log
                     continue
             whole[key] = slot
@@ -129,9 +127,7 @@ class WindowTable(EntityTable):
         if logs:
             self._changelogs |= logs
             changes = _flat([log[_NUMBER.size :] for log in logs.values()])
-            self.arena.apply(
-                slots[older], *changes, math.inf
-            )  # Nothing expired since the snapshot.
+            self.arena.apply(slots[older], *changes, math.inf)  # None expired since the snapshot.
 
     def _copy_cached(self, original: Self, theirs: Places, slots: Places) -> None:
         self.arena.put(slots, original.arena.packed(theirs))
