@@ -111,6 +111,7 @@ class EntityTable:
         changed_at, name = self._changed_at, self._table.name
         if len(slots := np.flatnonzero((changed_at > 0) & (changed_at <= idle_since))):
             self._delete(rows_as_bytes(self._slots.hashes()[slots[:_MOST_DELETED]]), state)
+        if len(slots) > _MOST_DELETED:
             return True
         behind, cursors = False, self._sweep_cursors.items()
         expect(state.store, [Read(Table(name, s), None, (c, _SWEPT_PER_TURN)) for s, c in cursors])
@@ -118,7 +119,7 @@ class EntityTable:
             table = Table(name, shard)
             self._sweep_cursors[shard], found = state.store.scan(table, cursor, _SWEPT_PER_TURN)
             idle = {k for k, v in found.items() if _CHANGED_AT.unpack_from(v)[0] <= idle_since}
-            self._delete(idle - state.writes[self._table].keys(), state)
+            self._delete(idle := idle - state.writes[self._table].keys(), state)
             if self._sweep_cursors[shard] != cursor:
                 state.put(self._notes(shard), [(_SWEEP_CURSOR, b"%d" % self._sweep_cursors[shard])])
                 behind |= len(idle) > _TOLERATED_IDLE_SHARE * len(found)

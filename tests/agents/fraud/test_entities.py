@@ -143,6 +143,14 @@ def test_idle_entities_that_are_in_memory_go_with_no_scan(monkeypatch):
     assert pipeline.explain("back")["history"]["card.time_since_first"] == 0
 
 
+def test_a_sweep_that_takes_all_the_idle_in_memory_is_over():
+    """Or steady traffic would keep it from ever ending, and hold up what expires after it."""
+    pipeline = Pipeline(entities=["card"])
+    pipeline.send("transactions", *({"id": i, "card": i} for i in range(50)))
+    assert not pipeline._run(lambda state: pipeline.processor.entities.sweep(state, state.now))
+    assert "entities" not in pipeline.stored()
+
+
 def test_an_entity_keeps_its_slot_as_the_table_grows_and_hashes_collide():
     slots, random, known = Slots(), np.random.default_rng(0), {}
     for size in (1, 3, 50, 2, 900):
