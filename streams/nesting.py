@@ -145,6 +145,12 @@ def as_columns(rows: Sequence[Fields]) -> dict[str, list[Any]]:
     return {name: [row.get(name) for row in rows] for name in names}
 
 
+def refuse_mixed_schemas(columns: NestedColumns) -> None:
+    """Columns cannot show which events have nothing but Kafka Connect's two fields."""
+    if len(columns) > 2 and "schema" in columns and "payload" in columns:
+        raise Refusal("schema", "may be a field in only some of the events")
+
+
 def _without_schema(fields: Mapping[str, Any]) -> Mapping[str, Any]:
     """Kafka Connect, and so Debezium, may repeat a description of the payload in each record."""
     is_connect = len(fields) == 2 and "schema" in fields and "payload" in fields

@@ -5,6 +5,7 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.fraud.features.value_cache import ValueCache
-from trueward.agents.fraud.features.values import SMALLEST_CARD, Field
+from trueward.agents.fraud.features.values import SMALLEST_CARD, TEXT_END, Cell, Field
 from trueward.models.features.cells import compact
 from trueward.models.features.rows import Rows, folded, number_key
 from trueward.streams.columnar import AnyColumn, as_coded, dictionary_encoded
@@ -27,6 +28,7 @@ _ROWS_BETWEEN_TRIMS = 256
 _FEWEST_IN_BULK = 32
 _CACHED_CELL = np.dtype([("text", "S56"), ("number", "f8")])
 _LAST_CACHED_BYTE = _CACHED_CELL["text"].itemsize - 1
+_TOO_LONG = TEXT_END * (_LAST_CACHED_BYTE + 1), np.nan
 _NUMBERS = {float, int, bool, type(None)}
 
 
@@ -91,10 +93,10 @@ class FieldReaders(dict[str, Field]):
         if len(values) < _FEWEST_IN_BULK:
             texts, numbers = zip(*map(field.cells.__getitem__, values), strict=True)
             return list(texts), np.array(numbers, np.float64)
-        cells = self._cells.results(field.name, values, field.cells_of)
+        cells = self._cells.results(field.name, values, partial(_cells_to_cache, field))
         kept: list[bytes] = cells["text"].tolist()
         for i in np.flatnonzero(cells.view(np.uint8)[_LAST_CACHED_BYTE :: cells.itemsize]).tolist():
-            kept[i] = field.cells[values[i]][0]  # It may have been cut short.
+            kept[i], cells["number"][i] = field.cells[values[i]]
         return kept, cells["number"]
 
     def hashes_of(self, field: Field, values: list[Any]) -> NDArray[np.uint64]:
@@ -190,6 +192,12 @@ def encode_columns(columns: Mapping[str, AnyColumn], size: int, readers: FieldRe
         set(columns),
         list(map(b"".join, zip(*texts, strict=True))),
     )
+
+
+def _cells_to_cache(field: Field, values: list[Any]) -> list[Cell]:
+    """Only the stand-in for a longer text has a last byte that is not zero."""
+    cells = field.cells_of(values)
+    return [cell if len(cell[0]) <= _LAST_CACHED_BYTE else _TOO_LONG for cell in cells]
 
 
 def _as_numbers(column: AnyColumn) -> NDArray[np.float64] | float:

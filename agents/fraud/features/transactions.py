@@ -32,7 +32,7 @@ from trueward.streams.events import (
     read_object,
     read_time,
 )
-from trueward.streams.nesting import MAX_FLAT_FIELDS, may_be_nested
+from trueward.streams.nesting import MAX_FLAT_FIELDS, may_be_nested, refuse_mixed_schemas
 from trueward.streams.personal import HIDDEN, blanked, redacted
 
 CLOCK_SKEW_SECONDS = 120
@@ -102,6 +102,7 @@ class TransactionReader(Hasher):
         if len(events) >= json_columns.FEWEST_BODIES:
             with suppress(Refusal):
                 nested = json_columns.read_columns([event.body for event in events])
+                refuse_mixed_schemas(nested)
                 columns = roles.nesting.flatten_columns(nested)
                 roles.refuse_parts_of_amount(tuple(columns))  # Only a row can show if it has both.
                 return self._read_table(columns, len(events), arrivals), {}

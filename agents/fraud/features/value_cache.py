@@ -33,7 +33,7 @@ class ValueCache:
         is_plain = _are_ascii(values)
         texts = values if is_plain else map(ascii, values)
         hashes = np.fromiter(map(hash, texts), np.int64, len(values))
-        hashes ^= hash(ascii([field, is_plain]))
+        hashes ^= hash((ascii(field), is_plain))  # Not a text's hash, which a value could cancel.
         found = results.take(slots := hashes & _SLOTS - 1)
         if len(new := np.flatnonzero(known[slots] != hashes)):
             found[new] = compute([values[i] for i in new.tolist()])

@@ -132,3 +132,27 @@ def test_both_zeros_have_one_fingerprint(count):
         for zero in (b"0.0", b"-0.0")
     )
     assert plus.tolist() == minus.tolist()
+
+
+def assert_read_alike(bodies, **settings):
+    events = [Event("transactions", json.dumps(each).encode(), 0) for each in bodies]
+    reader = TransactionReader(FraudSettings(**settings), b"key")
+    batch, refusals = reader.read(events)
+    assert not refusals
+    for i, event in enumerate(events):
+        assert summary(batch, i) == summary(reader.read([event])[0], 0)
+
+
+def test_a_text_too_long_for_the_cache_is_kept_whole_though_it_has_zero_bytes():
+    texts = [text for n in range(40, 64) for text in ("y" * n + "\0z", "\0" * n)]
+    assert_read_alike([{"id": i, "x": text} for i, text in enumerate(texts)])
+
+
+def test_a_value_that_spells_what_the_cache_knows_its_field_by_is_like_any_other():
+    texts = ["['x', True]", "('x', True)", *(f"t{n}" for n in range(40))]
+    assert_read_alike([{"id": i, "x": text} for i, text in enumerate(texts)])
+
+
+def test_a_schema_is_dropped_whatever_else_is_in_the_batch():
+    bodies = [{"schema": {"type": "struct"}, "payload": {"id": i}} for i in range(40)]
+    assert_read_alike([*bodies, {"payload": {"id": 40}, "op": "c"}], id="payload.id")
