@@ -10,6 +10,7 @@ from scipy.special import logit
 from trueward.models.ensemble.forest import MOST_COLUMNS, category_ids
 from trueward.models.ensemble.sample import Weighted
 from trueward.models.ensemble.screening import lasting_columns, periods_of
+from trueward.models.features import cells
 
 Floats = NDArray[np.float64]
 Matrix = NDArray[np.float32]
@@ -45,11 +46,13 @@ class Design(NamedTuple):
         return cls(sample, keys, matrix, categories, rates, rate, _period_offsets(sample, rate))
 
     def first(self, count: int) -> Self:
-        rows, per_row = self.sample.rows, (each[:count] for each in self.sample[1:])
-        sample = Weighted._make([rows._replace(starts=rows.starts[: count + 1]), *per_row])
-        return self._replace(
-            sample=sample, matrix=self.matrix[:count], offsets=self.offsets[:count]
-        )
+        """Of the earliest rows. It has no later field, and no later label is in its rates."""
+        rows = cells.take(self.sample.rows, np.arange(count))
+        rows = cells.only(rows, np.isin(rows.keys, self.keys))
+        sample = Weighted._make([rows, *(each[:count] for each in self.sample[1:])])
+        (keys, matrix), rate = _as_matrix(sample), self.usual_rate
+        categories, rates = _rate_categories(keys, matrix, sample, rate)
+        return type(self)(sample, keys, matrix, categories, rates, rate, self.offsets[:count])
 
     def without(self, keys: Sequence[int]) -> Self:
         kept = ~of_fields(self.keys, keys)
@@ -90,16 +93,16 @@ def _rate_categories(
         )
         common = _commonest(sightings, MOST_CATEGORIES)
         frauds, totals = np.zeros((2, len(codes), FOLDS))
-        cells = which, periods_of(len(matrix), FOLDS)[rows]
-        np.add.at(frauds, cells, sample.weights[rows] * sample.labels[rows])
-        np.add.at(totals, cells, sample.weights[rows])
+        folds = which, periods_of(len(matrix), FOLDS)[rows]
+        np.add.at(frauds, folds, sample.weights[rows] * sample.labels[rows])
+        np.add.at(totals, folds, sample.weights[rows])
         all_frauds, all_totals = frauds.sum(axis=1), totals.sum(axis=1)
         overall = _shrunk(all_frauds, all_totals, usual)
         seen = overall[which]
         if len(common) > FEW_CATEGORIES:
             # A row's own label would show in its category's rate, as would the rest of its burst.
             seen = _shrunk(
-                all_frauds[which] - frauds[cells], all_totals[which] - totals[cells], usual
+                all_frauds[which] - frauds[folds], all_totals[which] - totals[folds], usual
             )
         matrix[rows, column] = np.where(np.isin(which, common), seen, usual)
         ids.append(category_ids(keys[column : column + 1], codes[common]))

@@ -8,6 +8,7 @@ from trueward.models.ensemble.fading import most_telling
 from trueward.models.ensemble.fitting import fit_forest
 from trueward.models.ensemble.forest import DEPTH, MOST_TREES, NODE, NODES, Forest
 from trueward.models.ensemble.logistic import fit_logistic
+from trueward.models.ensemble.pooling import log_odds_of
 from trueward.models.strategic.scaling import SMALLEST_UNIT
 
 LEAVES = 2**DEPTH
@@ -29,7 +30,7 @@ def fit_floor(design: Design) -> Forest:
         column = design.matrix[:, j]
         steps = np.nanquantile(column, shares, method="lower")
         leaves = np.where(np.isnan(column), LEAVES // 2, np.searchsorted(steps[:-1], column))
-        values = logit(steps) if design.keys[j] & 1 else steps.astype(np.float64)
+        values = log_odds_of(steps) if design.keys[j] & 1 else steps.astype(np.float64)
         values = (values - values[leaves].mean()) / max(values[leaves].std(), SMALLEST_UNIT)
         # A gap goes right at the root and then left, which brings it to the median.
         tree["input"][1:LEAVES] = 2 * j + (np.arange(1, LEAVES) == 1)

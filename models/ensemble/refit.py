@@ -63,7 +63,9 @@ def _would_catch_more(design: Design, start: int) -> bool:
     shares = DECLINED_SHARES[DECLINED_SHARES * (labels == 0).sum() >= FEWEST_DECLINED]
     if not len(shares) or sample.labels[:start].all():
         return False
-    floor = fit_floor(design.first(start)).score(cells.take(sample.rows, tested)).margins
+    if not len((earlier := design.first(start)).keys):
+        return False
+    floor = fit_floor(earlier).score(cells.take(sample.rows, tested)).margins
     then, now = (
         _caught(margins, labels, weights, shares)
         for margins in (given, np.maximum(floor, given - DISCOUNT))

@@ -4,7 +4,9 @@ import pytest
 
 from trueward import FraudModel
 from trueward.models.ensemble import Floor
+from trueward.models.ensemble.design import Design
 from trueward.models.ensemble.floor import GAMED
+from trueward.models.ensemble.floor_fitting import fit_floor
 from trueward.simulation.probing import Prober
 
 CHEAP = ["basket", "browser"]
@@ -87,6 +89,33 @@ def test_with_every_field_cheap_there_is_no_floor_to_set():
     X, y = [{"basket": 1}, {"basket": 9}] * 100, [0, 1] * 100
     ours, usual = (FraudModel(cheap=c).fit(X, y).predict_proba(X[:2]) for c in (["basket"], []))
     assert ours.tolist() == usual.tolist()
+
+
+@pytest.mark.parametrize("others", [["age", "distance"], []])
+def test_a_field_that_is_first_sent_after_the_fade_stops_no_refit(others):
+    random = np.random.default_rng(4)
+    (before, early), (after, late) = (payments(random, 2500, gap) for gap in (2.5, 0))
+    X = pd.concat([pd.DataFrame(before), pd.DataFrame(after)])[["basket", *others]]
+    X["new"] = np.append(np.full(3500, np.nan), random.normal(size=1500))
+    assert FraudModel().fit(X, np.append(early, late)).gamed_ == ["basket"] * bool(others)
+
+
+def sample_of(X, fraud):
+    return FraudModel().fit(pd.DataFrame(X), fraud)._model.ensemble.sample.snapshot().weighted()
+
+
+def test_a_trial_floor_knows_no_label_that_it_is_tested_on():
+    sample = sample_of(*payments(np.random.default_rng(5), 400))
+    reordered = sample._replace(labels=np.append(sample.labels[:200], sample.labels[:199:-1]))
+    ours, theirs = (Design.of(each).first(200).rates for each in (sample, reordered))
+    assert len(ours) == 4 and ours == pytest.approx(theirs, rel=1e-3)
+
+
+def test_a_category_that_is_all_but_surely_fraud_leaves_the_floor_finite():
+    fraud = np.arange(400) % 20 > 0
+    sample = sample_of({"kind": np.where(fraud, "reported", "cleared")}, fraud)
+    forest = fit_floor(Design.of(sample._replace(weights=np.where(fraud, 1e3, 1))))
+    assert np.isfinite(forest.score(sample.rows).margins).all()
 
 
 def test_a_damaged_floor_is_refused(told):
