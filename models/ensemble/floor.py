@@ -7,6 +7,7 @@ them a way through. One who does not retry still shows it in the cheap fields. S
 against a payment, once they say more than the discount, and never for it.
 """
 
+from collections.abc import Set
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -47,6 +48,14 @@ class Floor(NamedTuple):
     @property
     def is_set(self) -> bool:
         return bool(len(self.forest.nodes))
+
+    def suits(self, trees: Forest, cheap: Set[int], fixed: Set[int]) -> bool:
+        """Whether it leaves out just the fields that it would if the settings were these."""
+        if not cheap and not self.is_set:
+            return True
+        left_out = {*cheap, *(key & ~1 for key in self.gamed["key"].tolist())} - fixed
+        rest = [key for key in trees.keys.tolist() if key & ~1 not in left_out]
+        return bool(self.forest.keys.tolist() == (rest if len(rest) < len(trees.keys) else []))
 
     def as_bytes(self) -> list[bytes]:
         return [*self.forest.as_bytes(), self.gamed.tobytes()] if self.is_set else []

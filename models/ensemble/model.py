@@ -62,7 +62,7 @@ class Ensemble:
 
     Attributes:
         arrays: With `forest` and `floor`, all that scoring needs. They are zero in a new model.
-        cheap: The number keys of the fields that the next refit takes to be cheap.
+        cheap: The number keys of the fields that the next refit takes to be cheap, unless fixed.
 
     Examples:
         The trees have no weight until they have been fitted. `FraudModel` shows learning.
@@ -89,7 +89,7 @@ class Ensemble:
         self.forest, self.floor = Forest.empty(), Floor.empty()
         self.cheap = frozenset(map(number_key, cheap))
         costs = options.get("costs") or {}
-        self._fixed = [number_key(field) for field, cost in costs.items() if cost == math.inf]
+        self._fixed = {number_key(field) for field, cost in costs.items() if cost == math.inf}
         self.sample = Sample()
         self._names = member_names(scores)
         self._registered = {f"member:{name}": make() for name, make in MEMBERS.items()}
@@ -205,7 +205,10 @@ class Ensemble:
         added, metadata = self.sample.totals[0]["added"], self.forest.metadata[0]
         fitted = np.array([metadata["honest"], metadata["fraud"]])
         share = SURGE_REFIT_SHARE if self._surge[0] > SURGE_FRAUDS else REFIT_SHARE
-        if self.linear_only or added.sum() < FEWEST_NEW or (added <= share * fitted).all():
+        if self.linear_only:
+            return False
+        has_grown = added.sum() >= FEWEST_NEW and (added > share * fitted).any()
+        if not has_grown and self.floor.suits(self.forest, self.cheap, self._fixed):
             return False
         counts = self.sample.counts
         # Trees that came without their sample stay until this one is nearly as good.
@@ -224,7 +227,7 @@ class Ensemble:
             field.ease > LEAST_MOVE and not field.ease_is_given for field in self.linear.describe()
         )
         known = self.floor.gamed["key"][: 0 if responds else None]
-        fields = sorted(self.cheap), self._fixed, known
+        fields = sorted(self.cheap - self._fixed), sorted(self._fixed), known
         return partial(refit, self.sample.snapshot(), self._score_keys, members, *fields)
 
     def take_refit(self, forest: Forest, floor: Floor) -> None:

@@ -37,7 +37,7 @@ class OfflineModel:
     def gamed(self) -> list[str]:
         names = {number_key(name): name for name in self._names}
         keys = np.sort(self.ensemble.floor.gamed, order="z")["key"][::-1].tolist()
-        return [names[key & ~1] for key in keys if key & ~1 in names]
+        return list(dict.fromkeys(names[key & ~1] for key in keys if key & ~1 in names))
 
     def score(self, X: Any) -> NDArray[np.float64]:
         """Each row's probability of fraud."""

@@ -107,7 +107,9 @@ class LoadedModel:
         if (trees := pages.get(_TREES, b"")) != self._trees:
             parts = msgpack.decode(inflate(trees), type=_TreeParts) if trees else []
             self.model.forest = Forest.of_bytes(parts[:_FOREST_PARTS]) if parts else Forest.empty()
-            self.model.floor = Floor.of_bytes(parts[_FOREST_PARTS:])
+            floor = Floor.of_bytes(parts[_FOREST_PARTS:])
+            # A linear learner that took over from a mixture would never refit it.
+            self.model.floor = Floor.empty() if self.model.linear_only else floor
             self._trees = trees
 
     def pages(self) -> dict[bytes, bytes]:

@@ -4,6 +4,7 @@ from tests.pipeline import Pipeline, traffic
 from trueward.agents.fraud.learning import seeding, stored_model
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.models.ensemble import refit
+from trueward.models.features.rows import number_key
 from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State
@@ -89,3 +90,30 @@ def test_a_floor_is_stored_with_the_trees():
     before = scores(pipeline, "a")
     pipeline.restart()
     assert scores(pipeline, "b") == before != scores(Pipeline().train(500), "a")
+
+
+def test_a_linear_learner_that_takes_over_has_no_floor():
+    floored, usual = Pipeline(cheap=["risk"]).train(100), Pipeline().train(100)
+    assert floored.processor.learner.live.model.floor.is_set
+    for pipeline in (floored, usual):
+        pipeline.restart(learner="plain")
+    assert scores(floored, "a") == scores(usual, "a")
+
+
+def test_a_change_to_the_cheap_fields_waits_for_no_label():
+    pipeline = Pipeline().train(300)
+    pipeline.refit_inline = False
+    for cheap, left_out in ((["risk"], 1), (["risk", "country"], 2), ([], 0)):
+        pipeline.restart(cheap=cheap)
+        pipeline.wait(1)
+        finish_refit(pipeline)
+        model = pipeline.processor.learner.live.model
+        assert len(model.floor.forest.keys) == (left_out and len(model.forest.keys) - left_out)
+        assert not model.refit_is_due
+
+
+def test_a_fixed_feature_of_a_cheap_field_stays_in_the_floor():
+    pipeline = Pipeline(entities=["card"], cheap=["amount"], fixed=["card.max_amount_1d"])
+    keys = pipeline.train(200).processor.learner.live.model.floor.forest.keys
+    assert number_key("card.max_amount_1d") in keys
+    assert number_key("card.mean_amount_1d") not in keys
