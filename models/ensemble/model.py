@@ -20,7 +20,6 @@ from trueward.models.features import cells
 from trueward.models.features.rows import Rows, number_key
 from trueward.models.strategic import Examples, Learner, LinearModel, Scored
 from trueward.models.strategic.losses import LARGEST_LOG_ODDS
-from trueward.models.strategic.response_matrix import LEAST_MOVE
 from trueward.models.strategic.state import Floats
 
 AnyLearner = Learner | Literal["mixture"]
@@ -221,12 +220,11 @@ class Ensemble:
         from trueward.models.ensemble.refit import refit  # LightGBM is slow to import.
 
         members = [(number_key(name), copy.deepcopy(m)) for name, m in self._registered.items()]
-        # Against those who answer the weights, the linear learner does better than a floor. So
-        # while it sees them, a floor has to prove itself afresh at each refit.
-        responds = any(
-            field.ease > LEAST_MOVE and not field.ease_is_given for field in self.linear.describe()
-        )
-        known = self.floor.gamed["key"][: 0 if responds else None]
+        known = self.floor.gamed["key"]
+        # Against those who answer the weights by moving numbers, the linear learner does better
+        # than a floor. So while it sees them, a floor has to prove itself afresh at each refit.
+        if not (known & 1).any() and self.linear.responses():
+            known = known[:0]
         fields = sorted(self.cheap - self._fixed), sorted(self._fixed), known
         return partial(refit, self.sample.snapshot(), self._score_keys, members, *fields)
 
