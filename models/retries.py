@@ -29,7 +29,7 @@ from scipy.special import kl_div
 
 Floats = NDArray[np.float64]
 
-HORIZONS = (2.0, 30.0, 300.0, 1800.0, 3 * 3600.0, 86400.0)
+HORIZONS = (0.25, 2.0, 30.0, 300.0, 1800.0, 3 * 3600.0, 86400.0)
 """The limits on the delay, in seconds."""
 DISTANCES = (1, 2, 3, 5, math.inf)
 """The limits on the number of changed fields."""

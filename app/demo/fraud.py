@@ -33,10 +33,11 @@ SETTINGS = {
     "early_label_wait": "5s",
     "features": ["card.count_5s", "device.count_5s", "device.distinct_card_1m", "card.new_device"],
 }
-SCENARIO = Scenario(calm_days=25, payments_per_day=2000, chargeback_days=1.5)
+SCENARIO = Scenario(calm_days=20, crime_rate=4, chargeback_days=1.5)
 _HOUR_SECONDS = 0.08
 
 _POLICY = {
+    "thresholds": {"by": "score", "review_above": 0.6, "decline_above": 0.8},
     "let_through": 0.05,
     "rules": [
         rule("Card testing", "decline", ("device.distinct_card_1m", ">", 4), ("amount", "<", 5)),

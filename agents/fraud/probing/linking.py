@@ -27,7 +27,7 @@ SHARED_COUNT, SHARED_RATIO = 20, 10
 than is usual in the least busy entity field."""
 
 # Looking at an attempt takes some tens of microseconds, so in a flood only some stops are followed.
-_LOOKS_PER_PAYMENT, _LOOKS_PER_SECOND, _MOST_LOOKS = 1 / 1000, 60, 1000
+_LOOKS_PER_PAYMENT, _LOOKS_PER_SECOND, _MOST_LOOKS = 1 / 1000, 600, 1000
 _STOPS_AT_ONCE, _OTHERS_AT_ONCE = 48, 192
 _LOOKS_PER_COMPARISON = 2
 _FILTER_SIZE = 2**19

@@ -24,6 +24,8 @@ class Scenario:
     """Until then, a fraudster who is declined gives up."""
     payments_per_day: int = 2000
     """Honest ones. Fraud grows in step."""
+    crime_rate: float = 1.0
+    """Multiplies the number of gangs."""
     chargeback_days: float = 5.0
     """The median wait for a chargeback."""
     seed: int = 0
@@ -33,6 +35,7 @@ class Scenario:
             ("days", 1, 365),
             ("calm_days", 0, 365),
             ("payments_per_day", 100, 20_000),
+            ("crime_rate", 0, 10),
             ("chargeback_days", 0, 60),
             ("seed", 0, 2**32),
         ):

@@ -80,10 +80,11 @@ class World:
         honest, self._jobs, self._chance = (Random(3 * scenario.seed + i) for i in range(3))
         self._customers = Customers(honest, scenario.payments_per_day, START)
         self._forums = {crime: Forum() for crime in Crime}
+        scale = scenario.crime_rate * scenario.payments_per_day / 1000
         self._gangs = [
             self._new_gang(crime)
             for crime, habits in HABITS.items()
-            for _ in range(max(1, round(habits.gangs * scenario.payments_per_day / 1000)))
+            for _ in range(max(1, round(habits.gangs * scale)))
         ]
         self._waiting: defaultdict[int, list[Try]] = defaultdict(list)
         self._disputes: defaultdict[int, list[Payment]] = defaultdict(list)

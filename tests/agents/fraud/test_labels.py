@@ -133,6 +133,7 @@ def test_restarts_change_nothing():
         restarted.restart()
     # A new process opens a layout of its own, so the same records are other bytes.
     packed = {"transactions", "layouts", "open-layouts", "retained-layouts", "retained", "immature"}
+    packed.add("immature-index")  # Its buckets are narrow until it has seen how labels come.
     for name in steady.stored().keys() - packed:
         assert steady.stored()[name] == restarted.stored()[name], name
     for id_ in map(bytes.decode, steady.stored()["transactions"]):
