@@ -29,6 +29,7 @@ FEWEST_BLOCKS = 4
 """On each side of the change. Noise is measured between blocks, since frauds come in bursts."""
 LEAST_Z, LEAST_Z_IF_KNOWN = 2.0, 1.5
 MOST_KEPT = 0.85
+LEAST_COVARIANCE_Z = 3.0
 LEAST_SQUARES, LEAST_SQUARES_IF_KNOWN = 50.0, 25.0
 """Of the faded fields' z-scores together."""
 
@@ -75,11 +76,27 @@ def find_faded(
     # A field must have fallen at least half as far as is typical of those that fell.
     typical = np.average(kept, weights=z**2 * faded + 1e-30)
     faded &= kept < min((1 + typical) / 2, MOST_KEPT)
+    if not (is_known | (keys & 1 == 1))[faded].any():
+        faded &= not _is_only_a_shift(evidence[frauds], faded, frauds >= start)
     found = np.zeros(len(keys), GAMED)
     found["key"], found["kept"], found["z"] = keys, kept, z
     found["since"], found["frauds"] = design.sample.added_at[start], labels[start:].sum()
     least = LEAST_SQUARES_IF_KNOWN if is_known[faded].any() else LEAST_SQUARES
     return found[faded & (z[faded] @ z[faded] > least)], start
+
+
+def _is_only_a_shift(frauds: Floats, faded: NDArray[np.bool_], is_late: NDArray[np.bool_]) -> bool:
+    """Whether the faded numbers go with the other fields as they did before.
+
+    Probers change most where the rest looks worst. Those who answer the weights all move alike, and
+    against them the linear learner does better than a floor.
+    """
+    sums = np.column_stack([frauds @ faded, frauds @ ~faded])
+    early, late = (
+        (side - side.mean(axis=0)).prod(axis=1) for side in (sums[~is_late], sums[is_late])
+    )
+    error = np.sqrt(early.var() / len(early) + late.var() / len(late))
+    return bool(abs(late.mean() - early.mean()) <= LEAST_COVARIANCE_Z * error)
 
 
 def _changes(fit: Logistic, design: Design, starts: NDArray[np.intp]) -> tuple[Floats, ...]:
