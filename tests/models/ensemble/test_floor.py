@@ -96,6 +96,7 @@ def test_a_field_that_is_first_sent_after_the_fade_stops_no_refit(others):
     random = np.random.default_rng(4)
     (before, early), (after, late) = (payments(random, 2500, gap) for gap in (2.5, 0))
     X = pd.concat([pd.DataFrame(before), pd.DataFrame(after)])[["basket", *others]]
+    X["basket"] = np.where(X["basket"] > 1.5, "large", "small")
     X["new"] = np.append(np.full(3500, np.nan), random.normal(size=1500))
     assert FraudModel().fit(X, np.append(early, late)).gamed_ == ["basket"] * bool(others)
 
