@@ -17,6 +17,7 @@ from scipy.special import expit, logit
 from trueward.models.ensemble.forest import MOST_COLUMNS, Forest
 from trueward.models.features.rows import Rows
 from trueward.models.strategic import Scored
+from trueward.models.strategic.state import Floats
 
 DISCOUNT = 0.7
 """In log-odds."""
@@ -24,6 +25,11 @@ DISCOUNT = 0.7
 GAMED = np.dtype([("key", "<u4"), *((name, "<f8") for name in ("since", "frauds", "kept", "z"))])
 """A field whose evidence has faded: since which label's time, over how many frauds, to what share
 of its former weight, and by how many standard errors."""
+
+
+def floored(floor: Floats, pool: Floats) -> Floats:
+    """The final log-odds, from the floor's and the pool's."""
+    return np.maximum(floor, pool - DISCOUNT)
 
 
 class Floor(NamedTuple):
@@ -64,6 +70,7 @@ class Floor(NamedTuple):
         """Turn the pool's answers into the final ones."""
         if not self.is_set:
             return
-        floor, pool = self.forest.score(rows), logit(scored.probabilities) - DISCOUNT
-        scored.probabilities[:] = expit(np.maximum(floor.margins, pool))
-        np.copyto(scored.effects, floor.effects, where=(floor.margins > pool).repeat(rows.lengths))
+        floor, pool = self.forest.score(rows), logit(scored.probabilities)
+        scored.probabilities[:] = expit(floored(floor.margins, pool))
+        is_higher = floor.margins > pool - DISCOUNT
+        np.copyto(scored.effects, floor.effects, where=is_higher.repeat(rows.lengths))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from trueward.models.ensemble import guard, pooling
-from trueward.models.ensemble.floor import DISCOUNT, Floor
+from trueward.models.ensemble.floor import Floor, floored
 from trueward.models.ensemble.forest import MOST_SCORES, Forest
 from trueward.models.ensemble.pooling import FIRST_SCORE, LINEAR, TREES, Responses
 from trueward.models.ensemble.registry import BUILT_IN, MEMBERS, member_names
@@ -177,7 +177,7 @@ class Ensemble:
         pool, given = (self._guard, self._calibration, self._members), np.full(len(scores), np.nan)
         pooling.update_weights(*pool, margins, examples.labels, responses, room, given)
         if self.floor.is_set:
-            given = np.maximum(given - DISCOUNT, self.floor.forest.score(examples.rows).margins)
+            given = floored(self.floor.forest.score(examples.rows).margins, given)
         self.sample.add(examples, scores, given, now, tags)
         # A cumulative sum test, which never falls below zero.
         steps = np.nan_to_num(examples.labels - SURGE_RATIO * expit(given))

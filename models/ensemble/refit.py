@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from trueward.models.ensemble.design import Design, Floats
 from trueward.models.ensemble.fading import find_faded
 from trueward.models.ensemble.fitting import fit_forest
-from trueward.models.ensemble.floor import DISCOUNT, GAMED, Floor
+from trueward.models.ensemble.floor import GAMED, Floor, floored
 from trueward.models.ensemble.floor_fitting import fit_floor
 from trueward.models.ensemble.forest import Forest
 from trueward.models.ensemble.registry import Member
@@ -67,8 +67,7 @@ def _would_catch_more(design: Design, start: int) -> bool:
         return False
     floor = fit_floor(earlier).score(cells.take(sample.rows, tested)).margins
     then, now = (
-        _caught(margins, labels, weights, shares)
-        for margins in (given, np.maximum(floor, given - DISCOUNT))
+        _caught(margins, labels, weights, shares) for margins in (given, floored(floor, given))
     )
     gain, differing = now.sum(axis=0) - then.sum(axis=0), (now != then).sum(axis=0)
     return bool((gain > np.maximum(LEAST_GAIN * len(now), LEAST_Z * np.sqrt(differing))).any())
