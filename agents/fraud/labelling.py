@@ -110,7 +110,7 @@ class Labelling:
             self._join_stored(packing.unpack(joined, stored, state), latest, state, hold)
         statuses = [
             OVERRULED
-            if (standing := latest[label.id]).value != label.value and standing.rank > label.rank
+            if (standing := latest[label.id]) is not label and standing.overrules(label)
             else (WAITING if label.id in early else JOINED)
             for label in labels
         ]
@@ -120,15 +120,13 @@ class Labelling:
     def _join_stored(
         self, found: Records, latest: dict[bytes, Label], state: State, hold: bool
     ) -> None:
-        """Also leaves in `latest` the labels that stand."""
+        """Join the labels in `latest` to records, and replace each there by the one that stands."""
         headers = found.headers
         for i in np.flatnonzero(headers["label"] != NO_LABEL).tolist():
-            id_, sent = found.ids[i], Event("labels", b"", float(headers["labelled_at"][i]))
-            source = found.sources[i], bool(headers["forced"][i])
-            standing = Label(id_, int(headers["label"][i]), sent, *source)
-            latest[id_] = latest[id_].against(standing, state.now)
+            id_ = found.ids[i]
+            latest[id_] = latest[id_].against(Label.standing_in(found, i), state.now)
         theirs = list(map(latest.__getitem__, found.ids))
-        found.sources[:] = [label.source for label in theirs]
+        found.sources[:] = [each.stored_source if each.rivals else each.source for each in theirs]
         headers["forced"] = [label.forced for label in theirs]
         values = np.array([label.value for label in theirs], np.int8)
         received = np.array([label.event.received for label in theirs])

@@ -1,15 +1,17 @@
-"""What a label says, and which of two labels for one transaction stands."""
+"""What a label says, and which of several labels for one transaction stands."""
 
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from operator import itemgetter
 
 import msgspec
 import numpy as np
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from trueward.agents.fraud.features import json_columns
-from trueward.agents.fraud.store.records import EARLY_LABEL
+from trueward.agents.fraud.store.records import EARLY_LABEL, NO_LABEL, Records
 from trueward.streams.columnar import Coded, dictionary_encoded, read_ids
 from trueward.streams.errors import Refusal
 from trueward.streams.events import (
@@ -26,7 +28,9 @@ ANALYST, CHARGEBACK = "analyst", "chargeback"
 
 _RANKS = {ANALYST: 0, CHARGEBACK: 2, "dispute": 2}
 _OTHERS_RANK, _FORCED_RANK = 1, 3
+_KIND = "labels"
 _SOURCE_CHARACTERS = 64
+_BEFORE_RIVALS = "\n"
 _WORDS = {
     **dict.fromkeys(["fraud", "fraudulent"], 1),
     **dict.fromkeys(["honest", "legit", "legitimate", "genuine"], 0),
@@ -45,7 +49,13 @@ def read_label(value: object) -> int:
 
 
 def _read_source(value: object) -> str:
-    return (read_text("source", value) or "").lower()[:_SOURCE_CHARACTERS]
+    source = (read_text("source", value) or "").lower()[:_SOURCE_CHARACTERS]
+    return source.replace(_BEFORE_RIVALS, " ")
+
+
+def source_in(stored: str) -> str:
+    """The source alone, from a `Label.stored_source`."""
+    return stored.partition(_BEFORE_RIVALS)[0]
 
 
 def _read_force(value: object) -> bool:
@@ -55,6 +65,8 @@ def _read_force(value: object) -> bool:
 
 
 class Label(msgspec.Struct, gc=False):
+    """A report that a transaction was fraud (1) or honest (0)."""
+
     id: bytes
     value: int
     event: Event
@@ -62,6 +74,8 @@ class Label(msgspec.Struct, gc=False):
     forced: bool = False
     time: float = math.nan
     """When the label became known, if it says so."""
+    rivals: tuple["Label", ...] = ()
+    """Labels that lost to this one, but that could still matter if another comes out of order."""
 
     @classmethod
     def read(cls, event: Event) -> "Label":
@@ -72,7 +86,7 @@ class Label(msgspec.Struct, gc=False):
 
     @classmethod
     def read_alike(cls, events: Sequence[Event]) -> "list[Label] | None":
-        """Many at once, quickly. None if they are few, or if any may be unsound."""
+        """Read a batch by columns. None if it is small, or if any label in it may be bad."""
         if len(events) < json_columns.FEWEST_BODIES:
             return None
         with suppress(Refusal):
@@ -88,30 +102,67 @@ class Label(msgspec.Struct, gc=False):
 
     @classmethod
     def unpack(cls, stored: bytes) -> "Label":
-        return cls.read(msgpack.decode(stored[1:], type=Event))
+        """An early label, from what `pack` made."""
+        event = msgpack.decode(stored[1:], type=Event)
+        return cls.read(event).with_source(event.attachment.decode())
+
+    @classmethod
+    def standing_in(cls, found: Records, row: int) -> "Label | None":
+        """The label that a scored transaction has, if any."""
+        value, received, forced = found.headers[["label", "labelled_at", "forced"]][row].item()
+        if value == NO_LABEL:
+            return None
+        label = cls(found.ids[row], value, Event(_KIND, b"", received), forced=forced)
+        return label.with_source(found.sources[row])
+
+    @property
+    def stored_source(self) -> str:
+        """The source and any rivals, as one text, so that rivals end with their transaction."""
+        if not self.rivals:
+            return self.source
+        rivals = [(each.value, each.event.received, each.source) for each in self.rivals]
+        return self.source + _BEFORE_RIVALS + msgspec.json.encode(rivals).decode()
+
+    def with_source(self, stored: str) -> "Label":
+        """Take the source and rivals from a `stored_source`, and return this label."""
+        source, _, rivals = stored.partition(_BEFORE_RIVALS)
+        self.source = source or self.source
+        if rivals:
+            self.rivals = tuple(
+                Label(self.id, value, Event(_KIND, b"", received), theirs)
+                for value, received, theirs in msgspec.json.decode(rivals)
+            )
+        return self
 
     @property
     def rank(self) -> int:
         return _FORCED_RANK if self.forced else _RANKS.get(self.source, _OTHERS_RANK)
 
     def against(self, standing: "Label | None", now: float) -> "Label":
-        """The one that stands, which is the same in either order of arrival.
+        """The label that stands once this one has come. The order of arrival makes no difference.
 
-        That is the one sent last, unless the other outranks it and is forced or says fraud. A time
-        in the future is wrong, and binds nothing.
+        A label is replaced by any that was sent later and ranks as high. Of those that are left,
+        a forced one stands, or else the highest that says fraud, or else the highest. A stored
+        label with a time in the future is wrong about that, and counts as sent first.
         """
         if standing is None:
             return self
-        is_later = self.event.received >= standing.event.received or standing.event.received > now
-        first, last = (standing, self) if is_later else (self, standing)
-        if first.rank <= last.rank:
-            return last
-        if first.value == last.value:
-            return msgspec.structs.replace(first, event=last.event)
-        return first if first.forced or first.value else last
+        known = [(each.event.received, each) for each in (standing, *standing.rivals)]
+        sent = [(time if time <= now else -math.inf, each) for time, each in known]
+        sent += [(each.event.received, each) for each in (self, *self.rivals)]
+        left: list[Label] = []  # By falling rank.
+        for _, label in sorted(sent, key=itemgetter(0)):
+            left = [*(each for each in left if each.rank > label.rank), label]
+        stands = next((each for each in left if each.forced or each.value), left[0])
+        return replace(stands, rivals=tuple(each for each in left if each is not stands))
+
+    def overrules(self, other: "Label") -> bool:
+        """Whether this label, which stands, has beaten another by its rank."""
+        return self.value != other.value and self.rank > other.rank
 
     def pack(self) -> bytes:
-        return bytes([EARLY_LABEL]) + msgpack.encode(self.bare_event())
+        event = replace(self.bare_event(), attachment=self.stored_source.encode())
+        return bytes([EARLY_LABEL]) + msgpack.encode(event)
 
     def bare_event(self) -> Event:
         """The event without its other fields, which may hold what must not be stored."""
@@ -119,4 +170,4 @@ class Label(msgspec.Struct, gc=False):
         extras = {"source": self.source, "force": self.forced, "time": time}
         fields = {"id": self.id.decode(), "label": self.value}
         body = msgspec.json.encode(fields | {name: v for name, v in extras.items() if v})
-        return msgspec.structs.replace(self.event, body=body)
+        return replace(self.event, body=body)

@@ -12,6 +12,7 @@ from trueward.agents.fraud.features import gaps
 from trueward.agents.fraud.features.field_names import names_by_key
 from trueward.agents.fraud.features.names import REGISTERED, Definition, history_in, name_of
 from trueward.agents.fraud.features.values import MASK_PREFIX, fit_to_show
+from trueward.agents.fraud.labels import source_in
 from trueward.agents.fraud.learning import versions
 from trueward.agents.fraud.learning.stored_model import LIVE, LoadedModel, tables_of
 from trueward.agents.fraud.maturity import window
@@ -166,8 +167,9 @@ def explain_records(
         values = [(f, HIDDEN if is_hidden(f) else value) for f, value in values]
         hashes = zip(order.known, records.rows_as_bytes(entities[row]), strict=True)
         masks = {field: MASK_PREFIX + hashed.hex() for field, hashed in hashes if any(hashed)}
+        source = source_in(found.sources[row])
         explanation = _explanation(
-            decision, headers[row], found.sources[row], masks, *_as_shown(values, define, units)
+            decision, headers[row], source, masks, *_as_shown(values, define, units)
         )
         if override := overrides.get(headers[row]["override"]):
             explanation["reasons"].insert(0, {"rule": override})

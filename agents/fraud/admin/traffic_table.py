@@ -21,6 +21,7 @@ from trueward.agents.fraud.features.values import (
     Field,
     as_shown,
 )
+from trueward.agents.fraud.labels import source_in
 from trueward.agents.fraud.policy import policy_store
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import member_log_odds
@@ -95,7 +96,7 @@ class TrafficTable:
             pa.array(own["score"]),
             pa.array(DECISIONS).take(own["decision"]),
             pa.array(own["label"], mask=unlabelled),
-            pa.array([source or None for source in found.sources], pa.string()),
+            pa.array([source_in(stored) or None for stored in found.sources], pa.string()),
             _times(own["labelled_at"], unlabelled),
         )
         details = (

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import msgpack
 
+from trueward.agents.fraud.labels import source_in
 from trueward.agents.fraud.store.records import Records
 from trueward.streams.runtime.state import State, Store, Table
 
@@ -34,7 +35,7 @@ class Labelled(msgspec.Struct):
     """What a record says of its label."""
 
     label: int
-    source: str
+    stored_source: str
     forced: bool
     labelled_at: float
     learned: int
@@ -46,6 +47,10 @@ class Labelled(msgspec.Struct):
             for name in ("label", "forced", "labelled_at", "learned")
         )
         return cls(label, found.sources[row], forced, at, learned)
+
+    @property
+    def source(self) -> str:
+        return source_in(self.stored_source)
 
 
 class Verdict(msgspec.Struct):
@@ -65,7 +70,7 @@ class Case(msgspec.Struct):
         if not self.verdicts:
             return None
         given = self.verdicts[-1].after
-        is_same = (given.label, given.source) == (now.label, now.source)
+        is_same = (given.label, given.stored_source) == (now.label, now.stored_source)
         return (
             self.verdicts[-1] if is_same and abs(given.labelled_at - now.labelled_at) < 1 else None
         )

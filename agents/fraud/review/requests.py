@@ -7,7 +7,7 @@ import numpy as np
 
 from trueward.agents.admin import OwnerRequest, answer_request
 from trueward.agents.audit.calls import current_actor, record_change
-from trueward.agents.fraud.labelling import OVERRULED, Labelling
+from trueward.agents.fraud.labelling import Labelling
 from trueward.agents.fraud.labels import ANALYST, Label, read_label
 from trueward.agents.fraud.review import cases
 from trueward.agents.fraud.review.cases import Analyst, Case, Claim, Labelled, Step, Verdict
@@ -120,10 +120,11 @@ class GiveVerdict(_OnTransaction[Judged | None], kw_only=True):
             if not (self.overrule or self.force):
                 self._refuse_conflicts(on, before, standing)
             given = Label(on.id, label, Event("labels", b"", state.now), ANALYST, self.force)
-            if on.labelling.accept([given], state, self.hold) == [OVERRULED]:
+            if given.against(Label.standing_in(on.record, 0), state.now).overrules(given):
                 source = before.source or "an earlier label"
                 cause = f"this is labelled {_word(before)} by {source}, which only a forced verdict"
                 raise Refusal("verdict", f"{cause} overrules", conflict=True)
+            on.labelling.accept([given], state, self.hold)
             after = Labelled.of(on.labelling.transaction_store.find([on.id], state))
             on.case.verdicts.append(Verdict(on.analyst, before, after))
         _audit(before, after, on)
@@ -173,7 +174,7 @@ class UndoVerdict(_OnTransaction[Undone | None], kw_only=True):
 
     def _restore(self, on: _Open, earlier: Labelled) -> None:
         record, labelling = on.record, on.labelling
-        record.sources[0], record.headers["forced"] = earlier.source, earlier.forced
+        record.sources[0], record.headers["forced"] = earlier.stored_source, earlier.forced
         if earlier.label == NO_LABEL:
             labelling.withdraw(record, earlier.learned, on.state)
         else:

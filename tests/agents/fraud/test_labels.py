@@ -170,6 +170,34 @@ def test_rank_decides_in_any_order(labels, stands, when):
         assert learned(pipeline) == (1 - stands[0], stands[0])
 
 
+@pytest.mark.parametrize("when", ["joined", "early", "same batch"])
+@pytest.mark.parametrize(
+    ("sent", "stands"),
+    [
+        ([(0, "chargeback"), (1, "bank"), (0, "analyst")], (1, "bank")),
+        ([(1, "bank"), (0, "chargeback"), (0, "analyst")], (0, "chargeback")),
+        ([(1, "chargeback"), (0, "chargeback"), (1, "analyst")], (1, "analyst")),
+        ([(1, "bank"), (0, "chargeback"), (1, "analyst"), (0, "analyst")], (0, "chargeback")),
+    ],
+)
+def test_labels_that_arrive_out_of_order_end_as_they_would_in_order(sent, stands, when):
+    pipeline = Pipeline()
+    for id_, order in enumerate(permutations(enumerate(sent))):
+        labels = [{"id": id_, "label": value, "source": source} for _, (value, source) in order]
+        times = [pipeline.now - 10 + second for second, _ in order]
+        if when != "early":
+            pipeline.score({"id": id_})
+        if when == "same batch":
+            pipeline.send("labels", *labels, sent_at=times)
+        else:
+            for label, time in zip(labels, times, strict=True):
+                pipeline.send("labels", label, sent_at=time)
+        pipeline.score({"id": id_})
+        found = pipeline.explain(str(id_))
+        assert (found["label"], found["label_source"]) == stands
+    assert learned(pipeline)[1 - stands[0]] == 0
+
+
 def test_a_source_corrects_itself_and_an_overruled_label_is_told_so():
     pipeline = Pipeline()
     pipeline.score({"id": "a"})
