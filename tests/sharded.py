@@ -50,6 +50,7 @@ class Workers:
     def __init__(self, count=3, **settings):
         self.store, self.now = ShardedStore(count), START
         self.shards = [Shards(count, frozenset({shard})) for shard in range(count)]
+        self.delayed = None  # Given a list, messages between workers wait in it.
         self.restart(**settings)
 
     def restart(self, **settings):
@@ -87,6 +88,11 @@ class Workers:
             while self._run(shard, processor.on_timer):
                 pass
 
+    def deliver(self):
+        delayed, self.delayed = self.delayed, None
+        for to, messages in delayed:
+            self._process(to, messages)
+
     def _process(self, shard, events):
         return self._run(shard, lambda state: self.processors[shard].process(events, state))
 
@@ -94,5 +100,8 @@ class Workers:
         result = action(state := State(self.store, self.shards[shard], self.now))
         self.store.commit(state)
         for to, messages in state.messages.items():
-            self._process(to, messages)
+            if self.delayed is None:
+                self._process(to, messages)
+            else:
+                self.delayed.append((to, messages))
         return result

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container
 from itertools import compress
 from operator import not_
@@ -87,6 +87,8 @@ class SetPolicy(Change[NewPolicy], kw_only=True):
         defaults = dict(Policy())
         parts = {part: defaults.get(part) if v is None else v for part, v in parts.items()}
         policy = _fit_to_store(context, validated(Policy, dict(before) | parts), parts)
+        for field, value in sorted(_compared_values(policy) - _compared_values(before)):
+            policy_store.vocabulary.refuse_unhashed(field, value)
         if policy.pinned == learner.live.version:
             learner.save_version("pinned", state)
         elif policy.pinned is not None:
@@ -96,8 +98,7 @@ class SetPolicy(Change[NewPolicy], kw_only=True):
         history.add(before, policy, state)
         if new_shadow:
             learner.replace_shadow(policy.shadow, policy_store.in_force.shadow_number, state)
-        rules = [*policy.rules, *((policy.shadow and policy.shadow.rules) or ())]
-        fields = [field for rule in rules for field in rule.fields]
+        fields = [field for rule in policy.all_rules for field in rule.fields]
         fields += policy.shadow.features if policy.shadow else ()
         is_about_rules = "rules" in parts or "shadow" in parts
         warnings = context.warnings(fields, state) if is_about_rules else []
@@ -128,6 +129,12 @@ def _fit_to_store(context: Context, policy: Policy, changed: Container[str]) -> 
         shadow = shadow.model_copy(update={"rules": fit(shadow.rules)})
     rules = fit(policy.rules) if "rules" in changed else policy.rules
     return policy.model_copy(update={"rules": rules, "shadow": shadow})
+
+
+def _compared_values(policy: Policy) -> set[tuple[str, str]]:
+    """Each field and value that a rule tests for equality."""
+    exact = [each for rule in policy.all_rules for each in rule.conditions() if each.is_exact]
+    return {(each.field, str(value)) for each in exact for value in each.values}
 
 
 class HashRules(Change[Policy], kw_only=True):
@@ -176,6 +183,8 @@ class AddToList(Change[Added], kw_only=True):
     def answer(self, context: Context, state: State) -> Added:
         policy_store, entries = context.policy_store, self.entries
         field = policy_store.vocabulary.field(entries.field)
+        for value in entries.values:
+            policy_store.vocabulary.refuse_unhashed(field, value)
         expires = state.now + (entries.expires_in or math.inf)
         before = _listed(context, field, entries.values)
         added = policy_store.add_to_list(entries.name, field, entries.values, expires, state)
@@ -295,7 +304,8 @@ class EraseEntity(Request[dict[str, int]], kw_only=True):
     entity: Entity
 
     def run(self, admin: Admin) -> dict[str, int]:
-        """Nothing indexes transactions by entity, so this reads them all. It is safe to repeat."""
+        """This reads every stored transaction. It is safe to repeat."""
+        fingerprints: defaultdict[int, list[int]] = defaultdict(list)
         hashes, counts = admin.call(EraseFromLearner(entity=self.entity))
         erased = Counter(counts | {"transactions": 0})
         # Until a backfill reaches a record, only its owner, who has the key, can tell its entity.
@@ -309,13 +319,14 @@ class EraseEntity(Request[dict[str, int]], kw_only=True):
                 ]:
                     step = EraseTransactions(ids=ids, field=self.entity.field, hashes=hashes)
                     if gone := admin.call(step):
-                        _, counts = admin.call(
-                            EraseFromLearner(entity=self.entity, fingerprints=gone)
-                        )
-                        erased.update(counts, transactions=len(gone))
+                        sampled = admin.call(EraseSampledRows(hashes=hashes, fingerprints=gone))
+                        erased.update(sampled_rows=sampled, transactions=len(gone))
+                        fingerprints[shard] += gone
         # Until its transactions had gone, a label could put it back in the sample and the history.
         erased.update(admin.call(EraseFromLearner(entity=self.entity))[1])
         erased["histories"] = sum(admin.call(EraseHistory(entity=h)) for h in hashes)
+        for shard, gone in fingerprints.items():
+            admin.call(EraseAfterMessages(sender=shard, hashes=hashes, fingerprints=gone))
         if admin.has_log:
             handles = tuple(MASK_PREFIX + each.hex() for each in hashes)
             redact(admin.store, self.entity.field, str(self.entity.value), handles)
@@ -327,7 +338,6 @@ class EraseFromLearner(Change[tuple[list[bytes], dict[str, int]]], kw_only=True)
     """Erase an entity's list entries and sampled rows. It answers with its hashes and counts."""
 
     entity: Entity
-    fingerprints: list[int] = []  # noqa: RUF012
 
     def answer(self, context: Context, state: State) -> tuple[list[bytes], dict[str, int]]:
         policy_store, value = context.policy_store, self.entity.value
@@ -337,12 +347,22 @@ class EraseFromLearner(Change[tuple[list[bytes], dict[str, int]]], kw_only=True)
             "list_entries": sum(
                 policy_store.remove_from_list(name, field, [value], state) for name in LISTS
             ),
-            "sampled_rows": context.learner.forget_entity(hashes, self.fingerprints, state),
+            "sampled_rows": context.learner.forget_entity(hashes, [], state),
         }
 
 
+class EraseSampledRows(Change[int], kw_only=True):
+    """Erase the trees' sampled rows that have these entity hashes or fingerprints."""
+
+    hashes: list[bytes]
+    fingerprints: list[int]
+
+    def answer(self, context: Context, state: State) -> int:
+        return context.learner.forget_entity(self.hashes, self.fingerprints, state)
+
+
 class EraseTransactions(Change[list[int]], kw_only=True):
-    """Of some transactions, all of one shard, erase an entity's. It gives their fingerprints."""
+    """Erase those of one shard's `ids` that are an entity's. It answers with their fingerprints."""
 
     ids: list[str]
     field: str
@@ -375,6 +395,28 @@ class EraseHistory(Change[int], kw_only=True):
         return context.entities.erase(self.entity, state)
 
 
+class EraseAfterMessages(Change[int], kw_only=True):
+    """Erase what a shard's messages about an entity, such as its labels, have yet to deliver.
+
+    Messages from one shard to another arrive in order, so the erasure is sent after them.
+    """
+
+    sender: int
+    hashes: list[bytes]
+    fingerprints: list[int]
+
+    def shard(self, shards: Shards) -> int:
+        return self.sender
+
+    def answer(self, context: Context, state: State) -> int:
+        steps: list[Change[int]] = [EraseHistory(entity=each) for each in self.hashes]
+        steps.append(EraseSampledRows(hashes=self.hashes, fingerprints=self.fingerprints))
+        sent = [step for step in steps if step.shard(state.shards) not in state.shards.owned]
+        for step in sent:
+            state.send(step.shard(state.shards), step.event(state.now))
+        return len(sent)
+
+
 AnyChange = (
     SetPolicy
     | RollBackPolicy
@@ -388,4 +430,6 @@ AnyChange = (
     | EraseFromLearner
     | EraseTransactions
     | EraseHistory
+    | EraseSampledRows
+    | EraseAfterMessages
 )

@@ -133,6 +133,11 @@ class Condition(Data):
         return self.op.endswith((STARTS_WITH, ENDS_WITH, IN_NETWORK))
 
     @property
+    def is_exact(self) -> bool:
+        """Whether it tests a field for equality with whole values, for which hashes will do."""
+        return self.value is not None and not self.is_pattern and self.op not in ORDERINGS
+
+    @property
     def is_numeric(self) -> bool:
         """Longer whole numbers are compared as text, which loses no digit."""
         return not self.is_pattern and all(
@@ -279,3 +284,8 @@ class Policy(Data):
     let_through: Probability = 0.0
     pinned: Annotated[int, Field(ge=0, lt=2**63, strict=True)] | None = None
     shadow: Shadow | None = None
+
+    @property
+    def all_rules(self) -> list[Rule]:
+        """The live rules, and then any that are the shadow's own."""
+        return [*self.rules, *((self.shadow and self.shadow.rules) or ())]

@@ -14,7 +14,7 @@ from trueward.models.features.rows import folded
 from trueward.streams.errors import Refusal
 from trueward.streams.events import read_text
 from trueward.streams.nesting import path_key
-from trueward.streams.personal import HIDDEN
+from trueward.streams.personal import HIDDEN, kind_of
 
 Token = int | str | None
 """A value as it is compared: a keyed hash, or text with no case. None is a gap."""
@@ -50,6 +50,15 @@ class Vocabulary:
         if (text := self._reader.stored(field, value)) is None:
             raise Refusal(field, "a value is empty")
         return text
+
+    def refuse_unhashed(self, field: str, value: object) -> None:
+        """With no entity key, a list or a rule could keep a personal value only as it is."""
+        if self.travels_unhashed(field) and kind_of(field, value):
+            raise Refusal(
+                field,
+                "a personal value is stored only as a keyed hash, and this service has no key; "
+                "set TRUEWARD_ENTITY_KEY to one lasting secret for every worker, and restart them",
+            )
 
     def token(self, field: str, value: object) -> Token:
         if not isinstance(token := self._reader.token(field, value), str):
@@ -120,8 +129,7 @@ class Vocabulary:
 
     def _respell(self, condition: Condition) -> Condition:
         field, value = self.spelled(condition.field), condition.value
-        is_exact = value is not None and not condition.is_pattern and condition.op not in ORDERINGS
-        if is_exact and not self.is_computed(field):
+        if condition.is_exact and not self.is_computed(field):
             masks: Any = [self.stored(field, each) for each in condition.values]
             if any(mask.startswith(MASK_PREFIX) for mask in masks):
                 value = masks if isinstance(value, list) else masks[0]

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.pipeline import Pipeline
+from tests.sharded import Workers
 from trueward.agents.fraud.admin.changes import Entity, EraseEntity
 from trueward.streams.durations import DAY
 
@@ -18,6 +19,20 @@ def test_labels_that_come_during_an_erase_leave_nothing_of_the_entity():
     erased = erase(pipeline, lambda: pipeline.label("a", next(labels)))
     assert (erased["transactions"], erased["histories"]) == (1, 1)
     for name, table in pipeline.stored().items():
+        assert not any(hashed in key + value for key, value in table.items()), name
+
+
+def test_labels_on_their_way_between_workers_leave_nothing_of_the_entity():
+    workers, ids = Workers(entities=["card"]), list(map(str, range(12)))
+    workers.send("transactions", *(SENT | {"id": id_} for id_ in ids))
+    hashed = workers.processors[0].scoring.reader.hash("card", "c")
+    workers.delayed = []
+    workers.send("labels", *({"id": id_, "label": int(id_) % 2} for id_ in ids))
+    erased = workers.call(EraseEntity, entity={"field": "card", "value": "c"})
+    assert (erased["transactions"], erased["histories"]) == (12, 1)
+    workers.deliver()
+    assert not len(workers.processors[0].learner.live.model.sample.tagged(hashed))
+    for name, table in workers.store.tables.items():
         assert not any(hashed in key + value for key, value in table.items()), name
 
 

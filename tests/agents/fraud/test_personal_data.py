@@ -9,11 +9,12 @@ import pytest
 
 from tests.pipeline import START, Pipeline, encode
 from trueward import FraudModel
-from trueward.agents.fraud.admin.changes import EraseEntity, RemoveFromList
+from trueward.agents.fraud.admin.changes import EraseEntity, RemoveFromList, SetPolicy
 from trueward.agents.fraud.features import transactions
 from trueward.agents.fraud.features.former_histories import joining
 from trueward.agents.fraud.features.transactions import TransactionReader
 from trueward.agents.fraud.features.values import digest, keyed
+from trueward.agents.fraud.policy.vocabulary import Vocabulary
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import packing, transaction_store
@@ -122,16 +123,27 @@ def test_an_event_that_grows_past_the_limit_by_masking_is_still_forwarded():
 
 @pytest.mark.parametrize("key", [b"key", b""])
 @pytest.mark.parametrize("by", ["list", "rule"])
-def test_a_block_holds_for_any_spelling_even_on_another_worker(key, by):
+def test_a_block_holds_for_any_spelling_even_on_another_worker(key, by, monkeypatch):
     pipeline = Pipeline()
     place = pipeline.store, pipeline.store.shards
     pipeline.processor = FraudProcessor(pipeline.settings, key, *place)
-    if by == "list":
-        pipeline.add_to_list("block", "a", "evil@x.com")
-    else:
-        when = [{"field": "a", "op": "==", "value": "evil@x.com"}]
-        pipeline.set(rules=[{"name": "no", "when": when, "then": "decline"}])
-    assert bool(leaks(pipeline.stored())) == (not key)
+    when = [{"field": "a", "op": "==", "value": "evil@x.com"}]
+    rules = [{"name": "no", "when": when, "then": "decline"}]
+
+    def block():
+        if by == "list":
+            return pipeline.add_to_list("block", "a", "evil@x.com")
+        return pipeline.call(SetPolicy(parts={"rules": rules}))
+
+    answer = block()
+    assert not leaks(pipeline.stored())
+    if not key:
+        assert "TRUEWARD_ENTITY_KEY" in answer.cause
+        assert pipeline.add_to_list("block", "country", "KP")["added"] == 1
+        with monkeypatch.context() as as_in_format_1:
+            as_in_format_1.setattr(Vocabulary, "refuse_unhashed", lambda *_: None)
+            block()
+        pipeline.set(let_through=0.0)
     for i, (email, decision) in enumerate([("Evil@X.com", "decline"), ("eve@x.com", "approve")]):
         assert pipeline.score({"id": f"own{i}", "a": email})["decision"] == decision
         event = forwarded({}, key, {"id": i, "a": email}, pipeline.store)
