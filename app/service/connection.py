@@ -61,7 +61,7 @@ def _directly(settings: Settings, store: RedisStore) -> _Submit:
     def submit(events: Sequence[Event]) -> list[bytes | Refusal]:
         state = owner.begin()
         answers = owner.process(events, {}, state)
-        owner.commit(state, delivered=False)  # What is unsent stays for the next worker.
+        owner.commit(state)  # What is unsent stays for the next worker.
         return cast(list[bytes | Refusal], answers)  # Every shard is here.
 
     return submit

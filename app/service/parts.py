@@ -3,6 +3,7 @@
 `prepare` and `parts_of` are the embedded service's here, and a worker's in `kafka_parts`.
 """
 
+import logging
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 from trueward.agents.crowd.requests import REQUEST as CROWD_REQUEST
 from trueward.agents.fraud.admin.changes import REQUEST as FRAUD_REQUEST
 from trueward.agents.groups import CROWD, FRAUD, kind_in
+from trueward.agents.privacy.admin import stop_every_series
 from trueward.agents.worker_stats import WORKER_STATS
 from trueward.api.routes import DeadLetters
 from trueward.roles.seeded import with_seeded_roles
@@ -25,12 +27,14 @@ from trueward.streams.runtime.dead_letter_file import DeadLetterFile
 from trueward.streams.runtime.engine import Engine
 from trueward.streams.runtime.outbox import Publisher
 from trueward.streams.runtime.owner import Assignment, MakeProcessor
-from trueward.streams.runtime.progress import KAFKA_KEY
+from trueward.streams.runtime.progress import GAP_KEY, KAFKA_KEY, accept_gap
 
 Job = Callable[[], Coroutine[Any, Any, None]]
 
 # So that an operator can look, and delete.
 _TAKEN_WHEN_FULL = WORKER_STATS, kind_in(CROWD, WORKER_STATS), FRAUD_REQUEST, CROWD_REQUEST
+
+log = logging.getLogger(__name__)
 
 
 class Plan(NamedTuple):
@@ -74,6 +78,10 @@ async def prepare(settings: Settings, stack: AsyncExitStack) -> tuple[Plan, Redi
         )
     settings = with_seeded_roles(settings, store)
     factories = deployment.processor_factories(settings, store, settings.groups)
+    if gap := store.metadata().get(GAP_KEY):
+        # There are no offsets to reconcile, but a series would repeat steps with unpaid noise.
+        log.warning("%s. Carrying on without them, and stopping any private series.", gap)
+        accept_gap(store, stop_every_series)
     return Plan(settings, url, factories), store, jobs
 
 

@@ -153,7 +153,8 @@ def stored_soundly(rig):
                 state = owner.begin()
                 state.now += year * 365 * DAY
                 is_due = owner.processor.on_timer(state)
-                owner.commit(state, delivered=True)
+                owner.backlog.mark_delivered(len(owner.backlog.waiting))
+                owner.commit(state)
             # No timer deletes pay that is owed, and retiring tasks can adjust it.
             if year <= 3 and writer.group == CROWD:
                 yield f"periods not closed in year {year}", _close_periods(owner, year)
@@ -170,7 +171,8 @@ def _close_periods(owner, year):
     ]
     events = [Event(REQUEST, msgspec.json.encode(closing), state.now) for closing in closings]
     answers = owner.process(events, {}, state)
-    owner.commit(state, delivered=True)
+    owner.backlog.mark_delivered(len(owner.backlog.waiting))
+    owner.commit(state)
     return [str(answer) for answer in answers if not isinstance(answer, bytes)]
 
 

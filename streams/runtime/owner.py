@@ -57,7 +57,6 @@ class Owner:
         store.require_whole()
         self.store = store
         self.shards = Shards(store.shard_count, assignment.shards)
-        self._on_kafka = assignment.group_offsets is not None
         self._check_commits(earlier or {})
         try:
             self.fences = store.claim(sorted(assignment.shards), holder, again=again)
@@ -131,14 +130,9 @@ class Owner:
             events = [inner for event in events for inner in self._open(event, state)]
         return self.processor.process(events, state)
 
-    def commit(self, state: State, *, delivered: bool = False) -> None:
-        """Store state, offsets and outbox at once, and delete the outboxes that are delivered.
-
-        With `delivered`, all earlier ones count as such.
-        """
+    def commit(self, state: State) -> None:
+        """Store state, offsets and outbox at once, and delete the outboxes that are delivered."""
         backlog, entry = self.backlog, None
-        if delivered:
-            backlog.mark_delivered(len(backlog.waiting))
         while backlog.delivered:
             done = backlog.delivered.popleft()
             state.delete(runtime(self.store, done.shard), [done.key])
@@ -223,6 +217,5 @@ class Owner:
                 )
 
     def _gap(self, finding: str) -> Gap:
-        if self._on_kafka:
-            self.store.record(GAP_KEY, finding)
+        self.store.record(GAP_KEY, finding)
         return Gap(finding)

@@ -27,7 +27,7 @@ def fill(url):
         reports = [Report(task, name, 0.0, probability=p) for name, p in forecasts.items()]
         owner.processor.forecast(ForecastsAccepted(PROJECT, reports), state)
         owner.processor.resolve(ForecastsResolved(PROJECT, [Outcome(task, "1", 0.0)]), state)
-        owner.commit(state, delivered=True)
+        owner.commit(state)
 
 
 def test_operators_read_weights_history_forecasts_and_alarms(redis_server, tmp_path):

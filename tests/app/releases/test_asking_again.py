@@ -1,9 +1,11 @@
 """Asking again for what was paid for."""
 
+import asyncio
 import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from unittest.mock import Mock
 
@@ -17,8 +19,10 @@ from trueward.agents.privacy.answers import Claim
 from trueward.cli import program
 from trueward.models.privacy.means import Mean
 from trueward.releases import Curator, OverBudget, Refusal, Stored
+from trueward.service import deployment, parts
 from trueward.service.connection import connect
-from trueward.streams.errors import Unavailable
+from trueward.streams.errors import Gap, Unavailable
+from trueward.streams.runtime.owner import Assignment, Owner
 
 MEAN = {"column": "x", "bounds": (0, 10), "epsilon": 1}
 TABLE = {"x": [4, 5, 6] * 100}
@@ -154,6 +158,22 @@ def test_a_restore_does_not_let_one_payment_start_a_series_twice(curator, server
     assert not restored.returncode, restored.stderr
     with pytest.raises(OverBudget):
         curator.start_series("s", **SERIES, epsilon=6)
+
+
+def test_a_service_without_kafka_stops_each_series_after_lost_writes(curator, server, tmp_path):
+    async def prepare():
+        async with AsyncExitStack() as stack:
+            await parts.prepare(chosen, stack)
+
+    chosen = settings.load(redis=server.url, data_dir=tmp_path)
+    assert curator.start_series("s", **SERIES, epsilon=1)["status"] == "running"
+    with deployment.attach(chosen) as store:
+        ahead = {0: store.fences()[0]._replace(commits=10**6)}
+        with pytest.raises(Gap, match="lost writes"):
+            Owner(store, Mock(), Assignment(frozenset({0})), "test", ahead)
+    asyncio.run(prepare())
+    assert curator.start_series("s", **SERIES, epsilon=1)["status"] == "stopped"
+    assert curator.start_series("new", **SERIES, epsilon=1)["status"] == "running"
 
 
 def test_accepting_a_gap_stops_each_series(curator, server):

@@ -55,7 +55,8 @@ def run(owner, batch, offsets=None):
     state = owner.begin()
     state.now = START
     owner.process(batch, offsets or {}, state)
-    owner.commit(state, delivered=True)
+    owner.backlog.mark_delivered(len(owner.backlog.waiting))
+    owner.commit(state)
     return state.outbox.topics
 
 
@@ -183,7 +184,7 @@ def test_messages_from_lost_commits_are_void_once_the_gap_is_accepted(store):
         state = owner.begin()
         for event in events("transactions", transactions):
             state.send(1, event)
-        owner.commit(state, delivered=True)
+        owner.commit(state)
         return [
             Event(INTERNAL, value, START, INTERNAL, 1) for value in state.outbox.topics[INTERNAL][1]
         ]
@@ -207,7 +208,7 @@ def test_an_envelope_counts_once_however_its_repeats_are_cut(store, seed):
     state = sender.begin()
     for event in events("transactions", [{"id": id_} for id_ in ids]):
         state.send(1, event)
-    sender.commit(state, delivered=True)
+    sender.commit(state)
     [key], [envelope] = state.outbox.topics[INTERNAL]
 
     def cut(value):

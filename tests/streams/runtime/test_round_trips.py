@@ -35,7 +35,8 @@ class Worker:
     def trips(self, events, timer=False):
         before = self.proxy.trips
         state, self.answers, self.is_busy = self.owner.run(events, {}, timer, self.owner.store.read)
-        self.owner.commit(state, delivered=True)
+        self.owner.backlog.mark_delivered(len(self.owner.backlog.waiting))
+        self.owner.commit(state)
         return self.proxy.trips - before
 
 

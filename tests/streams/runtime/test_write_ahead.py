@@ -30,7 +30,8 @@ def claim(store):
 
 def run(owner, *events):
     answers = owner.process(events, {}, state := owner.begin())
-    owner.commit(state, delivered=True)
+    owner.backlog.mark_delivered(len(owner.backlog.waiting))
+    owner.commit(state)
     return json.loads(answers[0])
 
 
