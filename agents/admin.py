@@ -44,7 +44,7 @@ class Admin:
 
     @property
     def has_log(self) -> bool:
-        """A store in memory has none."""
+        """Whether there is an audit log. A store in memory has none."""
         return not isinstance(self.store, MemoryStore)
 
     def call(self, request: "Request[A]") -> A:
@@ -141,7 +141,10 @@ class OwnerRequest(Request[A], tag=True, kw_only=True, forbid_unknown_fields=Tru
 def answer_request(
     event: Event, state: State, types: Any, respond: Callable[[Any], object]
 ) -> Answer:
-    """A processor's half of an `OwnerRequest`. `types` is the union of those that it takes."""
+    """Decode an `OwnerRequest`, answer it by `respond`, and log it for the audit.
+
+    `types` is the union of the requests that the processor takes.
+    """
     try:
         request = _decoder(types).decode(event.body)
     except (msgspec.MsgspecError, RecursionError) as error:

@@ -79,7 +79,7 @@ class ResendLetter(Request[Resent], kw_only=True):
 
 
 class DescribeLetters(Request[list[DeadLetter]], kw_only=True):
-    """Gives each letter an id and a status. One that died again is shown only by its new letter."""
+    """Give each dead letter an id and a status. One that failed again shows only its new letter."""
 
     letters: list[bytes]
 

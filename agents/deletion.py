@@ -13,7 +13,7 @@ from trueward.streams.runtime.state import Store
 def would_delete(
     before: Pipelines, after: Pipelines, store: Store, shard_count: int, now: float
 ) -> list[str]:
-    """A line for each pipeline in which something would go at once that was not due already."""
+    """A line for each pipeline that the new settings would make delete data at once."""
     at = store, shard_count, now
     losses = {}
     if after.fraud.retention < before.fraud.retention:

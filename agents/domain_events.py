@@ -52,7 +52,7 @@ class Timeline(NamedTuple):
     workers: Sequence[str] = ()
     probabilities: Sequence[float] = ()
     starts: Sequence[float] = ()
-    """The share of its task's open time that had passed when each was made."""
+    """For each forecast, the share of its task's open time that had passed when it was made."""
 
 
 class ForecastsAccepted(NamedTuple):
@@ -61,7 +61,7 @@ class ForecastsAccepted(NamedTuple):
     project: str
     reports: Sequence[Report]
     arrivals: Sequence[float] = ()
-    """When each reached the service. If empty, the reports' own times are believed."""
+    """When each report reached the service. If empty, the reports' own times are believed."""
     timeline: Timeline = Timeline()
 
 
@@ -71,7 +71,7 @@ class ForecastsResolved(NamedTuple):
     project: str
     outcomes: Sequence[Outcome]
     corrections: Sequence[Report] = ()
-    """These replace forecasts that an outcome shows were late. No probability withdraws one."""
+    """Reports to replace forecasts that an outcome shows were late. A None withdraws one."""
     timeline: Timeline = Timeline()
 
 

@@ -25,7 +25,7 @@ _NEARLY_FULL = 0.9
 _PLACE_IN_BODY = re.compile(r" \(byte \d+\)")
 
 Cause = tuple[str, int, str | None, str]
-"""A kind of event, an HTTP status, a field, and what was wrong."""
+"""Why events were refused: their kind, the HTTP status, the field, and what was wrong."""
 
 
 class Refusals(msgspec.Struct):
@@ -61,7 +61,7 @@ def notes(store: RedisStore) -> Notes[Incidents]:
 
 
 class IncidentLog:
-    """One process's. `has_news` is true until its holder has stored a `snapshot`."""
+    """One process's refusals and outages. `has_news` is true until a `snapshot` is stored."""
 
     def __init__(self) -> None:
         self.name, self.has_news = uuid.uuid4().hex, False
@@ -80,7 +80,7 @@ class IncidentLog:
             del self._refusals[next(iter(self._refusals))]
 
     def note_trouble(self, trouble: str | None, now: float) -> None:
-        """Tell it, again and again, what is wrong, or that nothing is."""
+        """Start, extend or end an outage. Call it often, with the trouble or with None."""
         if trouble and not self._is_out:
             process = f"{socket.gethostname()}:{os.getpid()}"
             self._outages = [*self._outages[1 - _MOST_KEPT :], Outage(process, trouble, now, now)]

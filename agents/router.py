@@ -1,4 +1,4 @@
-"""Routes events to pipelines, of one group, which share an engine and so a commit."""
+"""Routes events to the pipelines of one group, which share an engine and so a commit."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +13,7 @@ from trueward.streams.runtime import metrics
 from trueward.streams.runtime.state import Answer, Elsewhere, Processor, State, Subscription
 
 KINDS = ("transactions", "labels", "reports", "outcomes", "tasks")
-"""Those that users send. The rest pass between processes."""
+"""The kinds of event that users send. The rest pass between processes."""
 
 _NOBODY = -1
 _EVENTS = metrics.series(metrics.EVENTS, KINDS)
@@ -94,7 +94,7 @@ def in_groups(
 
 
 def _runs(events: Sequence[Event]) -> list[tuple[str, range]]:
-    """Neighbours are mostly of one kind."""
+    """Each run of neighbouring events of one kind. A batch mostly has few."""
     end = 0
     runs = groupby([event.kind for event in events])
     return [(kind, range(end, end := end + len(list(run)))) for kind, run in runs]

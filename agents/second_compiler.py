@@ -1,4 +1,4 @@
-"""Puts a second core to work while kernels are compiled, which Numba does on one."""
+"""Compiles kernels in a second process, since Numba uses only one core."""
 
 import atexit
 import os

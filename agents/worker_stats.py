@@ -15,7 +15,7 @@ from trueward.streams.runtime.state import Answer, Elsewhere, State
 
 WORKER_STATS = "vitals"
 SERVICE_PID = "_TRUEWARD_PID"
-"""Set for a service's child process, which reports under its parent's name."""
+"""The variable that gives a child process its parent's id, under which it reports."""
 SAMPLE_SECONDS = 2
 _SAMPLES_KEPT = 150
 
@@ -26,7 +26,7 @@ class Sample(msgspec.Struct):
     time: int
     events: dict[str, float]
     batches: list[float]
-    """How many took at most each of `metrics.SECONDS`, and how many there were."""
+    """A histogram: the batches that took at most each of `metrics.SECONDS`, and then all."""
 
 
 class Report(msgspec.Struct):
@@ -42,7 +42,7 @@ _samples: deque[Sample] = deque(maxlen=_SAMPLES_KEPT)
 
 
 class WorkerStats:
-    """An event's body is a shard, and the answer is its owner's report."""
+    """The processor that reports this process's stats. An event's body names one of its shards."""
 
     def __init__(self, groups: Sequence[str]) -> None:
         self.kinds = tuple(kind_in(group, WORKER_STATS) for group in groups)

@@ -40,7 +40,7 @@ def styled(**layout: Any) -> Figure:
 
 
 def escaped(text: str) -> str:
-    """Plotly reads some HTML in a label, and fills in %{…}."""
+    """Escape text for a label, in which Plotly would read some HTML and fill in %{…}."""
     return "".join(f"&#{ord(c)};" if c in "&<>%" else c for c in text)
 
 

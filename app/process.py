@@ -28,7 +28,7 @@ def _tune() -> None:
 
 
 class _Unneeded(MetaPathFinder):
-    """LightGBM and Arrow import these if they can, which is slow. No command needs them."""
+    """Blocks pandas and scikit-learn, which LightGBM and Arrow import slowly if they can."""
 
     def find_spec(self, name: str, *_: object, **__: object) -> None:
         if name in ("sklearn", "pandas"):
@@ -36,7 +36,7 @@ class _Unneeded(MetaPathFinder):
 
 
 class _RedactingFormatter(logging.Formatter):
-    """An unforeseen error may quote the value that caused it."""
+    """Masks personal values in tracebacks, since an error may quote the value that caused it."""
 
     def format(self, record: logging.LogRecord) -> str:
         if not record.exc_info:

@@ -127,7 +127,7 @@ class Settings(BaseSettings, Pipelines):
 
     @property
     def tokens(self) -> dict[Role, list[str]]:
-        """By role. Each setting may hold several, with commas between, while one is replaced."""
+        """The tokens of each role. A setting may list several, so that one can be rotated."""
         given: dict[Role, SecretStr | None] = {
             "submitter": self.submit_token,
             "operator": self.operator_token,
@@ -205,7 +205,10 @@ def is_loopback(host: str) -> bool:
 
 
 def load(file: str | Path | None = None, **flags: Any) -> Settings:
-    """Flags that are None or empty count as not given. Fraud settings may be given unnested."""
+    """Read the settings, with `flags` over the environment and the file.
+
+    Flags that are None or empty count as not given. Fraud settings may be given unnested.
+    """
     given = {name: value for name, value in flags.items() if value is not None and value != []}
     given["fraud"] = {name: given.pop(name) for name in FraudSettings.model_fields if name in given}
     file = file or os.environ.get("TRUEWARD_CONFIG")

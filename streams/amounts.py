@@ -32,12 +32,12 @@ _FROM_COMMA = str.maketrans(",", ".", "." + GAPS)
 
 
 def gap_words(field: str) -> frozenset[str]:
-    """In a field named like a country or a region, NA is Namibia or North America."""
+    """The words that mean a gap in a field. In a country or region, NA is not one of them."""
     return frozenset(MISSING) - ({"NA"} if _NAMES_A_PLACE(field) else set())
 
 
 def read_amount(field: str, value: object) -> int | float | None:
-    """1200.0 from 1200, "1,200.00", "1.200,00" or "$1,200.00". None for a gap."""
+    """Read a sum of money: 1200.0 from 1200, "1,200.00", "1.200,00" or "$1,200". None for a gap."""
     if value is None or type(value) is float or type(value) is int:
         return value
     text = value.strip() if isinstance(value, str) else "?"
@@ -63,7 +63,7 @@ def read_amounts(columns: dict[str, AnyColumn], field: str) -> None:
 
 
 def evident_sum(text: str) -> float:
-    """What text in any field means if it can only be a sum, as "1,200.00" or "$5" can. Or NaN."""
+    """The number in a text that can only be a sum, such as "1,200.00" or "$5". Otherwise NaN."""
     if len(text) > _LONGEST or not (usual := _USUAL(text)):
         return math.nan
     bare = "".join(usual.groups())

@@ -38,7 +38,7 @@ class Event(msgspec.Struct, array_like=True, gc=False):
     partition: int = 0
     offset: int = 0
     attachment: bytes = b""
-    """What a worker that forwards it tells the next. No sender can set it."""
+    """What a worker that forwards the event tells the next. No sender can set it."""
 
 
 def parse_json(text: bytes) -> Any:
@@ -49,7 +49,7 @@ def parse_json(text: bytes) -> Any:
 
 
 def _parse_leniently(text: bytes) -> Any:
-    """Python's encoder writes NaN and Infinity, which JSON lacks. This slower parser reads them."""
+    """Parse JSON with a slower parser, which also takes the NaN and Infinity that Python writes."""
     if text.startswith(b"\0"):
         raise Refusal(
             None, "not JSON; Avro and Protobuf are read from Kafka, once schema_registry is set"
@@ -118,7 +118,7 @@ def read_id(field: str, value: object) -> bytes:
 
 
 def read_yes_or_no(value: object) -> int | None:
-    """1 or 0, however it is spelled. None if it is neither."""
+    """Read a yes as 1 and a no as 0, however it is spelled. None if it is neither."""
     spelling = value.strip().lower() if isinstance(value, str) else value
     return None if isinstance(spelling, dict | list) else _YES_OR_NO.get(spelling)
 

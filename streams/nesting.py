@@ -29,7 +29,7 @@ _NO_FIELDS: Fields = {}
 
 @lru_cache(maxsize=4096)
 def path_key(path: str) -> str:
-    """Equal for all spellings of a path: `Items[0].SKU`, `items.0.sku` and `items.sku`."""
+    """A key that all spellings of a path share: `Items[0].SKU`, `items.0.sku` and `items.sku`."""
     return path.strip().casefold().replace("[0]", ".0").replace(".0.", ".")
 
 
@@ -40,7 +40,7 @@ def parents_of(path: str) -> list[str]:
 
 
 def is_inside(path: str, keys: Set[str]) -> bool:
-    """Whether it is one of the paths with these keys, or lies under one."""
+    """Whether a path has one of these `path_key`s, or lies under one that has."""
     return bool(keys) and not keys.isdisjoint([path_key(path), *parents_of(path)])
 
 
@@ -72,7 +72,10 @@ class Nesting:
         return flat
 
     def flatten_columns(self, columns: NestedColumns) -> dict[str, AnyColumn]:
-        """The same as flattening each row. A refusal may be for no more than their differences."""
+        """Flatten a whole batch by columns.
+
+        It may refuse rows only because they differ in shape.
+        """
         flat: dict[str, AnyColumn] = {}
         self._add_columns(flat, "", _without_schema(columns), 1)
         return flat
@@ -132,7 +135,7 @@ class Nesting:
 
 
 def as_columns(rows: Sequence[Fields]) -> dict[str, list[Any]]:
-    """Refuses rows that have too many names between them."""
+    """Turn rows into columns. Refuses rows that have too many names between them."""
     names = list(rows[0])
     if len(names) > 1 and set(map(len, rows)) == {len(names)}:
         try:
@@ -146,13 +149,13 @@ def as_columns(rows: Sequence[Fields]) -> dict[str, list[Any]]:
 
 
 def refuse_mixed_schemas(columns: NestedColumns) -> None:
-    """Columns cannot show which events have nothing but Kafka Connect's two fields."""
+    """Refuse columns that hide which events have only Kafka Connect's `schema` and `payload`."""
     if len(columns) > 2 and "schema" in columns and "payload" in columns:
         raise Refusal("schema", "may be a field in only some of the events")
 
 
 def _without_schema(fields: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Kafka Connect, and so Debezium, may repeat a description of the payload in each record."""
+    """The fields without the `schema` that Kafka Connect, and so Debezium, puts in each record."""
     is_connect = len(fields) == 2 and "schema" in fields and "payload" in fields
     return {"payload": fields["payload"]} if is_connect else fields
 
@@ -190,7 +193,7 @@ def _summary(items: list[Any]) -> Fields:
 
 
 def _gather(gathered: defaultdict[str, list[Any]], prefix: str, item: Any, depth: int) -> None:
-    """An item's values by path, without those of the lists inside it."""
+    """Add a list item's values to `gathered`, by path. Lists inside the item are left out."""
     if type(item) is dict:
         for key, value in item.items() if depth < MAX_DEPTH else ():
             _gather(gathered, f"{prefix}{key}.", value, depth + 1)

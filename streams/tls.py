@@ -9,12 +9,15 @@ from pydantic import BaseModel, ConfigDict, Field, FilePath, SecretStr, model_va
 from trueward.streams.errors import OperatorError
 
 SKIPPED_CHECKS = ssl.VERIFY_X509_STRICT
-"""Python 3.13 turns these on. They reject an authority that does not list its key's uses, as those
-of `openssl req -x509` and Strimzi do not. The chain, the dates and the host's name are checked."""
+"""Checks that Python 3.13 turns on, and that we leave off.
+
+They reject an authority that does not list its key's uses, as those of `openssl req -x509` and
+Strimzi do not. The chain, the dates and the host's name are still checked.
+"""
 
 
 def client_context(*authorities: Path | None) -> ssl.SSLContext:
-    """Trusts the certificates in these PEM files, where None stands for the system's."""
+    """A TLS context that trusts these PEM files, where None stands for the system's authorities."""
     context = ssl.create_default_context(cafile=authorities[0])
     context.verify_flags = context.verify_flags & ~SKIPPED_CHECKS | ssl.VERIFY_X509_PARTIAL_CHAIN
     for file in filter(None, authorities[1:]):

@@ -10,7 +10,7 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def validated(model: type[M], value: object) -> M:
-    """Raises the first of the `refusals`."""
+    """Validate a value as a Pydantic model. Raises the first of the `refusals`."""
     try:
         return model.model_validate(value)
     except ValidationError as error:

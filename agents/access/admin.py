@@ -66,7 +66,7 @@ class ListSessions(Request[list[SignedIn]], kw_only=True):
 
 
 class Edit(Request[A], kw_only=True, forbid_unknown_fields=True):
-    """A change to what has a name. If nothing has it, the answer is None."""
+    """A change to the account or key with a `name`. If there is none, the answer is None."""
 
     writes = True
     name: str

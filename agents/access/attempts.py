@@ -20,9 +20,10 @@ _RECORDED = parse("200 per hour")
 
 
 def counters(account: str, address: str, browser: str | None) -> list[Counter]:
-    """A browser that has signed in to the account before is counted alone.
+    """The rate-limit counters that a sign-in counts against.
 
-    So no stranger can lock it out. This is OWASP's device cookie.
+    A browser that has signed in to the account before is counted alone, so that no stranger can
+    lock it out. This is OWASP's device cookie.
     """
     if browser:
         return [(_FROM_ONE_PLACE, browser)]
@@ -31,6 +32,8 @@ def counters(account: str, address: str, browser: str | None) -> list[Counter]:
 
 
 class Attempts:
+    """Counts failed sign-ins in Redis, and says how long the next must wait."""
+
     def __init__(self, store: RedisStore) -> None:
         pool, prefix = store.client.connection_pool, store.ledger_key("failed", "sign-ins")
         self._shared = FixedWindowRateLimiter(RedisStorage("redis://", pool, prefix))
@@ -42,7 +45,7 @@ class Attempts:
         return max(1, *ends) if ends else 0
 
     def count_failure(self, counters: Sequence[Counter]) -> bool:
-        """False once so many have failed that the audit log should be spared the rest."""
+        """Count a failed sign-in. False once there are too many to put each in the audit log."""
         for counter in counters:
             self._hit(counter)
         return self._hit((_RECORDED, "all"))

@@ -33,7 +33,7 @@ T = TypeVar("T")
 class Account(msgspec.Struct):
     role: AccountRole
     password_hash: str | None
-    """With none, its holder signs in through OpenID Connect."""
+    """None if the account's holder signs in through OpenID Connect."""
     created: float
 
 
@@ -50,16 +50,16 @@ class Session(msgspec.Struct):
     method: Literal["password", "oidc", "key", "token"]
     expires: float = 0.0
     token_proof: str = ""
-    """The digest of the cookie and the token together, so that it ends with the token."""
+    """A digest of the cookie with the token that signed in, so the session ends with the token."""
 
 
 class Directory(msgspec.Struct):
     accounts: dict[str, Account] = {}
     keys: dict[str, Key] = {}
     sessions: dict[str, Session] = {}
-    """By the digest of the cookie, the oldest first."""
+    """Sessions by the digest of their cookie, the oldest first."""
     is_guarded: bool = False
-    """Set by the first account or key, and never cleared."""
+    """Whether callers must sign in. The first account or key sets it, and nothing clears it."""
 
     def add_key(self, name: str, scopes: list[Scope]) -> str:
         key = KEY_PREFIX + secrets.token_hex(32)
@@ -98,7 +98,7 @@ def read(store: RedisStore) -> Directory:
 
 
 def version(store: RedisStore) -> bytes:
-    """Changes whenever the directory does."""
+    """A few bytes that change whenever the directory does."""
     return store.client.getrange(_key(store), 0, _VERSION_LENGTH - 1) or b""
 
 

@@ -21,7 +21,7 @@ def hashed(password: str) -> str:
 
 
 def matches(password_hash: str | None, password: str) -> bool:
-    """It takes as long with no hash, so that the time does not tell which accounts exist."""
+    """Check a password. It takes as long with no hash, so as not to reveal which accounts exist."""
     try:
         return _hasher.verify(password_hash or _decoy(), _bytes(password))
     except VerificationError:

@@ -28,7 +28,7 @@ HOLDERS: dict[Role, tuple[Role, ...]] = {
     "analyst": ("analyst", "operator"),
     "operator": ("operator",),
 }
-"""Each role, and those that may do all that it may."""
+"""For each role, the roles that include it."""
 
 
 class Actor(msgspec.Struct, frozen=True):
@@ -47,7 +47,7 @@ SERVICE = Actor("service:trueward", "service")
 
 
 def command_user() -> Actor:
-    """Whoever runs this process. One who can reach the store can do everything."""
+    """The operating system's user as an actor. Whoever can reach the store may do everything."""
     try:
         return Actor(f"user:{getpass.getuser()}", "command")
     except (KeyError, OSError):  # A container may run as a user that has no name.

@@ -1,4 +1,4 @@
-"""Signing in and out. All of it blocks, so keep it off an event loop."""
+"""Signing in and out. These calls block, so keep them off an event loop."""
 
 import hmac
 import secrets
@@ -39,12 +39,14 @@ class Cookies(NamedTuple):
 
 
 class Sessions:
+    """Starts and ends sessions, within the limits on failed sign-ins."""
+
     def __init__(self, store: RedisStore, tokens: Mapping[str, Role], lifetime: float) -> None:
         self._store, self._lifetime, self._attempts = store, lifetime, Attempts(store)
         self._tokens = {digest(token): role for token, role in tokens.items()}
 
     def sign_in(self, attempt: Attempt) -> Cookies:
-        """With an account's password, or with a token or key and any name."""
+        """Start a session, given an account's password, or a token or key with any name."""
         stored, name = directory.read(self._store), directory.folded(attempt.name)
         account, cookie = stored.accounts.get(name), secrets.token_urlsafe(32)
 
@@ -67,7 +69,7 @@ class Sessions:
         return self._start_with_password(name, account)
 
     def resume(self, name: str) -> Cookies:
-        """For someone who has just changed their password, which ended their sessions."""
+        """Start a new session for someone who has just ended theirs by changing their password."""
         if not (account := directory.read(self._store).accounts.get(name)):
             raise Denied(401, "the account has just been removed")
         return self._start_with_password(name, account)
@@ -79,10 +81,10 @@ class Sessions:
         return Cookies(cookie, _mark(account, secrets.token_hex(16)))
 
     def sign_in_vouched(self, name: str, is_verified: bool, claimed: AccountRole | None) -> Cookies:
-        """For someone whom the OpenID Connect provider names. A named account's role comes first.
+        """Start a session for someone whom the OpenID Connect provider names.
 
-        Only a verified e-mail address reaches an account that has a password, since anyone may be
-        able to call themselves `admin` at the provider.
+        A named account's role comes first. Only a verified e-mail address reaches an account that
+        has a password, since anyone may be able to call themselves `admin` at the provider.
         """
 
         def holder(stored: Directory) -> Session | None:
@@ -97,7 +99,7 @@ class Sessions:
         return Cookies(self._start(secrets.token_urlsafe(32), holder))
 
     def check_password(self, attempt: Attempt) -> None:
-        """Before it is changed. Failures count as those of signing in do."""
+        """Check the current password before a change. A failure counts as a failed sign-in."""
         account = directory.read(self._store).accounts.get(attempt.name)
         if not account or not account.password_hash:
             raise Refusal(None, "only an account that has a password can change it")
@@ -137,7 +139,10 @@ class Sessions:
             self._store.log([Call(current_actor(), action, subject, outcome="refused").record()])
 
     def _start(self, cookie: str, holder: Callable[[Directory], Session | None]) -> str:
-        """`holder` is asked in the transaction, since the account may just have changed."""
+        """Store a session.
+
+        `holder` runs in the transaction, since the account may just have changed.
+        """
         call = Call(current_actor(), "sign-in", outcome="done")
 
         def start(stored: Directory) -> None:
@@ -154,6 +159,6 @@ class Sessions:
 
 
 def _mark(account: Account, nonce: str) -> str:
-    """Shows that a browser once had this account's present password."""
+    """A cookie that proves that a browser once had this account's present password."""
     key, message = (account.password_hash or "").encode(), nonce.encode(errors="replace")
     return f"{nonce}.{hmac.digest(key, message, 'sha256').hex()}"

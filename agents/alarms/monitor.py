@@ -84,7 +84,7 @@ class Alarms:
         which: ArrayLike | None = None,
         project: str = "",
     ) -> None:
-        """Add values from 0 to 1, oldest first, with NaN for none.
+        """Add values from 0 to 1 to some streams, oldest first, with NaN for none.
 
         `values` has a column for each name; or it is flat, and `which` holds the position of each
         value's name.

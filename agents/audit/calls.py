@@ -1,8 +1,7 @@
-"""What a request can learn of the call that carries it out, and how it reaches the audit log.
+"""Records admin calls in the audit log, and tells a request who is making it.
 
 No change goes unrecorded. A shard's owner stores its record in the commit that makes the change.
 Anything else is recorded as unconfirmed before it starts, and again once it has ended.
-
 `current_actor` and `record_change` work alike in a request's `run` and in its owner's `answer`.
 """
 
@@ -31,7 +30,7 @@ _MOST_ITEMS = 1000
 
 
 def stamp(seconds: float) -> str:
-    """Microseconds, as text that sorts in the order of time."""
+    """A time in microseconds, as text of a fixed width, which sorts in order."""
     return f"{int(min(max(seconds, 0), 9e9) * 1e6):0{TIME_LENGTH}d}"
 
 
@@ -40,18 +39,20 @@ def _new_id() -> str:
 
 
 class Call(msgspec.Struct):
+    """One use of the admin interface: who asked for what, what changed, and how it ended."""
+
     actor: Actor
     action: str = ""
-    """Empty if the audit log has no use for it."""
+    """The name of the action, such as `set-policy`. Empty if the call is not to be logged."""
     subject: dict[str, Any] = {}
     before: dict[str, Any] = {}
     after: dict[str, Any] = {}
     outcome: Outcome = "unconfirmed"
     id: str = ""
-    """Set once the log has it. An entry is all the records with one id."""
+    """Set once the call is in the log. All the records with one id make one entry."""
 
     def record(self) -> bytes:
-        """The id and the time, by which the log sorts, and then JSON."""
+        """The call as it is stored: its id and the time, by which the log sorts, then JSON."""
         self.id = self.id or _new_id()
         return (self.id + stamp(time.time())).encode() + encode(self)
 
@@ -87,7 +88,7 @@ def recording(store: "RedisStore", call: Call) -> Iterator[Call]:
 
 @contextmanager
 def recording_command(store: "RedisStore", action: str, **subject: Any) -> Iterator[Call]:
-    """For a command that changes a deployment by other means than a request."""
+    """Log a command that changes a deployment by other means than a request."""
     with recording(store, Call(command_user(), action, subject)) as call:
         yield call
 
@@ -111,7 +112,7 @@ def record_change(before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
 def with_values(
     part: Any, change: Callable[[str, Any], Any], field: object = None, key: str = ""
 ) -> Any:
-    """A copy in which `change` has had each value of a rule or a list, after its field's name."""
+    """A copy of `part`, with `change(field, value)` applied to each value of a rule or list."""
     if isinstance(part, dict):
         return {k: with_values(v, change, part.get("field", field), k) for k, v in part.items()}
     if isinstance(part, list):
@@ -121,13 +122,13 @@ def with_values(
 
 
 def _masked(_: str, value: object) -> object:
-    """With no entity key, rules and lists keep personal values in clear. The log must not."""
+    """A value with anything personal masked. Rules and lists of format 1 may have it in clear."""
     text = str(value) if isinstance(value, str | int) else ""
     return value if text.startswith(MASK_PREFIX) or (masked := redacted(text)) == text else masked
 
 
 def _cut(parts: Mapping[str, Any]) -> dict[str, Any]:
-    """So that a list which is uploaded every day does not fill Redis."""
+    """The parts with long lists cut short, so that a daily upload does not fill Redis."""
     cut = dict(parts)
     for name, value in parts.items():
         if isinstance(value, list) and (more := len(value) - _MOST_ITEMS) > 0:

@@ -39,7 +39,7 @@ def newest_first(store: RedisStore, below: str, down_to: str) -> Iterator[AuditE
 
 
 def _merged(calls: list[Call]) -> AuditEntry:
-    """From the records of the caller and of the owners that it asked, the latest first."""
+    """One entry from the records of a call: the caller's and the owners', the latest first."""
     first, outcomes = calls[-1], [call.outcome for call in calls if call.outcome != "unconfirmed"]
     after = {part: value for call in reversed(calls) for part, value in call.after.items()}
     is_partial = outcomes == ["refused"] and after

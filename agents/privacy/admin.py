@@ -120,7 +120,7 @@ class StopSeries(Request[SeriesState | None], kw_only=True):
 
 
 def stop_every_series(state: State, group: str) -> None:
-    """After lost writes, a series would publish steps again, with noise that is not paid for."""
+    """Stop a group's series, since after lost writes they would repeat steps with unpaid noise."""
     for shard in state.shards.owned:
         for started in SeriesAggregator.all_in(state.store, shard):
             if started.series.group == group:
@@ -135,7 +135,7 @@ def _all(admin: Admin) -> dict[str, SeriesAggregator]:
 
 
 def _same(series: Series, started: dict[str, SeriesAggregator]) -> SeriesAggregator | None:
-    """The series, if it has been started. Refuses another of the same name."""
+    """The started series of this name, if any. Raises a `Refusal` if its options differ."""
     known = started.get(series.name)
     if known and known.series.model_dump() != series.model_dump():
         raise Refusal("name", "is taken by another series", conflict=True)
@@ -165,7 +165,7 @@ class Step(OwnerRequest[A], kw_only=True):
 
 
 class Reserve(Step[str | None], kw_only=True):
-    """The answer is the token to pay under, or None if an earlier attempt has just got through."""
+    """Reserve a series' name. It answers with the token to pay under, or None if it has begun."""
 
     def answer(self, started: dict[str, SeriesAggregator], state: State) -> str | None:
         table, keys = self.reservation(state)

@@ -22,7 +22,7 @@ _SWEPT_PER_TURN = 2000
 
 
 class Progress(msgspec.Struct):
-    """The sums of the steps so far in `blocks`, and of the coming step in `pending`."""
+    """A series' state: the sums of past steps in `blocks`, and of the coming one in `pending`."""
 
     started: float
     blocks: Blocks
@@ -107,7 +107,7 @@ class SeriesAggregator:
         self._save(state)
 
     def step(self, state: State, noise: Noise) -> None:
-        """The noisy sums commit with their output, so nothing is ever published twice over."""
+        """Publish the next step. Its noise commits with its output, so it is never drawn twice."""
         series, progress, time = self.series, self.progress, self.due
         sums = series.tree.step(progress.blocks, np.array(progress.pending), noise)
         step, progress.pending = progress.blocks.steps, [0.0] * series.width
@@ -121,7 +121,7 @@ class SeriesAggregator:
         self._save(state)
 
     def sweep(self, state: State) -> None:
-        """Once it is over, delete some of what is not private."""
+        """Delete some of the exact, non-private state of a series that is over."""
         progress = self.progress
         cursor, found = state.store.scan(self._counted, progress.sweep_cursor or 0, _SWEPT_PER_TURN)
         state.delete(self._counted, [*found, *state.writes.get(self._counted, ())])

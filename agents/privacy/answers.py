@@ -41,10 +41,10 @@ def digest(*parts: object) -> str:
 
 
 class Claim:
-    """One asker's claim to an answer.
+    """One caller's claim to the answer of a release.
 
-    `terms` is all that was asked, and `subject` tells its data from other data. An asker with a
-    `name` can come back for the same answer. A `key` stands for both.
+    `terms` is all that was asked, and `subject` tells its data from other data. A caller with a
+    `name` can come back for the same answer. An idempotency `key` stands for both.
     """
 
     def __init__(
@@ -75,7 +75,7 @@ class Claim:
         return answer
 
     def pay(self, entry: Entry, result: dict[str, Any]) -> None:
-        """Pays and keeps the answer, or does neither if another asker has just done so."""
+        """Pay, and store the answer. It does neither if another caller has just done so."""
 
         def keep(transaction: Any, budget: Budget) -> None:
             left = {"budget": {"spent": budget.spent, "remaining": budget.remaining}}
@@ -86,6 +86,6 @@ class Claim:
         self._ledger.spend(entry, unless=(self._own, self._uncollected), also=keep)
 
     def collect(self, answer: Answer) -> bool:
-        """False if another asker got there first."""
+        """Take an uncollected answer as this caller's own. False if another got there first."""
         keys = self._own, self._uncollected
         return bool(self._client.eval(_COLLECT, 2, *keys, msgpack.encode(answer), self._seconds))

@@ -33,7 +33,7 @@ class Statement(TypedDict):
 
 
 def refresh_metrics(store: RedisStore) -> None:
-    """From the ledger, since commands and other workers spend too."""
+    """Set the budget's metrics from the ledger, since commands and other workers spend too."""
     budget = Ledger(store).budget() or Budget(0, 0)
     _EPSILON["limit"].set(budget.epsilon)
     _EPSILON["spent"].set(budget.spent)

@@ -46,18 +46,18 @@ class OverBudget(Refusal):
 
 
 def key_beside(store: RedisStore, name: str) -> str:
-    """For what is no part of the ledger, and so must not sway which copy of it a restore keeps."""
+    """A Redis key that lives with the ledger, but has no say in which copy a restore keeps."""
     return store.ledger_key(name, "releases")
 
 
 def confirm(store: RedisStore, *reads: Command) -> list[Any]:
-    """Wait for a replica, if one is due. One that has this write has all that came before."""
+    """Wait until a replica has all writes so far, if commits need one, and return its replies."""
     write = b"SET", key_beside(store, "confirmed").encode(), b"", b"EX", b"60"
     return store.write_note(write, *reads)[1:]
 
 
 class Ledger:
-    """Any number of processes may use it at once: each change is one watched transaction."""
+    """The budget and its entries. Each change is one watched transaction, safe among processes."""
 
     def __init__(self, store: RedisStore) -> None:
         self._store = store
@@ -96,7 +96,7 @@ class Ledger:
         unless: Sequence[str] = (),
         also: Callable[[Any, Budget], None] | None = None,
     ) -> None:
-        """Returns once the entry is on disk. Raises `OverBudget`, and then records nothing.
+        """Record a cost, and return once it is on disk. Raises `OverBudget`, recording nothing.
 
         Nothing is spent if the entry's token is in the ledger, or if a key in `unless` exists.
         `also` adds writes to the same transaction.
@@ -117,7 +117,7 @@ class Ledger:
         self._transact(attempt, *unless)
 
     def await_replica(self, token: str) -> None:
-        """A failover must not forget a release."""
+        """Wait until a replica has the entry with this token, so that no failover forgets it."""
         [entries] = confirm(self._store, (b"LRANGE", self._entries.encode(), b"0", b"-1"))
         if all(_decode_entry(entry).token != token for entry in entries):
             raise redis.TimeoutError("Redis has lost the spending, so nothing is released")

@@ -51,7 +51,7 @@ class PrivacyProcessor:
         """Series that another process counts for, and that this one must send people to."""
 
     def subscriptions(self) -> Iterator[Subscription[Any]]:
-        """Only running series subscribe, so that other pipelines do no work for this one."""
+        """The events that running series count. With none running, other pipelines emit nothing."""
         for series in self._of_transactions + _unfinished(self._all.values()):
             if series.of == "transactions":
                 yield Subscription(TransactionsScored, partial(self._count_entities, series))

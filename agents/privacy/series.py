@@ -67,7 +67,7 @@ class Series(Terms):
 
     @property
     def home(self) -> bytes:
-        """Its shard is this key's: for a project's series, the project's own."""
+        """The key whose shard holds the series: its project's name, or empty for transactions."""
         return b"" if self.of in OF_TRANSACTIONS else self.project.encode()
 
     @property
@@ -82,7 +82,7 @@ class Series(Terms):
         return continual.Tree(self.steps, sensitivity, self.cost)
 
     def result(self, sums: Floats, step: int, noise: Noise) -> dict[str, Any]:
-        """From the noisy sums alone."""
+        """The value to publish at a step, worked out from the noisy sums alone."""
         deviation = self.tree.deviation(step)
         if self.of == "experts":
             if self.leader == "regularised":

@@ -1,4 +1,7 @@
-"""Who may make a request. With nothing set up, that is anyone on this machine but a web page."""
+"""Decides who may make a request.
+
+With no accounts, keys or tokens, that is any program on this machine, but no foreign web page.
+"""
 
 import asyncio
 from base64 import b64decode
@@ -30,6 +33,8 @@ _NEEDS = {
 
 
 class Access:
+    """Finds out who is calling, and whether their role allows the route."""
+
     def __init__(self, settings: Settings, store: RedisStore) -> None:
         try:
             self.credentials = Credentials(settings, store)
@@ -56,7 +61,8 @@ class Access:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def admit(self, request: web.Request, route: Route) -> Actor | web.Response:
-        """Who makes a request, or else its refusal."""
+        """Returns the caller if they may use the route, and otherwise the response that refuses
+        them."""
         if route.role == "anyone" and route.method == "GET":
             return Actor(UNKNOWN, _via(request), ())
         actor = self._actor(request)
@@ -77,7 +83,7 @@ class Access:
         return self.credentials.session(request.cookies.get(self.cookie, ""))
 
     def _actor(self, request: web.Request) -> Actor | None:
-        """A session comes before a password that the browser has remembered."""
+        """The caller, if known. A session wins over a password that the browser has remembered."""
         headers, credentials = request.headers, self.credentials
         scheme, _, token = headers.get("Authorization", "").partition(" ")
         may_have_session = (scheme := scheme.lower()) != "bearer" and "Cookie" in headers
@@ -127,9 +133,10 @@ def _via(request: web.Request) -> Via:
 
 @lru_cache(maxsize=64)
 def _is_own_site(host: str, origin: str | None, site: str, must_be_loopback: bool) -> bool:
-    """A browser reaches loopback, and sends a remembered password, for any page that it has open.
+    """Whether a request comes from the console's own pages, or from no page at all.
 
-    Such a page gives itself away by its origin or, if it has rebound its name, by the host.
+    A browser reaches loopback, and sends a remembered password, for any page that it has open. Such
+    a page gives itself away by its origin or, if it has rebound its name, by the host.
     """
     try:
         is_local = is_loopback(URL(f"http://{host}").host or "")

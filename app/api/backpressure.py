@@ -16,6 +16,8 @@ _Handler = Callable[[web.Request], Awaitable[object]]
 
 
 class Backpressure:
+    """Counts the bytes of the requests under way, and admits another only if there is room."""
+
     def __init__(self) -> None:
         self._held = 0
         self._unsized = asyncio.Semaphore(_UNSIZED_READERS)
@@ -46,7 +48,7 @@ class Backpressure:
 
 
 async def _read(request: web.Request) -> bytes:
-    """Within a time, or a sender that has stalled would keep its room for ever."""
+    """Read the body within a time limit, so that a stalled sender gives up its room."""
     try:
         async with asyncio.timeout(READ_SECONDS):
             return await request.read()

@@ -1,4 +1,4 @@
-"""Holds a request's JSON to its limits before it is parsed, which can take 60 times its size."""
+"""Checks a request's JSON against its limits before parsing, which can take 60 times its size."""
 
 from functools import cache
 from itertools import takewhile
@@ -33,7 +33,7 @@ def read_object(body: bytes, most_values: int = MAX_VALUES) -> dict[str, Any]:
 
 
 def split_list(body: bytes) -> list[bytes]:
-    """The bytes of each event in a list."""
+    """Split a JSON list of events into the bytes of each."""
     if len(body) > MAX_VALUES and _count(body, b"[{") > MAX_VALUES:
         raise Refusal(None, f"a list of events holds at most {MAX_VALUES} lists and objects")
     try:
@@ -68,7 +68,7 @@ def _split(body: bytes) -> list[bytes]:
 
 @cache
 def _first_events() -> Any:
-    """One event more than a list may have. The decoder skips the rest, and keeps none of it."""
+    """A type that decodes one event more than a list may hold, and skips the rest unkept."""
     places = [(f"event_{i}", msgspec.Raw, None) for i in range(MAX_LIST_EVENTS + 1)]
     return msgspec.defstruct("FirstEvents", places, array_like=True)
 

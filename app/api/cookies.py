@@ -22,12 +22,12 @@ def with_session(
 
 
 def set_cookie(response: web.Response, name: str, value: str, seconds: float, secure: bool) -> None:
-    """Lax, or a link from elsewhere and the way back from the provider would arrive signed out."""
+    """Set a cookie. It is `Lax`, or a link or the OIDC provider's redirect would not carry it."""
     lasting = math.ceil(seconds)
     response.set_cookie(name, value, max_age=lasting, httponly=True, samesite="Lax", secure=secure)
 
 
 def is_https(request: web.Request) -> bool:
-    """What the browser uses, which a proxy hides. A caller who lies about it harms only itself."""
+    """Whether the browser uses HTTPS, even through a proxy. Lying harms only the caller."""
     headers = map(request.headers.get, ("Origin", "X-Forwarded-Proto", "Referer"))
     return request.secure or next(filter(None, headers), "").startswith("https")

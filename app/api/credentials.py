@@ -18,13 +18,15 @@ log = logging.getLogger(__name__)
 
 
 class Credentials:
+    """The tokens, keys and sessions that are valid, kept current by polling Redis."""
+
     def __init__(self, settings: Settings, store: RedisStore) -> None:
-        """Raises if Redis cannot say whether there are accounts."""
+        """Load the credentials. Raises if Redis cannot say whether there are accounts."""
         self._store, self._has_oidc = store, bool(settings.oidc.issuer)
         self.tokens = {token: role for role, held in settings.tokens.items() for token in held}
         self.is_open = not self.tokens and not self._has_oidc
         self.is_current = True
-        """False while Redis does not answer. The last copy then stands."""
+        """False while Redis does not answer, and the last copy is used."""
         self._wanted, self._next_read = asyncio.Event(), asyncio.Event()
         self._version = directory.version(store)
         self._adopt(directory.read(store))

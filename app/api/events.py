@@ -123,7 +123,10 @@ def _submit(
 async def _submit_selected(
     selector: Selector, submit: Submit, events: list[Event]
 ) -> list[bytes | Refusal]:
-    """An event that holds several is answered by its first refusal, or else by their answers."""
+    """Submit the transactions and labels that are selected from each event.
+
+    An event that holds several is answered by its first refusal, or else by all their answers.
+    """
     groups = list(map(selector.select, events))
     answers = iter(await submit([event for group in groups for event in group]))
     return [_together(group, list(islice(answers, len(group)))) for group in groups]

@@ -20,7 +20,7 @@ _LOOK_SECONDS = 0.02
 
 
 async def forward(child: aiohttp.ClientSession, request: web.Request) -> web.Response:
-    """Bodies pass as bytes, unread. If the caller hangs up, so does this."""
+    """Pass a request to the child without parsing its body. Give up if the caller hangs up."""
     exchange = asyncio.create_task(_exchange(child, request, await request.read()))
     try:
         while (transport := request.transport) and not transport.is_closing():
@@ -46,5 +46,5 @@ async def _exchange(
 
 
 async def admit(request: web.Request, _: Route) -> Actor:
-    """Who calls, as the parent has found. Nobody else can reach the child's socket."""
+    """The caller whom the parent has admitted. Nobody else can reach the child's socket."""
     return msgspec.msgpack.decode(bytes.fromhex(request.headers[_CALLER]), type=Actor)

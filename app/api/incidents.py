@@ -1,4 +1,4 @@
-"""Routes about what has gone wrong, and the watch that notes it."""
+"""Routes about what has gone wrong, and the monitor that records it."""
 
 import asyncio
 import time
@@ -44,7 +44,7 @@ class Trouble(TypedDict):
     trouble: str | None
     """What keeps the service from working as usual."""
     warning: str | None
-    """What soon may."""
+    """What may soon keep it from doing so."""
 
 
 @routes.add("GET", "/v1/status")

@@ -42,7 +42,7 @@ class Person(NamedTuple):
 
 
 class Flow:
-    """One sign-in. Its state, nonce and verifier all follow from a secret in the browser."""
+    """One sign-in. Its state, nonce and PKCE verifier derive from a secret in the browser."""
 
     def __init__(self, settings: OidcSettings, callback: str, secret: str | None = None) -> None:
         self._settings, self._callback = settings, callback
@@ -53,7 +53,7 @@ class Flow:
         )
 
     async def start(self) -> str:
-        """Where to send the browser."""
+        """The provider's URL to send the browser to."""
         async with _client() as client:
             provider = await self._discover(client)
         asked = {

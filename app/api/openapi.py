@@ -78,7 +78,10 @@ def _json(schema: Schema) -> Schema:
 
 
 def _schema(type_: Any, named: dict[str, Schema], *, inline: bool = False) -> Schema:
-    """Adds the types that it mentions to `named`. With `inline`, it is not itself a reference."""
+    """A type's JSON Schema.
+
+    The types that it mentions are added to `named`. With `inline`, it is not itself a reference.
+    """
     if isinstance(type_, tuple):
         return {"anyOf": [_schema(choice, named) for choice in type_]}
     found: dict[str, Schema] = {}

@@ -66,7 +66,7 @@ async def decide(service: Service, request: web.Request) -> Choice:
 
 
 def _data(options: dict[str, Any]) -> InMemory | releasing.Stored:
-    """Takes the data out of the options. A request can never name a file."""
+    """Remove the `rows` or `stored` from the options, as data. A request can never name a file."""
     if ("rows" in options) == ("stored" in options):
         raise Refusal(None, "give either `rows` or `stored`")
     if "rows" in options:

@@ -24,7 +24,7 @@ A = TypeVar("A")
 
 Submit = Callable[[Sequence[Event]], Coroutine[Any, Any, list[bytes | Refusal]]]
 DeadLetters = Callable[[int], Awaitable[list[bytes]]]
-"""Gives so many of the latest dead letters."""
+"""Given a count, returns that many of the latest dead letters."""
 
 CALLER: ContextVar[Actor] = ContextVar("caller")
 """Who sent the HTTP request that is being handled."""
@@ -74,7 +74,7 @@ class Service:
         self._working, self._waiting = ThreadPoolExecutor(), ThreadPoolExecutor(_WAITING_THREADS)
 
     async def call(self, request: Request[A]) -> A:
-        """`Admin.call`, off the event loop, which is busy scoring."""
+        """Run `Admin.call` in a thread, since the event loop is busy scoring."""
         threads = self._waiting if isinstance(request, OwnerRequest) else self._working
         admin = replace(self._admin, actor=CALLER.get())
         return await self._loop.run_in_executor(threads, admin.call, request)
@@ -103,6 +103,8 @@ class Route(NamedTuple):
 
 
 class Routes(list[Route]):
+    """A module's routes, with the two ways to declare one."""
+
     def expose(
         self,
         method: str,

@@ -119,9 +119,9 @@ def _serving(
 
 
 def _with_path_from_query(request: web.Request) -> web.Request:
-    """Browsers and proxies rewrite an id such as `..` in a path, so a query may give it instead.
+    """The request with each `-` in its path replaced from the query: `/v1/transactions/-?id=..`.
 
-    A dash stands in its place: `/v1/transactions/-?id=..`.
+    Browsers and proxies would rewrite an id such as `..` in a path.
     """
     parts = request.match_info
     moved = {n: request.query[n] for n, part in parts.items() if part == "-" and n in request.query}

@@ -28,7 +28,7 @@ routes = Routes()
 
 
 class SignIns:
-    """One at a time: hashing then takes little of a worker, and guesses cannot race the limits."""
+    """Runs sign-ins one at a time, which bounds their CPU and keeps guesses from racing."""
 
     def __init__(self, sessions: Sessions) -> None:
         self._sessions, self._thread, self._waiting = sessions, ThreadPoolExecutor(1), 0
@@ -160,7 +160,10 @@ def _attempt(settings: Settings, request: web.Request, name: str, password: str)
 
 
 def _address(settings: Settings, request: web.Request) -> str:
-    """The nearest that is no trusted proxy's. Anyone who has one IPv6 address has 2**64."""
+    """The caller's address, for rate limits: the nearest hop that is not a trusted proxy.
+
+    An IPv6 address counts as its /64, since anyone who has one has them all.
+    """
     hops = ",".join([*request.headers.getall("X-Forwarded-For", ()), request.remote or ""])
     for hop in reversed(hops.split(",")):
         try:

@@ -81,7 +81,7 @@ def _callback(settings: Settings, request: web.Request) -> str:
 
 
 def _fragment(place: str) -> str:
-    """A page of the console. Nothing else is a place to go on to."""
+    """The place if it is a page of the console, or else nothing: never redirect elsewhere."""
     return place if re.fullmatch(r"#/[!-~]{0,1000}", place) else ""
 
 

@@ -152,7 +152,7 @@ def _refresh_metrics(store: RedisStore) -> None:
 
 
 def _processes(reports: list[Report]) -> list[Process]:
-    """A parent and its child are shown as one, with the shards of the one that reports first."""
+    """One row for each service, which joins the reports of its parent and child processes."""
     found: dict[str, Process] = {}
     for report in reports:
         new = Process(process=report.process, shards=report.shards, memory_bytes=0)
@@ -182,7 +182,7 @@ def _history(reports: list[Report]) -> list[Throughput]:
 
 
 def _quantile(counts: Any, share: float) -> float | None:
-    """Interpolated within its bucket, as Prometheus does."""
+    """A histogram's quantile, interpolated within its bucket as Prometheus does."""
     if not counts[-1]:
         return None
     return float(np.interp(share * counts[-1], [0, *counts[:-1]], [0, *metrics.SECONDS]))

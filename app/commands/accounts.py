@@ -75,7 +75,7 @@ def sign_out(admin: "Admin", name: Name) -> object:
 
 
 def _password() -> str:
-    """Never an argument, which other users and the shell's history would see."""
+    """Read a password from the terminal or a pipe. As an argument, others could see it."""
     if sys.stdin.isatty():
         return str(prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
     return sys.stdin.readline().rstrip("\r\n")

@@ -199,7 +199,7 @@ def assign(
 
 
 def _ask(admin: "Admin", request: "type[Request[A | None]]", **fields: Any) -> A:
-    """Options that are None count as not given, and an answer of None is an error."""
+    """Call a request with those fields that are not None. An answer of None is an error."""
     given = {field: value for field, value in fields.items() if value is not None}
     return _found(admin.call(request.read(given)), given)
 

@@ -111,7 +111,7 @@ def _part(admin: "Admin", part: str, value: object, off: bool) -> dict[str, obje
 
 
 def _policy(admin: "Admin", parts: object) -> dict[str, object]:
-    """The policy, once any parts have been replaced."""
+    """Replace any given parts of the policy, and return it."""
     from trueward.agents.fraud.admin.changes import SetPolicy
     from trueward.agents.fraud.admin.queries import GetPolicy
 

@@ -28,7 +28,7 @@ _PIPELINES = {
 
 
 def demo_settings(folder: Path, port: int | None) -> Settings:
-    """Whatever the environment says, simulated traffic must stay out of a real deployment."""
+    """The demo's settings. They ignore the environment, which may name a real deployment."""
     defaults = Settings.model_construct(
         data_dir=folder, **dict(Pipelines.model_validate(_PIPELINES))
     )

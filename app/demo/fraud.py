@@ -71,7 +71,7 @@ class Shop:
         return [{k: v for k, v in each.payment.items() if k not in _CLOCK} for each in self._tries]
 
     def settle(self, decisions: list[str]) -> list[Payment]:
-        """Returns the labels that are due: verdicts on these reviews, and chargebacks."""
+        """Apply the decisions. Returns the labels now due: verdicts on reviews, and chargebacks."""
         verdicts, approved = [], []
         for (payment, crime, *_), decision in zip(self._tries, decisions, strict=True):
             approved.append(decision == "approve" or (decision == "review" and not crime))
@@ -83,7 +83,7 @@ class Shop:
         return verdicts + self.world.chargebacks()
 
     def blocks(self) -> list[AddToList]:
-        """Of the device of the latest fraud that an analyst has found."""
+        """Requests to block the devices of the frauds that an analyst has just found."""
         entries = {"list": "block", "field": "device", "expires_in": "2m"}
         suspects, self._suspects = self._suspects, []
         return [AddToList.read({"entries": entries | {"values": [each]}}) for each in suspects]

@@ -12,7 +12,7 @@ from trueward.streams.columnar import encode_each
 
 Fields = dict[str, Any]
 Question = tuple[Callable[[float], Fields], Fields]
-"""The answer of a worker who has so much noise, and the truth."""
+"""A function from a worker's noise to their answer, and the true outcome."""
 
 _TASKS, _REPORTS_PER_TASK, _TASKS_PER_OUTCOME = 60, 4, 3
 _NOISE = {"ada": 0.4, "ben": 0.6, "cleo": 0.8, "dev": 1.0, "eli": 1.3, "fay": 1.8, "gus": 4.0}

@@ -31,7 +31,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """Check the parameters, keep them as `settings_`, and forget all that was learned."""
 
     def _started(self) -> Self:
-        """For methods that learn: this model, given its state if it has none yet."""
+        """For methods that learn: returns this model, after setting up its state if it has none."""
         if not hasattr(self, "settings_"):
             self._reset()
         return self
@@ -68,15 +68,15 @@ class BinaryClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     classes_: NDArray[Any] = np.array([0, 1])
     _yes = 1
-    """Which of `classes_` is yes."""
+    """The index in `classes_` of the label that means yes."""
 
     @abstractmethod
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """A column for each of `classes_`. Begin with `_check_table`, and end with `_both`."""
+        """A column for each of `classes_`. A subclass calls `_check_table`, and returns `_both`."""
 
     @abstractmethod
     def partial_fit(self, X: Any, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """Learn from more rows, in order. Begin with `y = self._start_learning(X, y, classes)`."""
+        """Learn from more rows, in order. A subclass first passes `y` through `_start_learning`."""
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
         """Forget all that was learned, and learn from these rows in order."""
@@ -124,7 +124,7 @@ class BinaryClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return [meanings.get(label, label) for label in labels]
 
     def _check_table(self, X: Any) -> None:
-        """Named columns may come and go. A matrix's have no names, so they must match `fit`'s."""
+        """Refuse a matrix whose width is not the one that `fit` saw. Named columns may change."""
         if _has_names(X):
             return
         if issparse(X):

@@ -13,7 +13,10 @@ from trueward.streams.errors import Refusal
 
 
 def apply(admin: Admin, question: Question, outcome: Outcome) -> Json:
-    """Of a file's two classifiers, the second is the shadow. Listed ones are saved versions."""
+    """Put the chosen candidate in force.
+
+    Of two classifiers in a file, the second is the shadow. Listed candidates are saved versions.
+    """
     result = outcome.candidates[outcome.chosen]
     if isinstance(question, Threshold):
         if outcome.candidates[0] < 0 or outcome.candidates[-2] > 1:

@@ -100,7 +100,7 @@ def _series(epsilon: float) -> attacks.Trial:
 
 
 def _noise_reduction(epsilon: float) -> attacks.Trial:
-    """Against the least noisy model, as if the test had passed none before it."""
+    """The attack on noise reduction's least noisy model, as if no noisier one had passed."""
     problem, x = regression.Logistic(_ROWS, 1, 1), _among_zeros(1)[:, None]
     search = NoiseReduction(problem, 1000 / epsilon, 0.1, epsilon)
     fits = {sign: problem.fit(x, _among_zeros(sign)).statistic for sign in (-1.0, 1.0)}

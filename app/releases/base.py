@@ -35,7 +35,10 @@ People = Annotated[int, Field(ge=2, le=MAX_ROWS)]
 
 
 class Plan(NamedTuple):
-    """All that can be refused has been. What `draw` gives is shown only once it is paid for."""
+    """A release that has passed every check: its cost, and the function that draws its value.
+
+    What `draw` gives is shown only once it is paid for.
+    """
 
     cost: Cost
     draw: Callable[[], Json]
@@ -49,7 +52,7 @@ class Release(Terms):
 
     @property
     def numbers(self) -> list[str]:
-        """The columns that it reads as numbers."""
+        """The columns that the release reads as numbers."""
         return []
 
     @property
@@ -76,7 +79,7 @@ class Release(Terms):
     def sample(
         self, data: Columns, most: int, noise: Noise, usable: Any = True
     ) -> NDArray[np.intp]:
-        """Every row, or up to so many of each named person's `usable` rows."""
+        """The rows to use: all, or with a `person`, at most `most` of each one's `usable` rows."""
         if not self.person:
             return np.arange(data.size)
         people = data.texts[self.person].codes

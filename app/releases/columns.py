@@ -25,6 +25,8 @@ _NULLS = frozenset({"nan", "NaN", "<NA>", "NULL", r"\N", "#N/A"})
 
 
 class Texts(NamedTuple):
+    """A column of text, dictionary-encoded."""
+
     codes: NDArray[np.intp]
     """Each row's place in `names`, or -1 if it has no text."""
     names: list[str]
@@ -47,12 +49,15 @@ class Texts(NamedTuple):
         return cls(np.array([*new, -1], np.intp)[codes], list(places))
 
     def places_in(self, wanted: Sequence[str]) -> NDArray[np.intp]:
-        """-1 for any other text."""
+        """Each row's position in `wanted`, or -1 for any other text."""
         places = {read_text("", name): place for place, name in enumerate(wanted)}
         return np.array([*(places.get(name, -1) for name in self.names), -1])[self.codes]
 
     def as_numbers(self, mark: str | None = ".") -> Floats:
-        """A yes or no counts as 1 or 0. With no `mark`, a lone point or comma is a decimal mark."""
+        """Each row's number, or NaN. A yes or no counts as 1 or 0.
+
+        With no `mark`, a lone point or comma is the decimal mark.
+        """
         cells = pc.utf8_normalize(pa.array(self.names, pa.string()), "NFKC")
         numbers = _plain_numbers(_Speller(mark or ",").respelled(cells))
         if mark is None:
@@ -66,15 +71,17 @@ class Texts(NamedTuple):
 
 @dataclass
 class Columns:
+    """The columns that a release or a decision has read from its source."""
+
     size: int
     numbers: dict[str, Floats]
     texts: dict[str, Texts]
     warnings: list[str] = field(default_factory=list)
     filler: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
-    """A sheet's empty rows and totals. They are part of `size`, which no row may change."""
+    """Which rows are a sheet's empty rows or totals. They count in `size`, which must not leak."""
 
     def digest(self) -> str:
-        """Equal for equal rows, and so as secret as they are."""
+        """A hash of all the rows. It can confirm a guess, so it is as secret as they are."""
         names = [texts.names for texts in self.texts.values()]
         hashed = hashlib.sha256(msgspec.json.encode([self.size, names]))
         codes = (texts.codes for texts in self.texts.values())
@@ -84,6 +91,8 @@ class Columns:
 
 
 class Source(Protocol):
+    """Data that a release or a decision can read columns from."""
+
     @property
     def name(self) -> str: ...
 
@@ -101,7 +110,7 @@ def from_cells(
 
 
 def as_cells(values: Any) -> pa.Array:
-    """Python's values by way of their text, so that no cell's type can change another's."""
+    """Python values as an Arrow array, by way of text, so that no cell's type affects another's."""
     if getattr(getattr(values, "dtype", None), "kind", "O") in "fiub":
         return pa.array(values, from_pandas=True)
     return pa.array(list(map(_as_bytes, values)), pa.large_binary())

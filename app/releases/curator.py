@@ -50,10 +50,10 @@ class Curator:
         /,
         **options: Any,
     ) -> Released:
-        """A mean, counts, a covariance, or a logistic or ridge regression.
+        """Release a mean, counts, a covariance, or a logistic or ridge regression.
 
-        After a failure, the same call gets the answer that was paid for. `show` is given the
-        answer before it counts as received.
+        After a failure, the same call gets the answer that was paid for. `show` is given the answer
+        before it counts as received.
         """
         try:
             return self._call(MakeRelease(read_release(kind, options), data, show))
@@ -70,7 +70,7 @@ class Curator:
         return self._call(admin.ListSeries())
 
     def decide(self, kind: str, data: Any, /, **options: Any) -> Choice:
-        """As `decide`, with the draw and the result recorded."""
+        """Make a decision as the function `decide` does, and record its draw and result."""
         request = deciding.MakeChoice(kind, data, options)
         return self._call(request, create=not isinstance(data, Stored))
 

@@ -50,7 +50,7 @@ class MakeChoice(Request[Choice]):
 
 
 def decide(admin: Admin | None, kind: str, data: Any, options: dict[str, Any]) -> Choice:
-    """With no deployment, stored data cannot be used, and nothing can be applied."""
+    """Make a decision. With no `admin`, stored data cannot be used and nothing can be applied."""
     if kind not in KINDS:
         raise Refusal(None, f"a decision is one of {', '.join(KINDS)}")
     is_learned = isinstance(data, Stored) and data.what == "transactions"
@@ -95,7 +95,7 @@ def decide(admin: Admin | None, kind: str, data: Any, options: dict[str, Any]) -
 
 
 def _kept_seed(admin: Admin, question: Question, offered: str) -> str:
-    """The same question gets the same draw, whatever the labels."""
+    """The seed that is stored for this question, so that asking again gives the same draw."""
     asked = [question.kind, question.name, question.party, question.subject]
     seed = choices.seed_for(admin.store, asked, offered)
     if question.seed not in (None, seed):
@@ -106,7 +106,7 @@ def _kept_seed(admin: Admin, question: Question, offered: str) -> str:
 
 
 def _lottery(outcome: Outcome) -> list[Chance]:
-    """A long or sampled one is shown without the candidates that have no chance."""
+    """Each candidate's chance. A long or sampled lottery leaves out those that have none."""
     shows_all = len(outcome.lottery) <= 20 and not outcome.sampled_orders
     each = zip(outcome.candidates, outcome.lottery, outcome.totals.tolist(), strict=True)
     return [

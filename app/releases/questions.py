@@ -40,7 +40,7 @@ class Outcome:
 
 
 def lot(seed: str, about: str = "") -> Fraction:
-    """A number from 0 to 1 that anyone can check."""
+    """A draw from 0 to 1, by SHA-256 of the seed, so that anyone can check it."""
     digest = hashlib.sha256(f"{seed}{about}".encode(errors="replace")).digest()
     return Fraction(int.from_bytes(digest), 2**256)
 
@@ -70,7 +70,7 @@ class Question(Request):
         raise NotImplementedError
 
     def parties(self, data: Columns, usable: Numbers) -> tuple[Numbers, list[str], Numbers]:
-        """The rows that count; the parties, by name; and each of those rows' party."""
+        """The rows that count, the parties' names, and the party of each of those rows."""
         codes, names = data.texts[self.party]
         rows = np.flatnonzero(usable & (codes >= 0))
         if not len(rows):

@@ -16,7 +16,7 @@ from trueward.streams.events import read_yes_or_no
 
 
 def _are_yes_or_no(columns: list[Texts]) -> bool:
-    """A column with both f and n is of letters."""
+    """Whether all the columns hold only yes and no. One with both `f` and `n` holds letters."""
     meanings = [list(map(read_yes_or_no, column.names)) for column in columns]
     return all(None not in found and len(set(found)) == len(found) for found in meanings)
 

@@ -1,4 +1,7 @@
-"""Files and Python tables as sources. Only a header can get one refused, or damage to the file."""
+"""Files and Python tables as sources.
+
+No row can get a source refused, since that would leak. Only a bad header or a damaged file can.
+"""
 
 import codecs
 import csv
@@ -77,7 +80,7 @@ class File:
         return self.path.name
 
     def version(self) -> tuple[int, int, int] | None:
-        """Changes whenever the file is saved, whether or not a row has changed."""
+        """The file's inode and times, which change at each save, even of the same rows."""
         with suppress(OSError):
             if self.path.is_file():
                 status = self.path.stat()
@@ -127,7 +130,10 @@ class File:
 
 
 def _find_header(lines: TextIOWrapper, names: list[str]) -> tuple[int, list[str], str]:
-    """Only titles of one cell are passed over, so that no row of data is tried as a header."""
+    """The header's line number, names and delimiter.
+
+    Only titles of one cell are passed over, so that no row of data is tried as a header.
+    """
     is_first = True
     for number, line in enumerate(islice(lines, _MOST_TITLE_LINES), 1):
         splits = {
@@ -155,9 +161,10 @@ def _find_header(lines: TextIOWrapper, names: list[str]) -> tuple[int, list[str]
 def _csv_cells(
     stream: Any, skipped: int, header: list[str], delimiter: str, names: list[str]
 ) -> tuple[Cells, NDArray[np.bool_]]:
-    """The cells, and which rows are filler: empty, or totals. Both have no values.
+    """A CSV file's cells, and which rows are filler: empty, or totals.
 
-    Nor has a line that does not fit the header, unless it lacks only columns that are not used.
+    Filler has no values. Nor has a line that does not fit the header, unless it lacks only columns
+    that are not used.
     """
     places = {name: header.index(fold(name)) for name in names} or {"": 0}
     columns, last = list(map(str, range(len(header)))), max(places.values())
@@ -201,7 +208,7 @@ def _csv_cells(
 
 
 def _are_empty(rows: pa.RecordBatch) -> NDArray[np.bool_]:
-    """A lone column's empty cell is a row like any other."""
+    """Which rows have no cell filled. In a file of one column, an empty cell is a real row."""
     empty = np.full(rows.num_rows, rows.num_columns > 1)
     for column in rows.columns:
         if empty.any():
@@ -210,7 +217,7 @@ def _are_empty(rows: pa.RecordBatch) -> NDArray[np.bool_]:
 
 
 def _as_sound_utf8(stream: Any) -> Any:
-    """Arrow would stop at a bad byte in a line that does not fit."""
+    """The stream with bad UTF-8 replaced, since Arrow would stop at a bad byte."""
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
     return pa.TransformInputStream(stream, lambda block: decode(block, not len(block)).encode())
 

@@ -1,4 +1,4 @@
-"""The service's own data as sources. Whether a field or a project exists is never let on."""
+"""The service's own data as sources. They never reveal whether a field or a project exists."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,11 +21,13 @@ _OF_THE_MODEL = SCORE_FIELD, LIVE_FIELD, SHADOW_FIELD
 
 @dataclass(frozen=True)
 class StoredTransactions:
+    """The stored transactions, as a source."""
+
     admin: Admin
     name: str = "stored transactions"
 
     def check(self, person: str | None, columns: Sequence[str]) -> None:
-        """That a release may use these. The answer follows from the settings alone."""
+        """Refuse a person or columns that a release may not use, judging by the settings alone."""
         known = deployment.known_entities(self.admin.store)
         if person not in known:
             listed = ", ".join(sorted(known)) or "it has none"
@@ -44,6 +46,8 @@ class StoredTransactions:
 
 @dataclass(frozen=True)
 class StoredReports:
+    """A project's stored reports, as a source."""
+
     admin: Admin
     project: str
 

@@ -34,13 +34,13 @@ class Role(StrEnum):
 
 class Choice(NamedTuple):
     field: str
-    """For coordinates, `LAT,LON`."""
+    """The field's name. For coordinates, `LAT,LON`."""
     role: Role
     why: str = ""
 
 
 SINGLE = (Role.ID, Role.TIME, Role.LABEL, Role.AMOUNT)
-"""Each has a setting of its own name."""
+"""The roles that one field has. Each is a setting of the same name."""
 LISTED = {
     Role.ENTITY: "entities",
     Role.CODE: "categorical",
@@ -108,7 +108,7 @@ def applied(
 
 
 def summary(choices: Iterable[Choice]) -> Iterator[tuple[str, str]]:
-    """Each role and its fields. Those that are left out are grouped by the reason."""
+    """Each role with its fields, as text. Fields that are left out are grouped by the reason."""
     groups: dict[tuple[Role, str], list[str]] = {}
     for field, role, why in sorted(choices, key=lambda choice: list(Role).index(choice.role)):
         is_left_out = role in (Role.LEAK, Role.NOISE, Role.SECRET)
@@ -121,7 +121,10 @@ def summary(choices: Iterable[Choice]) -> Iterator[tuple[str, str]]:
 def as_toml(
     choices: list[Choice], settings: FraudSettings, heading: Iterable[str], others: Fields
 ) -> str:
-    """`settings` have had the choices applied. `others` are those outside `[fraud]`."""
+    """The text of a settings file.
+
+    `settings` have had the choices applied. `others` are the settings outside `[fraud]`.
+    """
     reasons = {field: why for field, _, why in choices}
     found = {role for _, role, _ in choices} | settings.model_fields_set
     lines = [*(f"# {_comment(line)}" for line in heading), ""]
@@ -174,10 +177,10 @@ def _value(value: object) -> str:
 
 
 def _quoted(text: str) -> str:
-    """JSON's strings are TOML's, apart from this one character."""
+    """Text as a TOML string, which is JSON's except that DEL must be escaped."""
     return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")
 
 
 def _comment(text: str) -> str:
-    """A field's name must not end the comment that it is in."""
+    """Text for a TOML comment, without the control characters that would end it."""
     return "".join(character if character.isprintable() else " " for character in text)

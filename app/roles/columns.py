@@ -24,7 +24,7 @@ _YEAR_2000, _YEAR_2040 = 946_684_800, 2_208_988_800
 
 
 def labels_in(field: Field) -> Floats:
-    """1, 0, or NaN for a gap and for what is no label."""
+    """Each row's label: 1, 0, or NaN for a gap or any other value."""
     meanings = np.full(len(field.values), np.nan)
     for i, value in enumerate(field.values):
         with suppress(Refusal):
@@ -33,7 +33,10 @@ def labels_in(field: Field) -> Floats:
 
 
 def find_label(fields: Sequence[Field]) -> Field | None:
-    """None unless one field of yes and no stands out. A wrong guess would go unnoticed."""
+    """The label's field, if one field of yes and no stands out.
+
+    A wrong guess would go unnoticed.
+    """
     flags = [
         field
         for field in fields
@@ -80,7 +83,10 @@ def is_row_number(field: Field) -> bool:
 
 
 def moments_in(field: Field, times: Floats | None = None) -> Floats | None:
-    """A field of dates as seconds since 1970. A number is one by its size, and some other sign."""
+    """A field's dates in seconds since 1970, or None if it holds none.
+
+    Numbers count as dates only if their size and some other sign both suggest it.
+    """
     if not field.is_numeric:
         return field.dates
     low, high = field.distinct_numbers[[0, -1]]
@@ -101,14 +107,14 @@ def moments_in(field: Field, times: Floats | None = None) -> Floats | None:
 
 
 def times_in(field: Field) -> Floats | None:
-    """Of a field that is known to be the time."""
+    """Each row's time in seconds since 1970, from a field that is known to be the time."""
     with suppress(Refusal):
         return field.by_row(read_times(list(field.values)))
     return field.dates
 
 
 def find_time(fields: Sequence[Field], now: float) -> Field | None:
-    """The latest date that every row has, unless a name or the order of the rows says otherwise."""
+    """The time's field: the latest date that every row has, unless names or order say otherwise."""
     found = []
     for field in fields:
         moments = moments_in(field) if field.filled.all() else None
@@ -121,7 +127,7 @@ def find_time(fields: Sequence[Field], now: float) -> Field | None:
 
 
 def copies_time(field: Field, times: Floats) -> bool:
-    """In another spelling, zone or unit, cut to its day, or as a number that rises with it."""
+    """Whether a field repeats the time: respelled, cut to its day, or as a rising number."""
     if (moments := moments_in(field, times)) is not None:
         apart = (times - moments)[~np.isnan(times - moments)]
         if not len(apart) or np.ptp(apart) > 2 * DAY:
@@ -133,7 +139,7 @@ def copies_time(field: Field, times: Floats) -> bool:
 
 
 def find_places(fields: Sequence[Field]) -> list[tuple[Field, Field]]:
-    """Latitudes with their longitudes. With no names, they are neighbours in that order."""
+    """Pairs of latitude and longitude. Fields with no telling names must be neighbours."""
     degrees = [f for f in fields if f.is_numeric and np.abs(f.distinct_numbers).max() <= 180]
     latitudes, longitudes = (
         [f for f in degrees if f.is_called(w)] for w in (_LATITUDE, _LONGITUDE)
@@ -161,7 +167,7 @@ def _come_back_together(a: Field, b: Field) -> bool:
 
 
 def find_amount(fields: Sequence[Field]) -> Field | None:
-    """Sums of money are mostly positive, have cents or nothing, and trail off to the right."""
+    """The field most like money: mostly positive, whole or in cents, and skewed to the right."""
 
     def promise(field: Field) -> float:
         numbers = field.numbers[field.filled]

@@ -28,7 +28,7 @@ _LIKE_A_DATE = re.compile(r"\d[-/. ]\s?\w+[-/. ]\s?\d|\d,? \d{4}").search
 
 
 class Field:
-    """`layout` says how the file spells its dates."""
+    """One column of a sample, dictionary-encoded. `layout` says how the file spells its dates."""
 
     def __init__(self, name: str, column: Column, layout: Layout) -> None:
         self.name = name
@@ -36,7 +36,7 @@ class Field:
         self._words = " ".join(_WORD.findall(name)).lower()
         values, codes = _distinct(column)
         self.values = values
-        """The distinct ones, as floats and texts. If all are numbers, they rise."""
+        """The distinct values, as floats and texts. If all are numbers, they are sorted."""
         self.codes = codes
         """Each row's place in `values`, or `GAP`."""
         self.filled = codes != GAP
@@ -56,7 +56,7 @@ class Field:
 
     @property
     def repeats(self) -> int:
-        """The rows whose value another row had first."""
+        """How many rows have a value that an earlier row had."""
         return self.size - len(self.values)
 
     @cached_property
@@ -73,7 +73,7 @@ class Field:
         return self.by_row((np.cumsum(self.counts) - self.counts / 2) / self.size)
 
     def share_with_decimals(self, most: int) -> float:
-        """Of the distinct numbers, those that have no more than so many."""
+        """The share of the distinct numbers that have at most `most` decimals."""
         numbers = self.distinct_numbers.clip(-1e15, 1e15)
         return float(np.mean(numbers.round(most) == numbers))
 
@@ -99,7 +99,7 @@ class Field:
 
     @cached_property
     def dates(self) -> Floats | None:
-        """In seconds since 1970, if every value is a date that is written as text."""
+        """Each row's date in seconds since 1970, if every value is a date written as text."""
         if self.is_numeric or not self.values or not all(map(_LIKE_A_DATE, self.examples)):
             return None
         with suppress(FileError, Refusal):
@@ -122,7 +122,7 @@ def _distinct(column: Column) -> tuple[list[float | str], NDArray[np.intp]]:
 
 
 def _plain(cell: object) -> float | str | None:
-    """As the model reads it: JSON's `"12.50"` is a number, and `"007"` is not."""
+    """A cell as the model reads it: JSON's `"12.50"` is a number, and `"007"` is not."""
     if cell is None or cell in MISSING or cell != cell:
         return None
     number = read_number("", cell)
@@ -136,7 +136,7 @@ def _centred_ranks(numbers: Floats) -> Floats:
 
 
 def correlation(a: Floats, b: Floats) -> float:
-    """Spearman's, over the rows that have both. Zero if either is constant."""
+    """Spearman's correlation over the rows that have both values. Zero if either is constant."""
     both = np.flatnonzero(~np.isnan(a + b))
     both = both[:: len(both) // _CORRELATED_ROWS + 1]
     a, b = _centred_ranks(a[both]), _centred_ranks(b[both])

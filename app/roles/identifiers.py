@@ -11,7 +11,7 @@ MANY_VALUES = 30
 MANY_WORDS = 100
 MOST_COMPARED = 40
 FEWEST_REPEATS = 0.005
-"""As a share of an entity's rows."""
+"""The least share of rows that must repeat a value, for a field to be an entity."""
 
 _PEOPLE = "user|customer|cust|client|account|acct|buyer|payer|shopper|member|sender|orig"
 _CARDS = "card|cc|pan|fingerprint|iban|wallet"
@@ -27,7 +27,7 @@ _IDENTIFYING = (Kind.CARD, Kind.IBAN, Kind.ACCOUNT, Kind.EMAIL, Kind.PHONE, Kind
 
 
 def hint_rank(field: Field) -> int:
-    """By its name or kind: 3 for a customer, 2 for a card, 1 for any other entity, and else 0."""
+    """A rank by name or kind: 3 for a customer, 2 for a card, 1 for another entity, or else 0."""
     for rank, words in ((3, _PEOPLE), (2, _CARDS), (1, _OTHERS)):
         if field.ends_in(f"({words})( ?({_OF_AN_ID}))?") and field.kind is not Kind.NAME:
             return rank
@@ -35,7 +35,7 @@ def hint_rank(field: Field) -> int:
 
 
 def is_wordy(field: Field) -> bool:
-    """Like a name or a street, and unlike `u_1093` or `QVPSPJUOCKZAR`."""
+    """Whether the values are like a name or a street, and unlike `u_1093` or `QVPSPJUOCKZAR`."""
     return field.mostly(r".*[^\W\d]\S* .*|.* [^\W\d].*|[^\W\d_][^\dA-Z_]*|\D{1,3}")
 
 
@@ -64,7 +64,7 @@ def is_identifier(field: Field, fields: Sequence[Field]) -> bool:
 
 
 def _is_lumpy(field: Field) -> bool:
-    """A quantity takes the next value about as often as the same one again. An id does not."""
+    """Whether numbers repeat more often than their neighbours occur, as ids do and sizes do not."""
     steps, counts = np.diff(field.distinct_numbers).astype(np.int64), field.counts.astype(float)
     # A default such as 0, or a cap, is common in a quantity too.
     counts = counts.clip(0, max(np.quantile(counts, 0.99, method="lower"), 2))
@@ -114,13 +114,16 @@ def follows_from(field: Field, owner: Field) -> bool:
 
 
 def adds_nothing_to(field: Field, owner: Field) -> bool:
-    """A name adds nothing to a card. The user whose card it is does, if users have several."""
+    """Whether a field tells nothing that `owner` does not.
+
+    A name adds nothing to a card. The user whose card it is does, if users have several.
+    """
     groups_them = len(field.values) < 0.97 * len(owner.values) and not is_wordy(field)
     return not groups_them and follows_from(field, owner)
 
 
 def by_promise(candidates: Sequence[Field], fields: Sequence[Field]) -> list[Field]:
-    """The most like a customer first: by name, and then by how much follows from it."""
+    """The candidates, most like a customer first: by name, then by how many fields follow."""
 
     def promise(field: Field) -> tuple[int, bool, int, bool]:
         followers = sum(follows_from(other, field) for other in fields if other is not field)

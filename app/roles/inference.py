@@ -21,7 +21,7 @@ from trueward.streams.personal import Kind
 
 MOST_ENTITIES = 5
 ENOUGH_ROWS = 200
-"""In fewer, it says little that a field never changes or never repeats."""
+"""In fewer rows, it says little that a field never changes or never repeats."""
 ENOUGH_TO_RETURN = 5_000
 """In fewer rows, a customer may well not have come back."""
 
@@ -34,7 +34,10 @@ _NOT_ENTITIES = (
 def infer_roles(
     sample: Sample, settings: FraudSettings, needed: Collection[str] = ()
 ) -> list[Choice]:
-    """`needed` fields, which rules read, may become entities or the amount, and nothing else."""
+    """Choose a role for each field of a sample that the settings do not name.
+
+    The `needed` fields, which rules read, may become entities or the amount, and nothing else.
+    """
     inference = _Inference(sample, settings, needed)
     inference.run()
     if settings.check_leaks:  # These roles were given with no label to check them by.
@@ -45,7 +48,7 @@ def infer_roles(
 
 
 def why_unchecked(sample: Sample, choices: list[Choice]) -> str | None:
-    """Why the labels could not show the leaks, if they could not."""
+    """Why the sample could not be checked for fields that leak the label. None if it was."""
     name = next((field for field, role, _ in choices if role is Role.LABEL), "label")
     if name not in sample.fields:
         return "no label was found"
@@ -101,7 +104,7 @@ class _Inference:
         self._find(Role.ID, lambda fields: columns.find_id(fields, size))
 
     def _find(self, role: Role, search: Callable[[list[Field]], Field | None]) -> Field | None:
-        """A file's reader gives the field that the user named its role's own name."""
+        """The field for a role: the one that the user named, or else what `search` finds."""
         fields = self._sample.fields
         selections = self._settings.select or implied_by(self._settings.id)
         is_selected = any(selection.kind == role for selection in selections)

@@ -20,7 +20,7 @@ FEW_STATUSES, MOST_STATUSES = 12, 50
 NEARLY_ALL = 0.95
 ENOUGH_FRAUDS = 20
 SURPRISE = 7.0
-"""A match with the labels counts if chance gives it less than once in e to this power."""
+"""A field matches the labels if the chance of that by luck is under `exp(-SURPRISE)`."""
 
 _AFTERMATH = (
     r"(is ?)?fraud(ulent)?|charge ?backs?|charged back|cbk?|disput(es?|ed)|refund(s|ed)?|labels?"
@@ -33,7 +33,7 @@ _SPEAKS_OF_FRAUD = re.compile(r"(?i)fraud|charge.?back|charged.back|disput").sea
 
 
 def are_enough(labels: Floats) -> bool:
-    """Whether even a copy of these labels would be more than chance."""
+    """Whether there are enough labels for even an exact copy of them to be more than luck."""
     fraud = labels[_known(labels)] == 1
     return _surprise(fraud, fraud) >= SURPRISE
 
@@ -43,7 +43,10 @@ def _known(labels: Floats) -> Flags:
 
 
 def why_it_leaks(field: Field, labels: Floats, times: Floats | None, is_amount: bool) -> str | None:
-    """`labels` are 1, 0 or NaN. Where none is 0, NaN is taken for honest."""
+    """How a field gives the label away, or None if it does not.
+
+    `labels` are 1, 0 or NaN. Where none is 0, NaN is taken for honest.
+    """
     known = _known(labels)
     fraud = labels[known] == 1
     is_suspect = field.is_called(_AFTERMATH) and not field.is_called(_FORESIGHT)

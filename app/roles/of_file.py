@@ -17,7 +17,7 @@ from trueward.streams.files.writer import is_stream
 
 
 def sample_of(file: Path, layout: Layout) -> Sample:
-    """The layout's label column is not required, but helps to find a header below other lines."""
+    """Read a sample of a file. Its label column is optional, but helps to find the header."""
     if "label" not in layout.renames:
         with suppress(FileError):
             return read_sample(file, layout)
@@ -26,7 +26,7 @@ def sample_of(file: Path, layout: Layout) -> Sample:
 
 
 def roles_of(file: Path, layout: Layout, settings: FraudSettings, policy: object) -> list[Choice]:
-    """The fields that the policy or a history feature reads are not left out."""
+    """Infer a file's roles. No field that the policy or a history feature reads is left out."""
     words = {*_texts(policy), *settings.features}
     definitions = (names.find(word, settings) for word in words)
     needed = words.union(*(definition.fields for definition in definitions if definition))

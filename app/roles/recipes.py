@@ -1,4 +1,4 @@
-"""Knows the events of Stripe, Adyen and Debezium by their envelopes, and has settings for each."""
+"""Recognises the events of Stripe, Adyen and Debezium, and has ready settings for each."""
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -74,7 +74,7 @@ ADYEN: Fields = {
 
 
 def debezium(id_: str, time: str, label: str | None, only: Sequence[object] = ()) -> Fields:
-    """For a table with these columns. With `only`, no other value is a label."""
+    """Settings for Debezium's changes to a table. With `only`, no other value is a label."""
     select: list[Fields] = [
         {"kind": "transaction", "when": {"op": ["c", "r", "u"]}, "take": "after"}
     ]
@@ -87,9 +87,10 @@ def debezium(id_: str, time: str, label: str | None, only: Sequence[object] = ()
 
 
 def with_recipe(file: Path, told: FraudSettings) -> tuple[str, FraudSettings] | None:
-    """What to tell the user, and the settings with the events' recipe added. What was told wins.
+    """A message for the user, and the settings with the recipe for the file's events added.
 
-    None for any other file, and if the settings already say where in an event its payment is.
+    The user's own settings win. None for a file that no recipe fits, and if the settings already
+    say where in an event its payment is.
     """
     if told.selector or told.id.startswith("notificationItems"):
         return None
@@ -116,7 +117,7 @@ def with_recipe(file: Path, told: FraudSettings) -> tuple[str, FraudSettings] | 
 
 
 def _events(file: Path, most: int) -> list[Fields]:
-    """None from a table. A file that fails here may yet be read with the user's options."""
+    """A file's first events. It gives none for a table, or a file that needs options to read."""
     events = []
     with suppress(FileError), closing(c for c in read_chunks(file, AS_THEY_ARE)) as chunks:
         of_events = takewhile(lambda chunk: chunk.columns is None, chunks)
@@ -127,7 +128,7 @@ def _events(file: Path, most: int) -> list[Fields]:
 
 
 def _change(event: Fields) -> Any:
-    """The change record, if it is one that holds a row."""
+    """The Debezium change record in an event, if it holds a row."""
     record = event.get("payload", event)
     return record if find(record, "op") and isinstance(find(record, "after"), dict) else None
 

@@ -16,7 +16,7 @@ from trueward.streams.files import Chunk, Layout, read_chunks
 MOST_ROWS = 2**16
 ENOUGH_READ = 250_000
 RUN_ROWS = 256
-"""Neighbouring rows are kept together, since that is where an entity comes back."""
+"""A sample is made of runs of this many rows, since an entity comes back in nearby rows."""
 
 _Run = tuple[int, dict[str, Column]]
 
@@ -30,7 +30,7 @@ class Sample(NamedTuple):
 
 
 def read_sample(path: Path, layout: Layout) -> Sample:
-    """Runs of rows at even steps. A file that is sorted by label is read until that changes."""
+    """Sample runs of rows at even steps. A file sorted by label is read until the label changes."""
     runs: list[_Run] = []
     count, step, labels, spans_file = 0, 1, set[object](), True
     with closing(chunk for chunk in read_chunks(path, layout)) as chunks:

@@ -1,4 +1,4 @@
-"""A seeded model is of use only with the roles that it learned by, so its deployment keeps them."""
+"""Stores the field roles of a seeded model in its deployment, which must go on using them."""
 
 import msgspec
 

@@ -22,7 +22,7 @@ _AS_WRITTEN = "time as written"  # A reader respells the field `time`, whatever 
 def file_spellings(
     file: Path, layout: Layout, sample: Sample, settings: FraudSettings
 ) -> Iterator[tuple[str, str]]:
-    """Each such field, and how to send it live. `settings` have every role."""
+    """Each field that a live event must spell differently, and how. `settings` have every role."""
     numbers = {name for name, field in sample.fields.items() if field.is_numeric}
     numbers -= {*settings.never_features, *settings.ignore, *settings.entities}
     numbers -= settings.categorical | settings.personal
@@ -53,7 +53,7 @@ def _is_same_time(value: float | str, layout: Layout, is_time: bool) -> bool:
 
 
 def _as_written(file: Path, layout: Layout, names: list[str]) -> dict[str, Field]:
-    """`layout` skips every field, since the others may not be readable without it."""
+    """Some fields as the file spells them. `layout` skips the others, which may be unreadable."""
     keys = {_AS_WRITTEN if name.casefold() == "time" else name: name for name in names}
     renames = {key: name for key, name in keys.items() if key != name}
     as_text = Layout(required=tuple(keys), text=frozenset(keys), renames=renames, nested=True)

@@ -35,7 +35,7 @@ STATUS, SAMPLES = "/status", "/samples"
 
 
 def main(parent: Connection, socket: Path, groups: list[str]) -> None:
-    """The parent sends a `Plan`, and is sent the message of any `OperatorError`."""
+    """Run the child. The parent sends it a `Plan`, and is sent any `OperatorError`'s message."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent knows when this may stop.
     threading.Thread(target=_end_with_parent, args=[socket], daemon=True).start()
     process.set_up()
@@ -48,7 +48,7 @@ def main(parent: Connection, socket: Path, groups: list[str]) -> None:
 
 
 def _end_with_parent(socket: Path) -> None:
-    """The parent was killed, so this ends as abruptly."""
+    """Wait for the parent to be killed, and then exit as abruptly."""
     if parent := multiprocessing.parent_process():
         parent.join()
         shutil.rmtree(socket.parent, ignore_errors=True)

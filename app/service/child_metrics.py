@@ -10,7 +10,7 @@ from trueward.streams.runtime.metrics import REGISTRY
 Series = tuple[str, tuple[tuple[str, str], ...]]
 """A sample's name and labels."""
 Samples = dict[str, list[tuple[Series, float]]]
-"""By family."""
+"""Samples by the name of their metric family."""
 
 _NOT_ADDED: dict[str, Callable[[float, float], float]] = {
     "trueward_healthy": min,
@@ -21,19 +21,19 @@ _NOT_ADDED: dict[str, Callable[[float, float], float]] = {
 
 
 def samples() -> Samples:
-    """This process's."""
+    """The current samples of this process's metrics."""
     return {family.name: _of(family) for family in REGISTRY.collect()}
 
 
 class Combined:
-    """A collector for the parent. It is told the child's `latest` samples."""
+    """A Prometheus collector that adds the child's `latest` samples to the parent's own."""
 
     def __init__(self) -> None:
         self.latest: Samples = {}
         self._counted: Samples = {}
 
     def child_ended(self) -> None:
-        """Keep its counts, so that no total falls."""
+        """Keep the dead child's counters, so that no total falls."""
         for family in REGISTRY.collect():
             if family.type != "gauge":
                 self._counted[family.name] = [*self._total(family.name, []).items()]

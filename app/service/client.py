@@ -66,7 +66,7 @@ def _explain(url: str, error: aiohttp.ClientError) -> str:
 
 @asynccontextmanager
 async def over_http(url: str, settings: Settings, key: str | None = None) -> AsyncIterator[Send]:
-    """`key` is sent in place of the settings' token."""
+    """Connect to a service by HTTP. A `key` is sent in place of the settings' token."""
     async with _session(settings, key) as session:
 
         async def post(kind: str, bodies: Sequence[bytes]) -> Any:

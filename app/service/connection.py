@@ -21,7 +21,7 @@ _Submit = Callable[[Sequence[Event]], list[bytes | Refusal]]
 
 @contextmanager
 def connect(settings: Settings, *, create: bool = False) -> Iterator[Admin]:
-    """The deployment that the settings point to, with the settings that its service last had."""
+    """Open the admin interface of a deployment, with the settings that its service last had."""
     try:
         with (
             deployment.attach(settings, create=create) as store,

@@ -53,7 +53,7 @@ def open_store(url: str, settings: Settings, *, create: bool) -> Iterator[RedisS
 
 @contextmanager
 def attach(settings: Settings, *, create: bool = False) -> Iterator[RedisStore]:
-    """The deployment's store, whether or not its service is running."""
+    """Open the deployment's store, whether or not its service is running."""
     if settings.redis:
         with open_store(settings.redis.get_secret_value(), settings, create=create) as store:
             yield store
@@ -70,9 +70,10 @@ def attach(settings: Settings, *, create: bool = False) -> Iterator[RedisStore]:
 
 
 def entity_key(settings: Settings, store: RedisStore) -> bytes:
-    """The key for hashing. Redis holds only a check value, so a copy of it is no use.
+    """The secret that entities and personal values are hashed with.
 
-    It is empty if there is none and no setting needs one. Personal values then get no hash.
+    Redis holds only a check value, so a copy of Redis does not reveal the key. The result is empty
+    if there is no key and no setting needs one. Personal values then get no hash.
     """
     path = settings.data_dir / _KEY_FILE
     is_lost = ENTITY_KEY_CHECK in store.metadata() and not path.exists()
@@ -106,14 +107,14 @@ def entity_key(settings: Settings, store: RedisStore) -> bytes:
 
 
 def processor_factory(settings: Settings, store: RedisStore) -> MakeProcessor:
-    """For the store's group of pipelines."""
+    """A function that makes the processor of the store's group of pipelines."""
     return processor_factories(settings, store, [store.group])[store.group]
 
 
 def processor_factories(
     settings: Settings, store: RedisStore, groups: Sequence[str]
 ) -> dict[str, MakeProcessor]:
-    """Checks and records the settings of some groups of pipelines."""
+    """Check and record the settings, and return each group's function to make its processor."""
     # It loads numba, which most commands never need.
     from trueward.agents.topology import make_router
 
@@ -136,7 +137,7 @@ def processor_factories(
 
 
 def _checked_key(settings: Settings, store: RedisStore) -> bytes:
-    """The entity key. A slip in the settings must not store an entity's values unhashed."""
+    """The entity key, once it is clear that these settings would store no entity unhashed."""
     key = entity_key(settings, store)
     hidden = {*settings.fraud.entities, *settings.fraud.personal, *settings.fraud.ignore}
     # The parts of an entity `a+b` were never hidden by it.
@@ -195,7 +196,7 @@ def known_entities(store: RedisStore) -> set[str]:
 
 
 def as_last_run(settings: Settings, store: RedisStore) -> Settings:
-    """The settings, with the pipelines' as the service last had them."""
+    """A copy of the settings, in which each pipeline has those that it last ran with."""
     metadata, last = store.metadata(), {}
     for name, group in OF_PIPELINE.items():
         stored = metadata.get(store.in_group(group).named(SETTINGS_KEY), metadata.get(SETTINGS_KEY))

@@ -21,6 +21,8 @@ class Child(Protocol):
 
 
 class Health:
+    """Combines the troubles of the engines, the relay and the child into one status."""
+
     def __init__(self, parts: Parts, relay: Relay, child: Child | None = None) -> None:
         self._parts, self._engines, self._relay, self._child = parts, parts.engines, relay, child
         _HEALTHY.set_function(lambda: not self._stall() and (not child or child.is_answering))

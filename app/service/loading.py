@@ -45,7 +45,7 @@ class _Row(NamedTuple):
 
 
 class Loader:
-    """As in a replay, each row is scored by what was known at its time, so the model ends as warm.
+    """Sends history in order, so that each row is scored by what was known at its time.
 
     It keeps no state of its own. A second run sends all again, and the service knows the repeats.
     """
@@ -68,7 +68,7 @@ class Loader:
             yield chunk
 
     def load(self, chunks: Iterable[Chunk]) -> None:
-        """They must be in order of time, and have been surveyed."""
+        """Send chunks to the service. They must be in order of time, and have passed `survey`."""
         step: list[_Row] = []
         for chunk in chunks:
             guess = self._guess_delay()

@@ -38,12 +38,12 @@ log = logging.getLogger(__name__)
 
 
 class Plan(NamedTuple):
-    """What the parent has settled, for itself and its child."""
+    """What the parent process has checked and chosen at the start, for itself and its child."""
 
     settings: Settings
     url: str
     factories: dict[str, MakeProcessor]
-    """For each group of pipelines that is to run."""
+    """For each group of pipelines that is to run, the function that makes its processor."""
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Parts:
     settings: Settings
     store: RedisStore
     engines: list[Engine]
-    """That of this process's group of pipelines, unless the settings leave the group out."""
+    """The engine of this process's group of pipelines, or none if the settings leave it out."""
     dead_letters: DeadLetters
     jobs: list[Job] = field(default_factory=list)
     last_read: Callable[[], float] = lambda: float("inf")

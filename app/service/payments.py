@@ -1,6 +1,6 @@
-"""Payments come first: while other code is compiled, and while Redis is down.
+"""Keeps answering payments while other code is compiled, and while Redis is down.
 
-In an outage they get a quick refusal, and a decision from memory.
+In an outage a payment gets a quick refusal, and a provisional decision from memory.
 """
 
 import asyncio
@@ -23,6 +23,8 @@ _PROVISIONAL = metrics.counter("provisional_decisions_total", "Decisions from me
 
 
 class Payments:
+    """Submits events from HTTP, holding back all but single payments until compiling is done."""
+
     def __init__(self, engine: Engine | None, relay: Relay) -> None:
         """`engine` is the fraud pipeline's, if this process runs that."""
         self._engine, self._relay = engine, relay
@@ -30,7 +32,7 @@ class Payments:
         self._warm = asyncio.Event()
 
     def submit(self, events: Sequence[Event]) -> Coroutine[Any, Any, list[bytes | Refusal]]:
-        """Transactions and labels wait only until an outage is known."""
+        """Have events processed. Transactions and labels fail as soon as an outage is known."""
         if (engine := self._engine) and engine.is_cold and not _is_one_payment(events):
             return self._submit_when_warm(events)
         if engine and events and events[0].kind in (TRANSACTIONS, LABELS):
@@ -47,7 +49,7 @@ class Payments:
         self._warm.set()
 
     async def provisional(self, events: Sequence[Event]) -> list[bytes | Refusal]:
-        """Raises `Unavailable` if there is no model in memory, or no time to spare."""
+        """Decide from memory. Raises `Unavailable` if no model is loaded, or under overload."""
         if not (engine := self._engine) or not engine.has_loaded or engine.overloaded:
             raise Unavailable
         asked = [replace(event, kind=PROVISIONAL) for event in events if event.kind == TRANSACTIONS]

@@ -21,7 +21,7 @@ from trueward.streams.runtime.progress import GAP_KEY, KAFKA_KEY
 
 
 def reshard(settings: Settings, store: RedisStore, shards: int | None, tags: int | None) -> None:
-    """What is not given stays as it is. An earlier attempt is finished first."""
+    """Finish any earlier attempt, and then change the shards or tags. None keeps a number."""
     resharding.delete_former_layout(store)
     if unfinished := store.noted_layouts().get(NEXT_LAYOUT):
         resharding.reshard(store, unfinished, RULES)
@@ -48,7 +48,7 @@ def _prepare(settings: Settings, store: RedisStore, shards: int) -> None:
 
 
 async def _finish_messages(settings: Settings, store: RedisStore, shards: int) -> None:
-    """Messages between workers are addressed to the old shards, so they are processed now."""
+    """Process the unread messages between workers, which are addressed to the old shards."""
     from trueward.streams.kafka import internal_topic
     from trueward.streams.kafka.cluster import Cluster
 

@@ -29,7 +29,7 @@ def driver(settings: Settings) -> Any:
 
 
 async def start(parts: Parts, stack: AsyncExitStack) -> tuple[Relay, Tasks]:
-    """The tasks last until the stack ends, and so do any that are added to them."""
+    """Start the relay, the engines and the jobs. Tasks in the returned list end with the stack."""
     gc.freeze()
     sys.setswitchinterval(_TURN_SECONDS)
     relay = Relay(parts.store, group_of, parts.engines)

@@ -30,7 +30,7 @@ _Keyed = tuple[list[int], list[bytes], list[bytes], dict[int, Refusal]]
 @dataclass
 class Tally:
     sent: Counter[str]
-    """By kind."""
+    """How many events of each kind were sent."""
     refused: int = 0
     waiting: int = 0
 
@@ -44,7 +44,7 @@ class Tally:
 
 
 def service_url(settings: Settings) -> str | None:
-    """None if the service is on Kafka."""
+    """The URL of the embedded service. None if the service is on Kafka."""
     if settings.kafka:
         return None
     if (address := settings.data_dir / ADDRESS_FILE).exists():
@@ -64,7 +64,7 @@ def route(settings: Settings, url: str | None) -> AbstractAsyncContextManager[Se
 
 
 async def with_roles_of(url: str, settings: Settings) -> FraudSettings:
-    """The columns that the service takes for codes must be sent as written, and not as numbers."""
+    """The fraud settings with the service's field roles, so that codes are sent as text."""
     fraud, roles = settings.fraud, await fetch(url, "/v1/fields", settings)
     text = fraud.categorical | {*fraud.entities, *roles["categorical"]}
     update: dict[str, object] = {name: roles[name] for name in ("id", "time", "amount")}
@@ -88,8 +88,11 @@ async def send_chunks(
     *,
     whole: bool = False,
 ) -> Tally:
-    """A file's `id` and `time` go under the `names` that the service has for them, unless its
-    events go `whole`, for the service to select from."""
+    """Send a file's chunks, print any refusals, and write the decisions to `out`.
+
+    The file's `id` and `time` are renamed to the service's `names` for them. With `whole`, events
+    are sent unchanged, for the service to select from.
+    """
     tally = Tally(Counter({"events" if whole else kind: 0}))
     async with route as send, AsyncExitStack() as stack:
         writer = stack.enter_context(CsvWriter(out, Decision.__struct_fields__)) if out else None
@@ -115,7 +118,7 @@ async def send_chunks(
 
 
 def _as_they_are(kind: str, chunk: Chunk, names: FraudSettings | None) -> _Keyed:
-    """Keyed by their transactions, so that Kafka keeps the events of each in order."""
+    """Key unchanged events by their transaction's id, so that Kafka keeps them in order."""
     rows, keys, bodies, refusals = [], [], [], {}
     selector, id_path = (names.selector, names.id) if names else (None, "id")
     for row, body in enumerate(chunk.lines):

@@ -29,7 +29,10 @@ log = logging.getLogger(__name__)
 
 
 def run(settings: Settings, beside: Beside | None = None) -> None:
-    """Serve until a signal or a fault. `beside` runs with the service's URL; its end is a stop."""
+    """Serve until a signal or a fault.
+
+    `beside` is run with the service's URL, and the service stops when it returns.
+    """
     # The child is sent the settings, and their class is made anew for each file.
     settings = Settings.model_construct(settings.model_fields_set, **dict(settings))
     driver = running.driver(settings)

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 class Supervisor:
-    """Make it before any thread or event loop, and before anything is opened.
+    """Owns the child process. Make it before any thread, event loop or open connection.
 
     Attributes:
         status: The child's, as last heard.
@@ -38,7 +38,7 @@ class Supervisor:
     """
 
     def __init__(self, folder: Path, groups: list[str]) -> None:
-        """Only this user may be able to enter `folder`."""
+        """`folder` will hold the child's socket, so only this user may be able to enter it."""
         self.status = Status(forwarding.NO_CHILD, has_started=False, is_redis_down=False)
         self.is_answering = self.has_answered = False
         self._is_excused, self._started = False, asyncio.Event()
@@ -54,7 +54,7 @@ class Supervisor:
 
     @asynccontextmanager
     async def running(self, plan: Plan) -> AsyncIterator[asyncio.Task[None]]:
-        """The task ends if the child meets a fault that only an operator can cure."""
+        """Supervise the child in a task, which ends at a fault that only an operator can cure."""
         connector = aiohttp.UnixConnector(str(self._socket), limit=0)
         unlimited = aiohttp.ClientTimeout()
         async with aiohttp.ClientSession(connector=connector, timeout=unlimited) as self._session:
@@ -71,7 +71,7 @@ class Supervisor:
         self._process.terminate()
 
     def excuse(self) -> None:
-        """Until it has first started, the child counts as well, and its requests wait for it."""
+        """Report the child as healthy until its first start, and let its requests wait for that."""
         self._is_excused = True
 
     async def forward(self, _: object, request: web.Request) -> web.Response:
@@ -82,7 +82,7 @@ class Supervisor:
         return await forwarding.forward(self._session, request)
 
     async def metrics(self) -> child_metrics.Combined:
-        """Of both processes. A child that is busy counts as it was last seen."""
+        """The metrics of both processes. A child that is busy counts as it was last seen."""
         with suppress(aiohttp.ClientError, TimeoutError):
             samples = await self._ask(child.SAMPLES, child_metrics.Samples, _SAMPLES_SECONDS)
             self._metrics.latest = samples
@@ -112,7 +112,7 @@ class Supervisor:
             self._start("spawn")  # There are threads by now.
 
     async def _watch(self, plan: Plan) -> bool:
-        """Until the child ends. True if it ever answered."""
+        """Poll the child's status until it ends. Returns whether it ever answered."""
         has_answered = False
         with suppress(OSError):
             await asyncio.to_thread(self._pipe.send, plan)

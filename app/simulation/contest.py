@@ -23,18 +23,20 @@ BATCH = 100
 """Transactions scored between one round of learning and the next."""
 FITTING_SAMPLE = 100_000
 FITTING_STEP = 0.01
-"""For numerical gradients: wide enough to see past single fraudsters giving up at a threshold."""
+"""The step of numerical gradients: wide enough to see past single fraudsters giving up."""
 
 
 @dataclass(frozen=True)
 class Result:
+    """How one learner did in a contest."""
+
     name: str
     is_fraud: NDArray[np.bool_]
     log_odds: Floats
     regrets: Floats
     """Each transaction's logistic loss, less what the best fixed weights would have lost on it."""
     weights: Floats
-    """At the end, in log-odds for each standard deviation of honest customers."""
+    """The final weights, in log-odds for each standard deviation of honest customers."""
 
     @property
     def regret(self) -> float:
@@ -43,7 +45,7 @@ class Result:
 
     @property
     def average_precision(self) -> float | None:
-        """Over the second half."""
+        """Average precision over the second half of the transactions."""
         half = len(self.log_odds) // 2
         return average_precision(self.is_fraud[half:], self.log_odds[half:])
 
@@ -51,7 +53,7 @@ class Result:
 def run_contest(
     scenario: Scenario, learners: Iterable[AnyLearner] = CONTESTANTS, loss: Loss = "logistic"
 ) -> dict[str, Result]:
-    """Results by name, `BEST_FIXED` first. Every player meets the same people."""
+    """Play each learner against the same people. Returns results by name, `BEST_FIXED` first."""
     world = World(scenario)
     arrivals = world.arrivals(scenario.transactions)
     plays = {BEST_FIXED: play_best_fixed(world, arrivals)}

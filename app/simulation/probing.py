@@ -32,10 +32,10 @@ class Tactic(StrEnum):
 
 
 class Probed(NamedTuple):
-    """Each member has an entry for every row played. Honest rows are as they were."""
+    """The result of probing, with an entry for every row played. Honest rows are unchanged."""
 
     rows: Table
-    """The last try."""
+    """Each row's last try."""
     approved_at_first: Mask
     approved: Mask
     retries: NDArray[np.intp]
@@ -96,9 +96,10 @@ class Prober:
         honest: Table | None = None,
         approved: Mask | None = None,
     ) -> Probed:
-        """`honest` is where new values come from: by default, the rows that are not fraud.
+        """Let each fraud retry until it is approved or gives up.
 
-        Pass `approved` if the first tries have been decided already.
+        `honest` is where new values come from: by default, the rows that are not fraud. Pass
+        `approved` if the first tries have been decided already.
         """
         n, rng = len(is_fraud), self._rng
         honest = take(rows, ~is_fraud) if honest is None else honest
@@ -164,6 +165,6 @@ class Prober:
 
 
 def _differ(before: NDArray[Any], after: NDArray[Any]) -> Mask:
-    """Two gaps are the same, though NaN does not equal itself."""
+    """Where two columns differ. Two gaps count as equal, though NaN does not equal itself."""
     differ: Mask = (before != after) & ((before == before) | (after == after))
     return differ

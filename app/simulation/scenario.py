@@ -19,7 +19,14 @@ class Behaviour(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario:
-    """Moving from `x` to `z` costs a fraudster `||A (z - x)||_p ** r / r`, in log-odds."""
+    """The settings of a simulation.
+
+    Moving from `x` to `z` costs a fraudster `
+
+    A (z - x)
+
+    _p ** r / r`, in log-odds.
+    """
 
     behaviour: Behaviour = Behaviour.BEST_RESPONSE
     p: float = 2.0
@@ -30,7 +37,7 @@ class Scenario:
     drift: float = 0.0
     """Standard deviations by which fraud's features swing for reasons of their own."""
     label_delay: int = 0
-    """In transactions."""
+    """How many transactions pass before a label comes."""
     transactions: int = 300_000
     seed: int = 0
 

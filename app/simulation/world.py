@@ -27,7 +27,7 @@ PRIZE = 1.0
 
 
 class Arrivals(NamedTuple):
-    """People as they really are, a row for each."""
+    """People's true features and classes, before any fraudster has moved. A row is a person."""
 
     features: Floats
     is_fraud: NDArray[np.bool_]
@@ -39,6 +39,8 @@ class Arrivals(NamedTuple):
 
 
 class World:
+    """Draws the people of a scenario, and works out how its fraudsters respond to a model."""
+
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self._random = random = np.random.default_rng(scenario.seed)

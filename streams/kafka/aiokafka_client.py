@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 async def first_answer(
     ask: Callable[[K], Coroutine[Any, Any, T]], whom: Sequence[K]
 ) -> tuple[K, T]:
-    """Ask each in turn, with a head start unless it fails. Gives who answered first, and what."""
+    """Ask each of `whom` in turn, a moment apart. Returns who answered first, and the answer."""
     waiting, asked = list(whom), dict[asyncio.Task[T], K]()
     failure: Exception = NodeNotReadyError("No broker is known.")
     try:
@@ -60,6 +60,8 @@ async def first_answer(
 
 
 class Client(AIOKafkaClient):  # type: ignore[misc]
+    """aiokafka's client, which tries the next broker when one is slow to answer."""
+
     _get_conn_lock = nullcontext()  # Each connection has its own.
 
     def __init__(self, **options: Any) -> None:
@@ -110,7 +112,7 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
             return await super()._get_conn(node_id, group=group)
 
     async def _greet(self, host: tuple[str, int, int]) -> None:
-        """A broker tells its versions before any login."""
+        """Check that a broker answers. It tells its versions before any login."""
         tls = self._ssl_context
         protocol = "SSL" if tls else "PLAINTEXT"
         (await create_conn(*host[:2], ssl_context=tls, security_protocol=protocol)).close()
@@ -118,7 +120,7 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
 
 class _OAuthAuthenticator(OAuthAuthenticator):  # type: ignore[misc]
     async def step(self, payload: bytes | None) -> Any:
-        """A broker refuses a token by replying to it, which aiokafka takes for a welcome."""
+        """Raise if the broker replies to the token, which is a refusal that aiokafka would miss."""
         if payload:
             raise SaslAuthenticationFailed(payload.decode(errors="replace"))
         return await super().step(payload)

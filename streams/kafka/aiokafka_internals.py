@@ -22,7 +22,7 @@ _kinds: dict[str, str] = {}
 
 
 def fetch_as_events(kinds: Mapping[str, str]) -> None:
-    """Have every consumer in this process give events for these topics, by their kinds.
+    """Make every consumer in this process give `Event`s for these topics, of the given kinds.
 
     Each record is then freed while it is still in the CPU's cache.
     """

@@ -82,7 +82,7 @@ class _MetadataRequest(Request[_MetadataStruct]):  # type: ignore[misc]
 
 
 async def topic_ids(admin: AIOKafkaAdminClient, topics: Sequence[str]) -> dict[str, str | None]:
-    """None for a topic that does not exist. One whose id the broker does not tell is left out."""
+    """Each topic's id, or None if it does not exist. One whose id is not told is left out."""
     try:
         response = await send_request(admin, _MetadataRequest(topics))
     except NotImplementedError:  # Before Kafka 2.8.

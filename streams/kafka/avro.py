@@ -13,7 +13,10 @@ _MOST_TYPES, _MOST_DEPTH = 10_000, 32
 
 
 def reader(schemas: Sequence[tuple[str, str]]) -> Callable[[bytes], object]:
-    """`schemas` has names and texts, each after those that it refers to. The last is read."""
+    """A function that decodes records of the last of `schemas`.
+
+    `schemas` has names and texts, each after those that it refers to.
+    """
     named: dict[str, Any] = {}
     *_, schema = (fastavro.parse_schema(msgspec.json.decode(text), named) for _, text in schemas)
     _takes_bytes(schema, named, count(), 0)
@@ -28,7 +31,10 @@ def _read(schema: Any, value: bytes) -> object:
 
 
 def _takes_bytes(schema: Any, named: dict[str, Any], types: Iterator[int], depth: int) -> bool:
-    """Whether each value does. Raises if a short record could overflow the stack or never end."""
+    """Whether every value of a type takes at least a byte.
+
+    Raises if a short record could overflow the stack or never end.
+    """
     if depth > _MOST_DEPTH or next(types) > _MOST_TYPES:
         raise ValueError("it contains itself, or is too deep or too large")
     inner = partial(_takes_bytes, named=named, types=types, depth=depth + 1)

@@ -69,7 +69,7 @@ async def explaining_errors(cluster: Cluster) -> AsyncIterator[None]:
 
 
 async def _why_unreachable(cluster: Cluster) -> str:
-    """The clients give one error for every cause, so this connects once more to see which."""
+    """Why Kafka cannot be reached. It connects once more, since clients give one error for all."""
     security = cluster.security
     for host, port, _ in collect_hosts(cluster.servers):
         broker = f"Kafka at {host}:{port}"

@@ -29,6 +29,8 @@ _FETCH_WAIT_MS = 100  # Faust's own 1,500 would hold up every seek for as long.
 
 
 class Reader(Protocol):
+    """What the transport hands its fetches to."""
+
     shard_count: int
     kinds: Mapping[str, str]
 
@@ -60,7 +62,7 @@ class ShardAssignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
 
 
 class _Daemon(WorkerThread):
-    """Faust misses its thread if it is stopped while it starts. The process must end even so."""
+    """Faust's thread as a daemon, since Faust never ends one that is stopped while it starts."""
 
     def start(self) -> None:
         self.daemon = True
@@ -90,7 +92,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
         )
 
     async def _fetch_records(self, consumer: AIOKafkaConsumer, *args: Any, **options: Any) -> Any:
-        """Prefetch only when behind.
+        """Fetch records, and prefetch only when behind.
 
         A prefetch returns at once, so what arrives during a batch would miss the next one too.
         """
@@ -101,10 +103,12 @@ class _Thread(driver.AIOKafkaConsumerThread):
         return fetch
 
     def verify_event_path(self, now: float, tp: TP) -> None:
-        """Faust would warn that its agents get no events, which is by design."""
+        """Do nothing. Faust would warn that its agents get no events, which is by design."""
 
 
 class BatchConsumer(driver.Consumer):
+    """Faust's consumer, which gives its turns to the `Reader` in place of agents."""
+
     transport: "BatchTransport"
 
     async def fetch(self) -> Fetch:
@@ -133,7 +137,7 @@ class BatchConsumer(driver.Consumer):
         self._thread.thread_loop.call_soon_threadsafe(aiokafka_internals.request_rejoin, client)
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
-        """Offsets come from Redis, so the reader seeks. Faust also calls this when it is stale."""
+        """Do nothing, since offsets come from Redis and the reader seeks to them."""
         return {}
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> dict[TP, Any]:

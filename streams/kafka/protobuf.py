@@ -46,7 +46,10 @@ _WRAPPERS = "google/protobuf/wrappers.proto"
 
 
 def reader(schemas: Sequence[tuple[str, str]]) -> Callable[[bytes], object]:
-    """`schemas` has files' names and descriptors, each after its imports. The last is read."""
+    """A function that decodes messages of the last of `schemas`.
+
+    `schemas` has files' names and descriptors, each after its imports.
+    """
     pool, added = DescriptorPool(), set[str]()
 
     def add(name: str, file: FileDescriptorProto) -> None:
@@ -78,7 +81,10 @@ def _well_known(name: str) -> FileDescriptorProto:
 
 
 def _read(pool: DescriptorPool, file: FileDescriptorProto, value: bytes) -> object:
-    """A value begins with its message's indexes in the file: how many, and each. None means [0]."""
+    """Decode a value, which starts with the count and the indexes of its message in the file.
+
+    No indexes at all mean [0].
+    """
     stream, names, types = io.BytesIO(value), [file.package], file.message_type
     for index in [_index(stream) for _ in range(_index(stream))] or [0]:
         names.append(types[index].name)
@@ -88,7 +94,7 @@ def _read(pool: DescriptorPool, file: FileDescriptorProto, value: bytes) -> obje
 
 
 def _index(stream: io.BytesIO) -> int:
-    """A varint in zigzag form, whose lowest bit is its sign."""
+    """Read one index: a varint in zigzag form, whose lowest bit is its sign."""
     number = 0
     for shift in range(0, 35, 7):
         byte = stream.read(1)[0]
@@ -99,7 +105,7 @@ def _index(stream: io.BytesIO) -> int:
 
 
 def _plain(message: Any, fields_read: Iterator[int]) -> object:
-    """A field that can tell unset from zero is left out if unset. Any other is there, as zero."""
+    """A message as plain values. An unset field is left out if it can tell that from zero."""
     descriptor = message.DESCRIPTOR
     if convert := _PLAIN_VALUES.get(descriptor.full_name):
         return convert(message)

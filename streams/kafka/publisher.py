@@ -69,7 +69,7 @@ class KafkaPublisher:
         return self._producer
 
     async def disconnect(self) -> None:
-        """Needed after any refusal, which leaves a hole in the producer's sequence numbers."""
+        """Drop the producer, as is needed after a refusal leaves a hole in its sequence numbers."""
         producer, self._producer = self._producer, None
         if producer:
             await close_soon(
@@ -106,7 +106,7 @@ class KafkaPublisher:
         return unsent
 
     async def _send_a_batch_each(self, unsent: list[_Unsent]) -> None:
-        """One at a time, since a broker may take the batch after one that it has refused."""
+        """Send one batch to each partition. With two, a broker might take only the second."""
         producer, deliveries, room = await self.connect(), [], _BATCH_BYTES
         batches: list[tuple[int, int]] = []
         for records in unsent:

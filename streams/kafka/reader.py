@@ -30,7 +30,7 @@ _PAUSE_SECONDS = 0.05
 log = logging.getLogger(__name__)
 
 _lags: dict[str, dict[tuple[str, int], int]] = {}
-"""For each of this process's readers, by kind and partition."""
+"""The lag of each of this process's readers, by kind of event and partition."""
 
 
 class KafkaReader:
@@ -70,7 +70,7 @@ class KafkaReader:
         return self._partitions is None or self._partitions is not self._claimed
 
     def assign(self, partitions: set[TopicPartition] | None) -> None:
-        """Begin a generation of the group, or with None, end one.
+        """Begin a generation of the consumer group, or with None, end one.
 
         The engine keeps its shards until the next claim, which a frozen Kafka puts off. If another
         worker claims them first, the fences stop it.
@@ -180,7 +180,7 @@ class KafkaReader:
         committed.update(offsets)
 
     async def _skip_markers(self, consumer: BatchConsumer, owner: Owner) -> None:
-        """A producer's transaction ends in a marker, which takes an offset but is no record."""
+        """Move the offsets past the markers that end producers' transactions."""
         if time.monotonic() >= self._positions_at + _OFFSETS_SECONDS:
             self._positions_at = time.monotonic()
             await self._submit(owner, [], await consumer.call(partial(_ahead, self._committed)))

@@ -29,7 +29,7 @@ _LAST_ID = 2**31 - 1
 _NO_SUCH_SCHEMA = 40403
 _NOT_FOUND_STATUSES = 400, 404, 410, 422
 _FORMATS = {"AVRO": "Avro", "PROTOBUF": "Protobuf"}
-"""Each has a module beside this one, and an extra, of its name."""
+"""The formats. Each has a module beside this one, and an extra, of its name."""
 _CONTEXT = re.compile(r":\.[^:]*:")  # As in the subject ":.eu:payments-value".
 _TIMEOUT = aiohttp.ClientTimeout(total=5)
 _HEADERS = {"Accept": "application/vnd.schemaregistry.v1+json, application/json"}
@@ -137,7 +137,8 @@ class SchemaRegistry:
         return schemas
 
     async def _get(self, url: URL) -> _Schema | None:
-        """None if the registry has no such schema. A wrong address must lose no events."""
+        """Fetch a schema. None only if a real registry lacks it, so a wrong address loses no
+        events."""
         status, body = await self._request(url)
         with suppress(ValueError, RecursionError):
             if status == 200 and (found := msgspec.json.decode(body, type=_Schema)).schema:

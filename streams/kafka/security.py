@@ -1,4 +1,4 @@
-"""How to prove who we are to Kafka, and know that it is Kafka."""
+"""TLS and SASL settings for Kafka."""
 
 import ssl
 from functools import cached_property
@@ -91,7 +91,7 @@ class KafkaSecurity(BaseModel):
 
     @cached_property
     def client_options(self) -> dict[str, Any]:
-        """For any of aiokafka's clients."""
+        """The security options for any of aiokafka's clients."""
         channel = "SSL" if self.uses_tls else "PLAINTEXT"
         return {
             "security_protocol": f"SASL_{channel}" if self.mechanism else channel,
@@ -103,13 +103,13 @@ class KafkaSecurity(BaseModel):
         }
 
     def __getstate__(self) -> dict[Any, Any]:
-        """Settings are sent to a child process, and the options' TLS context cannot be."""
+        """Pickle only the fields, for the child process. The cached TLS context cannot be sent."""
         return super().__getstate__() | {
             "__dict__": {n: getattr(self, n) for n in type(self).model_fields}
         }
 
     def tls_context(self, *, with_systems: bool = False) -> ssl.SSLContext:
-        """`with_systems` trusts the system's authorities even if there is a `ca_file`."""
+        """The TLS context. `with_systems` trusts the system's authorities beside any `ca_file`."""
         try:
             context = client_context(*[None] * with_systems, self.ca_file)
             if self.cert_file:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class NoToken(KafkaConnectionError):  # type: ignore[misc]
-    """To aiokafka, one more connection that failed and is to be tried again."""
+    """No token could be had. aiokafka takes it for a failed connection, and tries again."""
 
 
 class _Grant(msgspec.Struct):
@@ -33,7 +33,7 @@ class _Grant(msgspec.Struct):
 
 
 class Tokens(AbstractTokenProvider):  # type: ignore[misc]
-    """Each new connection asks for a token. Several threads' event loops may."""
+    """A cached token for each new connection. Several threads may ask at once."""
 
     def __init__(self, extensions: Mapping[str, str] = {}) -> None:
         self._extensions = extensions
@@ -60,7 +60,7 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
 
 
 class OidcTokens(Tokens):
-    """OAuth's grant of client credentials."""
+    """Tokens from an OIDC provider, by OAuth's grant of client credentials."""
 
     def __init__(
         self,
@@ -102,7 +102,7 @@ class OidcTokens(Tokens):
 
 
 class MskTokens(Tokens):
-    """Signed with the credentials that AWS's own libraries find."""
+    """Tokens for Amazon MSK, signed with the credentials that AWS's own libraries find."""
 
     def __init__(self, region: str) -> None:
         super().__init__()

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class TopicIds:
-    """Kafka gives each topic a random id, and the deployment remembers those that it has read."""
+    """Compares each input topic's random id with the one that the deployment has stored."""
 
     def __init__(self, admin: AIOKafkaAdminClient, store: RedisStore, topics: Iterable[str]):
         self._admin = admin
@@ -41,7 +41,10 @@ class TopicIds:
                 await self.check()
 
     async def check_if_due(self) -> None:
-        """What has been fetched may be used once this returns."""
+        """Check the ids unless that was just done.
+
+        Fetched records may be used once this returns.
+        """
         if time.monotonic() > self._checked_at + _FRESH_SECONDS:
             await self.check()
 

@@ -4,7 +4,7 @@ from trueward.streams.personal.names import Kind, hint_of
 from trueward.streams.personal.values import HIDDEN, Found, blanked, kind_of, recognise, redacted
 
 MASK_PREFIX = "keyed-hash:"
-"""Starts a personal value that has been hashed."""
+"""The prefix of a personal value that has been hashed."""
 
 __all__ = [
     "HIDDEN",

@@ -10,10 +10,10 @@ from trueward.streams.personal.values import HIDDEN, TIME_OR_UUID
 
 class Form(NamedTuple):
     hints: set[Kind | None]
-    """Those of the fields in which it holds."""
+    """The hints of the fields in which this form can be trusted."""
     matches: Callable[[str], object]
     masks: Callable[[list[str]], list[str]] | None
-    """From normal forms, which are the values in lower case. None if they are not personal."""
+    """Masks many values, given in lower case. None if values of this form are not personal."""
 
 
 def _form(
@@ -77,7 +77,7 @@ def are_short_words(values: list[Any], hint: Kind | None) -> bool:
 
 
 def of_one_form(texts: list[str], hint: Kind | None) -> tuple[list[str], Form | None]:
-    """Those of the texts that have a form that is common among the first few, and that form."""
+    """The form that is common among the first few texts, after all the texts that have it."""
     for form in _FORMS if texts else ():
         if hint in form.hints and 2 * sum(map(bool, map(form.matches, texts[:_SAMPLE]))) >= _SAMPLE:
             return list(filter(form.matches, texts)), form

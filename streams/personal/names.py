@@ -21,21 +21,21 @@ class Kind(StrEnum):
     ADDRESS = "address"
     BIRTH_DATE = "birth date"
     TOKEN = "token"
-    """It stands for a person or a card, and its case matters."""
+    """A value that stands for a person or a card, and whose case matters."""
     TEXT = "text"
     """Free text with a personal value or a secret in it."""
     SECRET = "secret"
 
     # Only a name is of these kinds.
     SECRET_DIGITS = "secret digits"
-    """Such a field may hold the result of a check instead, as in `"cvv": "M"`."""
+    """A CVC or PIN. Such a field may hold the result of a check instead, as in `"cvv": "M"`."""
     BIRTH_DATE_PART = "birth date part"
-    """Its day, month or year, which is personal however small a number it is."""
+    """A day, month or year of birth, which is personal however small a number it is."""
     POSTCODE = "postcode"
     SERIAL = "serial"
     """An id, time or sum, whose digits may pass for a card number by chance."""
     VERSION = "version"
-    """`1.2.3.4` is no IP address here."""
+    """A version, in which `1.2.3.4` is no IP address."""
 
 
 _THINGS = (

@@ -106,14 +106,17 @@ _KEY_OR_VALUE = re.compile(r'("(id|label)"\s*:\s*"?[\w.-]*)|("[A-Za-z_][\w.]{0,6
 
 
 def kind_of(field: str, value: object) -> Kind | None:
-    """None unless the value is personal or a secret."""
+    """The kind of a personal value or a secret. None for any other value."""
     text = read_text(field, value)
     found = recognise(text, hint_of(field)) if text else None
     return found.kind if found else None
 
 
 def recognise(text: str, hint: Kind | None = None) -> Found | None:
-    """`hint` is what the name of the text's field suggests."""
+    """What is personal or secret in a text, if anything.
+
+    `hint` is what its field's name suggests.
+    """
     if hint is Kind.SECRET or (hint is Kind.SECRET_DIGITS and any(map(str.isdigit, text))):
         return None if text.lower() in _FLAGS else _SECRET
     if whole := _WHOLE(text):
@@ -189,7 +192,7 @@ def _found(match: re.Match[str], hint: Kind | None, *, alone: bool) -> Found | N
 
 
 def _by_hint(text: str, hint: Kind) -> Found | None:
-    """A value that is personal only because of its field's name, if it could be what that says."""
+    """Take a value as personal because of its field's name, if it could be what that name says."""
     if hint is Kind.BIRTH_DATE_PART:
         return Found(Kind.BIRTH_DATE, text, HIDDEN) if text.isalnum() else None
     if hint not in _BY_NAME or _SMALL_NUMBER(text) or text.lower() in _FLAGS:
@@ -230,7 +233,7 @@ def _without_cvc(text: str) -> str:
 
 
 def _basic(text: str) -> Found | None:
-    """HTTP's credentials are `user:password` in Base64, which "Basic Membership" is not."""
+    """Recognise HTTP's `Basic user:password` in Base64, but not "Basic Membership"."""
     decoded = b64decode(text.removeprefix("Basic ") + "==").decode(errors="surrogateescape")
     return _SECRET if ":" in decoded and decoded.isprintable() else None
 
@@ -241,7 +244,7 @@ def _card(digits: str) -> Found:
 
 
 def _iban(text: str) -> Found | None:
-    """With a wrong checksum, it is one only in capitals: an id in hex may start like one."""
+    """Recognise an IBAN. With a wrong checksum it must be in capitals, unlike an id in hex."""
     bare = text.translate(_SEPARATORS).upper()
     number = "".join(str(int(character, 36)) for character in bare[4:] + bare[:4])
     is_iban = int(number) % 97 == 1 or text.isupper()
@@ -254,7 +257,7 @@ def _email(text: str) -> Found:
 
 
 def _phone(text: str) -> Found:
-    """International form, where the number shows its country. No country is assumed."""
+    """Normalise a phone number, in international form if it shows its country."""
     bare = text.replace("(0)", "").translate(_SEPARATORS)
     if bare.startswith("00"):
         bare = "+" + bare[2:]

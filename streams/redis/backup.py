@@ -39,7 +39,7 @@ Ledger = dict[str, bytes | list[bytes]]
 
 
 class Summary(msgspec.Struct):
-    """The last frame. Every other is a list of changes."""
+    """A backup's last frame. Every other frame is a list of changes."""
 
     taken: str
     metadata: dict[str, str] = msgspec.field(name="facts")
@@ -54,7 +54,7 @@ class _Missed(Exception):
 
 
 def back_up(store: RedisStore, path: Path) -> None:
-    """The file appears only once it is whole, and only its owner may read it."""
+    """Write a backup. The file appears only once it is whole, and only its owner may read it."""
     store.require_whole()
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as folder:
         partial = Path(folder, path.name)
@@ -125,7 +125,7 @@ def _read_ledgers(store: RedisStore) -> dict[str, Ledger]:
 
 
 def _restore_ledgers(store: RedisStore, ledgers: dict[str, Ledger]) -> None:
-    """What has been spent stays spent, so a ledger that is there stands unless it is shorter."""
+    """Restore each ledger, unless the present one is as long: what was spent stays spent."""
 
     def length(of: Ledger) -> int:
         return sum(len(value) if isinstance(value, list) else 1 for value in of.values())
@@ -144,7 +144,7 @@ def _restore_ledgers(store: RedisStore, ledgers: dict[str, Ledger]) -> None:
 
 
 def _journalled(store: RedisStore) -> Iterator[bytes]:
-    """The commits up to this moment."""
+    """Take the commits so far from the journal."""
     client, journal = store.client, store.journal
     left = client.llen(journal) - 1
     while client.expire(journal, _JOURNAL_SECONDS):

@@ -93,7 +93,7 @@ def _setting(client: Any, name: str) -> str | None:
 
 
 def _numbers(version: object) -> list[int]:
-    """A build from source calls itself `unstable`, and is taken to be new."""
+    """A version as numbers. A build from source calls itself `unstable`, and counts as new."""
     return list(map(int, re.findall(r"\d+", str(version)))) or [999]
 
 

@@ -13,7 +13,7 @@ _NONCE_BYTES = 12
 
 
 class KeyPair:
-    """Never stored. It hides a message from whoever reads it later, but proves no identity."""
+    """A process's keys, never stored. They hide a message from later readers, but prove nobody."""
 
     def __init__(self) -> None:
         self._private = X25519PrivateKey.generate()
@@ -21,7 +21,7 @@ class KeyPair:
         self._cipher = lru_cache(512)(self._agree)
 
     def encrypt(self, peer: bytes, message: bytes) -> bytes:
-        """`peer` is the other side's public key."""
+        """Encrypt a message for the process whose public key is `peer`."""
         nonce = os.urandom(_NONCE_BYTES)
         return nonce + self._cipher(peer).encrypt(nonce, message, None)
 

@@ -37,9 +37,10 @@ return results
 
 
 def past_limit(home: bytes, commands: Sequence[Command], watched: Watched) -> Command:
-    """One command that answers as EXEC does: with nil if a watched key has another value.
+    """A transaction as one script, which a full Redis still runs.
 
-    `home` is any key of the deployment, by which a Cluster knows the slot.
+    It answers as EXEC does: with nil if a watched key has another value. `home` is any key of the
+    deployment, by which a Cluster knows the slot.
     """
     keys = [home, *(key for key, _ in watched)]
     parts = (part for command in commands for part in _in_parts(command))
@@ -56,20 +57,20 @@ def _in_parts(command: Command) -> Iterator[Command]:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """If every command was queued and only EXEC is refused, the error is another."""
+    """Whether Redis refused for lack of memory, whether a command or a transaction's EXEC."""
     aborted = isinstance(error, redis.exceptions.ExecAbortError) and "OOM " in str(error)
     return aborted or isinstance(error, redis.OutOfMemoryError)
 
 
 def disk_trouble(folder: Path) -> str | None:
-    """With `appendfsync always`, Redis exits when a write fails, and tells its clients nothing."""
+    """A message if a folder's disk is full. Redis then exits, and tells its clients nothing."""
     if (free := shutil.disk_usage(folder).free) < _LOW_DISK_BYTES:
         return f"the data folder's disk is full ({free / 2**20:.1f} MB free)"
     return None
 
 
 def explain(error: redis.RedisError, socket: str | None) -> str:
-    """`socket` is the server's, if it has one. An embedded server's is in its data folder."""
+    """An error's cause, in words. An embedded server's `socket` shows which disk to look at."""
     if is_out_of_memory(error):
         return OUT_OF_MEMORY
     if isinstance(error, redis.AuthenticationError | redis.exceptions.NoPermissionError):

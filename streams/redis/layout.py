@@ -11,13 +11,16 @@ from redis.crc import key_slot
 from trueward.streams.redis.servers import Servers
 
 NEXT_LAYOUT, FORMER_LAYOUT = "next-layout", "former-layout"
-"""In the metadata, where resharding is moving the data, and where it has left some to delete."""
+"""Metadata keys: the layout that resharding moves data to, and the one left to delete."""
 
 _USUAL_SHARDS = 8
 
 
 class Layout(NamedTuple):
-    """Shards take the tags in turn. The first tag is the deployment's name."""
+    """A number of shards, and the tags that they take in turn.
+
+    The first is the deployment's name.
+    """
 
     shards: int
     tags: list[str]
@@ -26,7 +29,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def choose(cls, servers: Servers, name: str, shards: int | None, tags: int | None) -> "Layout":
-        """By default there is a tag for each primary, and as many shards in each tag."""
+        """A new layout. By default each primary has a tag, and each tag as many shards."""
         chosen = _choose_tags(servers, name, tags)[:shards]
         return cls(shards or len(chosen) * math.ceil(_USUAL_SHARDS / len(chosen)), chosen)
 
@@ -41,7 +44,7 @@ class Layout(NamedTuple):
 
 
 def _choose_tags(servers: Servers, name: str, wanted: int | None) -> list[str]:
-    """They fall to the primaries in turn."""
+    """Hash tags that fall to the Cluster's primaries in turn."""
     ranges = servers.slot_ranges()
 
     def primary_of(tag: str) -> object:

@@ -44,6 +44,8 @@ class FolderInUse(OperatorError):
 
 
 class LocalRedis:
+    """The Redis process of a data folder."""
+
     def __init__(self, folder: Path, url: str) -> None:
         self.url = url
         self._folder = folder
@@ -91,7 +93,8 @@ class LocalRedis:
             self._server.wait()
 
     def _stop_orphan(self) -> None:
-        """A server outlives a service that is killed, and two must never share the folder."""
+        """Shut down a server that has outlived a killed service, since two must never share a
+        folder."""
         while True:
             try:
                 with connect(self.url) as client:

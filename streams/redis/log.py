@@ -16,6 +16,8 @@ _RECORDS_A_READ = 250
 
 
 class Log:
+    """Reads and changes the log's sorted set."""
+
     def __init__(self, store: RedisTables) -> None:
         self._store, self._key = store, f"{{{store.name}}}:v1:log".encode()
 

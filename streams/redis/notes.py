@@ -22,7 +22,7 @@ class Notes(Generic[N]):
         return {name.decode(): note for name, (end, note) in self._stored() if end > now}
 
     def write(self, name: str, note: N, now: float) -> None:
-        """A full Redis takes it too."""
+        """Store a note, even if Redis is full, and drop those that have expired."""
         over = [(b"HDEL", self._key, old) for old, (end, _) in self._stored() if end <= now]
         stored = msgspec.json.encode((now + self._seconds, note))
         self._store.write_note(

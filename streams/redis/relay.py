@@ -33,7 +33,7 @@ _LOOK_SECONDS = 0.02
 _NO_OWNER = "the worker that owns the event is not answering, or none runs its pipeline"
 
 Obstacle = Callable[[], str | None]
-"""Gives the cause, if there is one, why a caller should wait no longer."""
+"""A function that says why a caller should wait no longer, or gives None."""
 
 
 class _Request(msgspec.Struct, tag="request/2"):
@@ -42,7 +42,7 @@ class _Request(msgspec.Struct, tag="request/2"):
     key: bytes
     """The sender's public key."""
     events: bytes
-    """Encrypted. Without any, the reply is just the owner's public key."""
+    """The events, encrypted. If there are none, the reply is just the owner's public key."""
 
 
 class _Reply(msgspec.Struct, tag="reply/2"):
@@ -57,6 +57,8 @@ _decode_answers = msgpack.Decoder(list[bytes | int | tuple[str | None, str, bool
 
 
 class Relay:
+    """Submits events to this process's engine or to another's, and answers other processes."""
+
     def __init__(
         self, store: RedisStore, group_of: Callable[[str], str], engines: Sequence[Engine] = ()
     ) -> None:
@@ -121,7 +123,7 @@ class Relay:
             self._waiting.pop(limit, None)
 
     def _watch(self) -> None:
-        """One timer serves all who wait, since one each would be a large part of their cost."""
+        """Time out the callers who should wait no longer. A timer for each would cost too much."""
         now = time.monotonic()
         for limit, (deadline, obstacle) in list(self._waiting.items()):
             if now >= deadline or obstacle():

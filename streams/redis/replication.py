@@ -24,13 +24,13 @@ class NoReplica(redis.TimeoutError):
 
 
 def require_primary(info: bytes) -> None:
-    """`info` is the reply to `ASK`."""
+    """Raise if the server is a replica. `info` is its reply to `ASK`."""
     if b"role:slave" in info:
         raise redis.ReadOnlyError("it is a replica, and takes no writes")
 
 
 def log_in(connection: Any) -> None:
-    """Just after a failover, a name may still lead to the former primary."""
+    """Log in, and refuse a replica: just after a failover, a name may lead to the old primary."""
     connection.on_connect()
     require_primary(exchange(connection, [ASK])[0])
 

@@ -61,7 +61,7 @@ class Servers:
     """Makes clients that connect only to the primary, wherever it is by then."""
 
     def __init__(self, url: str, tag: str) -> None:
-        """In a Cluster, the primary is the one that holds the keys with this hash tag."""
+        """Find the servers. In a Cluster, the primary is the one that holds the hash tag `tag`."""
         self.reconnections = 0
         self._slot = key_slot(tag.encode())
         self._seeds, options = read_url(url)
@@ -105,7 +105,7 @@ class Servers:
         return sorted((first, last, primary[2]) for first, last, primary, *_ in ranges)
 
     def discover_master(self, _: object) -> Address:
-        """What redis-py's pools ask of Sentinel. A Cluster can answer the same question."""
+        """The primary's address, as redis-py's pools ask it of Sentinel. A Cluster answers too."""
         address: Address = self._ask(self._sentinels_primary if self._service else self._slot_owner)
         return address
 

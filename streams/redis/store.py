@@ -27,7 +27,7 @@ from trueward.streams.runtime.reads import Read
 from trueward.streams.runtime.state import Writes
 
 GROUPS = FIRST_GROUP, SECOND_GROUP = "", "crowd"
-"""Each group of pipelines owns the shards apart from the other, by fences of its own."""
+"""The groups of pipelines. Each owns the shards apart from the other, by fences of its own."""
 
 StoreError = redis.RedisError
 """What any method raises if Redis fails or cannot be reached."""
@@ -44,7 +44,7 @@ class LostWrites(redis.RedisError):
 
 
 class Fence(NamedTuple):
-    """A shard's epoch rises with each claim, and its count of commits with each write."""
+    """A shard's holder, its epoch, which rises with each claim, and its count of commits."""
 
     holder: str
     epoch: int
@@ -68,7 +68,7 @@ class RedisStore(RedisTables):
     group = FIRST_GROUP
 
     def in_group(self, group: str) -> Self:
-        """The same data, for another writer."""
+        """A store of the same data, for another group's writer."""
         other = copy(self)
         other.group = group
         other._forget_cached()  # noqa: SLF001
@@ -83,7 +83,7 @@ class RedisStore(RedisTables):
             vars(self).pop(name, None)
 
     def named(self, name: str) -> str:
-        """This group's own table, key or consumer group of a name."""
+        """This group's own name for a table, a key or a consumer group."""
         return f"{name}-{self.group}" if self.group else name
 
     @property
@@ -132,7 +132,7 @@ class RedisStore(RedisTables):
         return [fence.holder for fence in self.fences()]
 
     def channel(self, process: str) -> str:
-        """Where a process listens, for as long as it runs."""
+        """The pub/sub channel on which a process listens, for as long as it runs."""
         return f"{self.name}:relay:{process}"
 
     def is_served(self) -> bool:
@@ -147,7 +147,10 @@ class RedisStore(RedisTables):
     def claim(
         self, shards: Sequence[int], holder: str, *, again: bool, accept_loss: bool = False
     ) -> dict[int, Fence]:
-        """Fence off every earlier writer. With `again`, only if nobody else has claimed since."""
+        """Become the owner of some shards, fencing off every earlier writer.
+
+        With `again`, it raises `Fenced` if anyone else has claimed them since this holder did.
+        """
         ours: dict[int, Fence] = {}
 
         def take_over(stored: Values) -> list[Command]:
@@ -245,7 +248,7 @@ class RedisStore(RedisTables):
 
     @cached_property
     def _primaries(self) -> list[Transactions]:
-        """One for each tag. The first one's marker is the journal of a backup."""
+        """A connection for each tag's primary. The first one's marker is a backup's journal."""
         markers = [self.journal, *(self._key(FENCE, 0, n) for n in range(1, len(self.tags)))]
         return [
             Transactions(client, marker, self.servers.durability)

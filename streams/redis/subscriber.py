@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class Subscriber:
+    """Listens on one channel, and publishes to others."""
+
     def __init__(self, store: RedisTables, channel: str, receive: Callable[[bytes], None]) -> None:
         self.trouble = ""
         """Why other processes cannot reach this one. Empty while they can."""
@@ -45,7 +47,7 @@ class Subscriber:
                     await task
 
     async def publish(self, channel: str, message: bytes) -> int:
-        """Returns how many have heard it."""
+        """Publish a message. Returns how many subscribers have heard it."""
         async with self._connections:
             listeners: int = await self._client.publish(channel, message)
         return listeners
@@ -68,7 +70,7 @@ class Subscriber:
                 await self._client.connection_pool.disconnect()
 
     async def _listen(self) -> None:
-        """Until the store reconnects, perhaps to another server."""
+        """Take messages until the store reconnects, perhaps to another server."""
         reconnections = self._store.servers.reconnections
         async with self._client.pubsub() as subscription, asyncio.TaskGroup() as tasks:
             async with asyncio.timeout(_ANSWER_SECONDS):

@@ -75,12 +75,12 @@ class RedisTables:
         self._clients = [self.client, *(Servers(self.url, tag).client() for tag in self.tags[1:])]
 
     def laid_out(self, layout: Layout) -> Self:
-        """The keys of another generation, which has tables and fences of its own."""
+        """A copy of this store that uses another layout's tables and fences."""
         (other := copy(self))._lay_out(layout)  # noqa: SLF001
         return other
 
     def noted_layouts(self) -> dict[str, Layout]:
-        """Those that an unfinished resharding has keys in, besides the one in use."""
+        """The layouts that an unfinished resharding has keys in, besides the one in use."""
         noted = self.metadata().items()
         return {k: Layout(*json.loads(v)) for k, v in noted if k in (NEXT_LAYOUT, FORMER_LAYOUT)}
 
@@ -117,14 +117,17 @@ class RedisTables:
         return {key.decode(): value.decode() for key, value in stored.items()}
 
     def reconnect(self) -> None:
-        """After a failure, a primary may be another server."""
+        """Drop the connections, since after a failure a primary may be another server."""
         for client in self._clients:
             client.connection_pool.disconnect(inuse_connections=False)
             client.connection_pool.reset()  # So that those in use are not used again.
         self.servers.reconnections += 1
 
     def is_full(self) -> bool:
-        """Asked with a write that changes nothing, since only Redis knows what memory it counts."""
+        """Whether Redis is out of memory.
+
+        It tries an empty write, since only Redis knows what counts.
+        """
         probes = [[(b"SET", f"{_prefix(tag)}absent".encode(), b"", b"XX")] for tag in self.tags]
         try:
             self._exchange(dict(enumerate(probes)))
@@ -133,7 +136,7 @@ class RedisTables:
         return False
 
     def memory(self) -> dict[str, int]:
-        """Of the primary that has the least room left."""
+        """The memory figures of the primary that has the least room left."""
         found = map(usage, self._clients)
         return min(found, key=lambda memory: memory["limit_bytes"] - memory["used_bytes"])
 
@@ -221,11 +224,11 @@ class RedisTables:
         return [key for key in keys if is_ours(key, len(prefix.encode()))]
 
     def ledger_key(self, name: str, ledger: str = "ledger") -> str:
-        """For a text or a growing list that belongs to no shard, and that no restore sets back."""
+        """Whether Redis is out of memory. It tries an empty write, since only Redis knows."""
         return f"{self._prefix}{ledger}:{name}"
 
     def ledger_names(self) -> list[tuple[str, str]]:
-        """What `ledger_key` was given, for each key that does not expire."""
+        """The name and the ledger of each `ledger_key` that does not expire."""
         keys = sorted(set(self.client.scan_iter(f"{self._prefix}[a-z]*:*", count=1000)))
         lasting = (key.decode() for key in keys if self.client.ttl(key) == -1)
         parts = (key.removeprefix(self._prefix).partition(":") for key in lasting)

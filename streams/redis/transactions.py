@@ -13,7 +13,7 @@ from trueward.streams.redis.wire import Command, exchange
 
 Values = list[bytes | None]
 Plan = Callable[[Values], Sequence[Command]]
-"""The commands to run, given the values of the watched keys. With none, nothing is run."""
+"""A function from the watched keys' values to the commands to run. With none, nothing runs."""
 
 
 class Transactions:
@@ -77,7 +77,7 @@ class Transactions:
             return self._execute(commands, (), [], past_limit=True)[0] or []
 
     def close(self) -> None:
-        """It connects again when next used, perhaps to another primary, with other replicas."""
+        """Disconnect. The next use connects again, perhaps to another primary."""
         with self._lock:
             self._disconnect()
             self._replicas = replication.Replicas(required=self._needs_replica)

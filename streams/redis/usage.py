@@ -4,7 +4,7 @@ from typing import Any
 
 
 def usage(client: Any) -> dict[str, int]:
-    """In bytes. A limit of 0 is unknown. Only Kvrocks, whose data is on disk, tells of that."""
+    """A server's use of memory and, for Kvrocks, of disk, in bytes. A limit of 0 is unknown."""
     info = client.info("memory")
     if "used_memory" in info:
         limit = info.get("maxmemory") or info.get("total_system_memory", 0)

@@ -37,7 +37,7 @@ def _send(connection: Any, commands: Sequence[Command]) -> None:
 
 
 def packed(command: Command) -> bytes:
-    """Hiredis takes three times as long over this, and redis-py more than scoring does."""
+    """A command in Redis's protocol. Hiredis takes three times as long, and redis-py far longer."""
     parts = [b"*%d" % len(command), *command, *command, b"\r\n"]
     parts[1:-1:2], parts[2::2] = map(_argument_header, map(len, command)), command
     return b"".join(parts)

@@ -119,7 +119,10 @@ class RollBackPolicy(Change[NewPolicy], kw_only=True):
 
 
 def _fit_to_store(context: Context, policy: Policy, changed: Container[str]) -> Policy:
-    """Rules that stay are not checked again, since the settings may have changed under them."""
+    """The policy with its `changed` rules checked and hashed.
+
+    Rules that stay are not checked again, since the settings may have changed under them.
+    """
     fit, shadow = context.policy_store.vocabulary.checked_and_hashed, policy.shadow
     if shadow and shadow.learner == "mixture-feedback":
         raise Refusal("shadow.learner", "mixture-feedback learns only by being deployed")
@@ -285,7 +288,7 @@ class HashEntity(Change[tuple[str, list[bytes]]], kw_only=True):
 
 
 def hashes_of(admin: Admin, field: str, value: Value) -> tuple[str, list[int]]:
-    """As `HashEntity`. A handle already has its hashes, so it needs no owner."""
+    """What `HashEntity` answers. A handle already holds its hashes, so it needs no owner."""
     if field in admin.settings.fraud.entities and (handle := MASK.fullmatch(str(value))):
         hashes = [bytes.fromhex(each) for each in handle.group(1, 2) if each]
     else:

@@ -22,7 +22,8 @@ class Context:
         self._respelled = False
 
     def respell_once(self, state: State) -> None:
-        """The settings may name entities that they did not when a rule or list entry was stored."""
+        """Rehash the stored rules and lists once after a start, since the entities may have
+        changed."""
         if not self._respelled and LEARNER_SHARD in state.shards.owned:
             self._respelled = True
             history.respell(self.policy_store.vocabulary.respelled, state)
@@ -34,7 +35,7 @@ class Context:
         return self.policy_store.vocabulary.warnings(fields, seen.values())
 
     def process(self, event: Event, state: State, types: Any) -> Answer:
-        """`types` is the union of the changes."""
+        """Answer one change. `types` is the union of the changes."""
         self.respell_once(state)
         self.policy_store.expire(state)
         revision = self.policy_store.in_force.revision

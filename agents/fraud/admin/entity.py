@@ -28,7 +28,7 @@ from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State
 
 LINKED_AMONG, MOST_LINKED = 500, 100
-"""Links are looked for among so many of its latest transactions, and so many are shown."""
+"""How many of an entity's latest transactions are searched for links, and links shown."""
 
 _NEED_NO_TRANSACTION = {"count", "sum", "mean", "max", "distinct", "previous"}
 _NEED_NO_TRANSACTION |= {"time_since_first", "time_since_last"}
@@ -38,7 +38,7 @@ class Linked(TypedDict):
     field: str
     handle: str
     shared: int
-    """Transactions that have both."""
+    """How many transactions have both entities."""
     transactions: int
     frauds: int
     list: str | None
@@ -132,7 +132,7 @@ class GetEntity(Request[EntitySummary | None], kw_only=True):
 
 
 def _handle(admin: Admin, field: str, hashes: Sequence[int]) -> str:
-    """With the hash under which format 1 stored it, if it has history under one."""
+    """An entity's handle. It includes the hash that format 1 used, if there is history under it."""
     counts = _totals(admin, field, hashes[1:])[:, 0] if hashes[1:] else ()
     former = [each for each, count in zip(hashes[1:], counts, strict=True) if count]
     return MASK_PREFIX + "/".join(h.to_bytes(8, "little").hex() for h in [hashes[0], *former[:1]])
@@ -166,7 +166,7 @@ def _links(admin: Admin, field: str, found: Records) -> Counter[tuple[str, int]]
 
 
 def _linked(admin: Admin, links: list[tuple[tuple[str, int], int]], now: float) -> list[Linked]:
-    """Those with known fraud first."""
+    """The entities linked to one, with their totals. Those with known fraud come first."""
     linked: list[Linked] = []
     for field in dict.fromkeys(field for (field, _), _ in links):
         shared = {hashed: count for (f, hashed), count in links if f == field}
@@ -187,7 +187,7 @@ def _linked(admin: Admin, links: list[tuple[tuple[str, int], int]], now: float) 
 
 
 def _totals(admin: Admin, field: str, hashes: Sequence[int]) -> Floats:
-    """A row for each: its transactions, frauds, declines and amount, in all that it keeps."""
+    """A row for each entity: the transactions, frauds, declines and amount in its history."""
     asked = [Definition("", "count", field, "", math.inf, only) for only in ("", FRAUD, DECLINED)]
     asked.append(Definition("", "sum", field, "", math.inf))
     return _read(admin, field, hashes, asked, time.time() + CLOCK_SKEW_SECONDS)
@@ -196,7 +196,7 @@ def _totals(admin: Admin, field: str, hashes: Sequence[int]) -> Floats:
 def _read(
     admin: Admin, field: str, hashes: Sequence[int], asked: list[Definition], now: float
 ) -> Floats:
-    """Features as a transaction made now would find them, if it did not count itself."""
+    """Entities' features, as a transaction made now would find them before counting itself."""
     settings, store, size = admin.settings.fraud, admin.store, len(hashes)
     shards, plan = Shards(store.shard_count, frozenset()), Plan(asked, settings)
     entities = np.zeros((size, len(settings.entities)), np.uint64)

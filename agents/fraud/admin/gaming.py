@@ -33,7 +33,7 @@ class GamedField(TypedDict):
 def gamed_fields(
     settings: FraudSettings, store: Store, model: Ensemble, names: Mapping[int, str]
 ) -> list[GamedField]:
-    """Those with the most kinds of evidence come first. Of each kind, the strongest is given."""
+    """The fields being gamed, with the strongest evidence of each kind. Most kinds come first."""
     evidence, found = Evidence(store), defaultdict[str, dict[Kind, Finding]](dict)
     figures = {f: evidence.counts.figures(f, seen.since) for f, seen in evidence.probed.items()}
     for field in sorted(figures, key=lambda field: -figures[field].helped):
@@ -83,7 +83,7 @@ def _of_retries(field: str, figures: Figures, settings: FraudSettings) -> str:
 
 
 def _of_labels(evidence: Evidence, model: Ensemble) -> Iterator[tuple[int, Finding]]:
-    """Each text has a place for the feature's name."""
+    """The evidence from labels, by feature key. Each text has `{}` for the feature's name."""
     for key, since, frauds, kept, z in np.sort(model.floor.gamed, order="z")[::-1].tolist():
         text = (
             f"In the last {frauds:,.0f} confirmed frauds, {{}} has kept {kept:.0%} of its former "

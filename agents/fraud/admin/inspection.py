@@ -89,7 +89,7 @@ class Explanation(TypedDict):
 def describe_model(
     settings: FraudSettings, store: Store, shard_count: int, version: int | None = None
 ) -> ModelSummary:
-    """A saved version, or the model that is scoring: the pinned one, or else the latest."""
+    """Summarise a saved version, or else the model that is scoring: the pinned or the latest."""
     pinned = policy_store.read_in_force(store).policy.pinned
     version = pinned if version is None else version
     pages = store.get_all(_MODEL) if version is None else versions.read_pages(store, version)
@@ -178,7 +178,7 @@ def explain_records(
 
 
 def _definitions(settings: FraudSettings) -> Callable[[str], Definition | None]:
-    """Kept between look-ups, since to parse the features' names is half the cost of one."""
+    """A cached parser of features' names. Parsing them is half the cost of a look-up."""
     global _latest
     if not (latest := _latest) or latest[0] is not settings:
         _latest = latest = settings, lru_cache(4096)(partial(history_in, settings))
@@ -188,7 +188,7 @@ def _definitions(settings: FraudSettings) -> Callable[[str], Definition | None]:
 def _in_own_units(
     rows: Rows, names: dict[int, str], define: Callable[[str], Definition | None]
 ) -> dict[str, dict[float, float]]:
-    """By a history feature's cell and stored value. A column at a time is far quicker."""
+    """For each history feature, its stored values in the units that users see."""
     units = {}
     for key in np.unique(rows.keys).tolist():
         if not key & 1 and (feature := define(cell := _name(names, key))):

@@ -84,7 +84,11 @@ def overview(
 
 
 def quality(buckets: Buckets, model: int) -> Quality:
-    """A count falls below zero if a correction had to guess when the old label was counted."""
+    """A model's quality over some buckets.
+
+    Counts are clipped, since one falls below zero if a correction had to guess the old label's
+    time.
+    """
     outcomes = buckets["outcomes"][:, model].sum(axis=0).clip(0)
     labels = int(outcomes.sum())
     ranking = Ranking(buckets["ranked"][:, model].sum(axis=0).clip(0))
@@ -112,7 +116,7 @@ def _quality_series(buckets: Buckets, model: int) -> dict[str, list[float | None
 
 
 def _weights(buckets: Buckets, members: tuple[str, ...]) -> dict[str, list[float | None]]:
-    """Weights move only with labels, so a bucket with none has those of the one before."""
+    """Each member's weight by bucket. A bucket with no labels has the weights of the one before."""
     weighed = np.where(buckets["weighings"] > 0, np.arange(len(buckets)), -1)
     latest = np.maximum.accumulate(weighed).tolist()
     means = (buckets["weights"] / np.maximum(buckets["weighings"], 1)[:, None]).round(4).tolist()

@@ -61,7 +61,7 @@ def _by_override(name: str) -> str:
 
 
 def _by_thresholds(thresholds: Thresholds, decision: str, score: float) -> str | None:
-    """None if these cannot have made the decision."""
+    """In words, how the thresholds led to a decision. None if they cannot have made it."""
     above = {CHALLENGE: thresholds.challenge_above}
     if not isinstance(thresholds, ByCost):
         above[DECLINE] = thresholds.decline_above
@@ -84,7 +84,7 @@ def _by_thresholds(thresholds: Thresholds, decision: str, score: float) -> str |
 
 
 def _policy_at(store: Store, scored_at: float) -> Policy:
-    """A record's time is in whole seconds. In the second of a change, this takes the new policy."""
+    """The policy in force at a whole second. In the second of a change, that is the new one."""
     numbers = history.numbers(store)
     for start in range(0, len(numbers), _REVISIONS_PER_READ):
         for revision in history.read(store, numbers[start : start + _REVISIONS_PER_READ]):
@@ -94,7 +94,7 @@ def _policy_at(store: Store, scored_at: float) -> Policy:
 
 
 def _percent(share: float) -> str:
-    """It never rounds some to none, or most to all."""
+    """A share as a percentage, which is never rounded to 0 or to 100."""
     if 0 < min(share, 1 - share) < 1e-4:
         return "under 0.01%" if share < 0.5 else "over 99.99%"
     return f"{round(100 * share, 2):g}%"

@@ -39,7 +39,7 @@ class GetRuleResults(Request[RuleResults], kw_only=True):
 def rule_results(
     settings: FraudSettings, store: Store, shard_count: int, since: float
 ) -> RuleResults:
-    """Those in force come first, in the order in which they decide."""
+    """How each list and rule has done. Those in force come first, in the order that they decide."""
     rules = policy_store.read_in_force(store).policy.rules
     lists = sorted({entry[:2] for entry in policy_store.read_entries(store).values()})
     listed = {list_name(n, f): then for n, then in LISTS.items() for of, f in lists if of == n}

@@ -108,7 +108,7 @@ class TryRules(Request[TriedRules], kw_only=True):
 
 
 def _hashed(admin: Admin, entries: ListEntries) -> list[Any]:
-    """A list keeps its values as a rule does."""
+    """List entries' values as they would be stored, which an owner hashes as those of a rule."""
     parts = (entries.values[i : i + MAX_VALUES] for i in range(0, len(entries.values), MAX_VALUES))
     when = [{"field": entries.field, "op": "in", "value": part} for part in parts]
     policy = validated(Policy, {"rules": [{"name": "list", "when": when, "then": "review"}]})

@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 FIRST = "id", "time", "score", "decision", "label", "label_source", "label_time"
 _OF_THE_MODELS = "shadow_score", "shadow_decision", "model_version", "model_status"
 DETAILS = "rule", "let_through", "loaded", *_OF_THE_MODELS
-"""They follow the fields that were sent, and the features that were worked out follow them."""
+"""Columns that come after the fields that were sent, and before the computed features."""
 TIME = pa.timestamp("us", "UTC")
 
 _FIRST, _SENT, _DETAILS, _COMPUTED = "0123"
@@ -46,12 +46,12 @@ _LARGEST_FLAG = 2
 
 
 def rank(column: pa.Field) -> bytes:
-    """Sorts the columns."""
+    """The key by which a table's columns are sorted."""
     return bytes(column.metadata[b"rank"])
 
 
 def computed_columns(header: Sequence[str]) -> list[str]:
-    """If it is the header of such a table, the columns that no transaction was sent with."""
+    """The columns that an export added to the fields that were sent. Empty for any other header."""
     if not {*FIRST, *DETAILS} <= set(header):
         return []
     later = header[header.index(DETAILS[-1]) :]
@@ -60,6 +60,8 @@ def computed_columns(header: Sequence[str]) -> list[str]:
 
 
 class TrafficTable:
+    """Turns stored records into Arrow tables."""
+
     def __init__(self, settings: FraudSettings, store: Store, shard_count: int) -> None:
         self._order = EntityOrder(settings.entities, store, Shards(shard_count, frozenset()))
         self._read_names = partial(names_by_key, store, range(shard_count))
@@ -71,7 +73,7 @@ class TrafficTable:
         self._has_warned = False
 
     def of(self, found: Records) -> pa.Table:
-        """It has a column for just those fields and features that some of these records have."""
+        """A table of some records, with a column for each field and feature that any has."""
         columns = {
             name: (_FIRST if name in FIRST else _DETAILS, column)
             for name, column in self._outcomes(found).items()
@@ -167,7 +169,10 @@ def _numbers_as_shown(field: Field, numbers: pa.Array) -> pa.Array:
 
 
 def _masked(field: Field, value: str | float) -> object:
-    """It was stored as it came if that was in format 1, or before its field was called personal."""
+    """A value masked if it is personal.
+
+    Format 1, or earlier settings, may have stored it in clear.
+    """
     protected = field.protected(value)
     mask = MASK.fullmatch(protected) if isinstance(protected, str) else None
     return mask[3] if mask and protected is not value else protected
@@ -186,7 +191,7 @@ def _spread(values: NDArray[Any], rows: NDArray[np.intp], size: int) -> pa.Array
 
 
 def _mapped(function: Callable[[Any], str], column: pa.Array) -> pa.Array:
-    """The function is called once for each distinct value."""
+    """Apply a function to a column, calling it once for each distinct value."""
     coded = column.dictionary_encode()
     return pa.array(map(function, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 

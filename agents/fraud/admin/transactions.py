@@ -50,7 +50,7 @@ class StoredTransaction(Explanation):
     amount: float | None
     expected_loss: float | None
     entities: dict[str, str]
-    """Each one's handle, which stands for its value in a search or a list."""
+    """Each entity's handle, which stands for its value in a search or a list."""
     analyst: str | None
     """Whose verdict the label is."""
     claim: Claim | None

@@ -31,7 +31,7 @@ Flags = NDArray[np.bool_]
 Test = Callable[["FieldValues"], Flags]
 
 ATTACHED = "\0attached"
-"""Among a batch's raw fields, what `met_before_masking` gave. No rule can name it."""
+"""The raw field that holds what `met_before_masking` gave. No rule can name it."""
 
 _EXACT = 2**53  # Longer numbers lose digits as floats.
 _SEPARATORS = str.maketrans("", "", " ()")
@@ -104,7 +104,7 @@ class FieldValues:
 
 
 def as_test(clause: Rule | AnyOf | AllOf | Condition, vocabulary: Vocabulary) -> Test:
-    """A gap meets no condition but `missing`."""
+    """Compile a rule or part of one into a test of a batch. A gap meets only `missing`."""
     if not isinstance(clause, Condition):
         parts: list[Any] = clause.parts
         tests = [as_test(part, vocabulary) for part in parts]

@@ -40,7 +40,7 @@ def thresholds_of(policy: Policy, settings: FraudSettings) -> Thresholds:
 
 
 def review_above(capacity: ByCapacity, store: Store, shard_count: int, now: float) -> float:
-    """The score above which the last day's traffic would have filled the capacity."""
+    """The review threshold at which the last day's traffic would just have filled the capacity."""
     buckets = activity.read(store, shard_count, "day", now)
     busy = buckets["start"][buckets["scores"].any(axis=1)]
     if not len(busy):
@@ -68,7 +68,7 @@ class Decider:
         self._review_above, self._refresh_at = 1.0, -math.inf
 
     def refresh(self, state: State) -> None:
-        """Now and then, work out a threshold that depends on the traffic."""
+        """Work out the threshold for a review capacity again, if that is due."""
         if isinstance(chosen := self._thresholds, ByCapacity) and state.now >= self._refresh_at:
             self._review_above = review_above(chosen, state.store, state.shards.count, state.now)
             self._refresh_at = state.now + _REFRESH_SECONDS
@@ -92,7 +92,7 @@ class Decider:
         return decisions
 
     def _challenge(self, decisions: Decisions, scores: Floats) -> None:
-        """In place of approvals, and of reviews too if their threshold is the lower one."""
+        """Challenge high scores in place of approvals, and of reviews with a lower bar."""
         chosen = self._thresholds
         if (above := chosen.challenge_above) is not None:
             over_reviews = isinstance(chosen, ByScore) and above > chosen.review_above
@@ -147,7 +147,7 @@ class Deciders:
         self._share, self._salt = policy.let_through, policy_store.in_force.salt
 
     def attachments(self, batch: Transactions, positions: list[int]) -> list[bytes]:
-        """What the rules find in some transactions' text, for an owner that gets them masked."""
+        """For some transactions, the text conditions that each meets, to go with it once masked."""
         if not self.text_tests or not positions:
             return [b""] * len(positions)
         batch = batch.take(positions)

@@ -44,7 +44,7 @@ def add(before: Policy, after: Policy, state: State) -> None:
 
 
 def numbers(store: Store | State) -> range:
-    """Of the revisions that are kept, the latest first."""
+    """The numbers of the revisions that are kept, the latest first."""
     latest = _latest(store)
     return range(latest, max(latest - REVISIONS_KEPT, 0) - 1, -1) if latest else range(0)
 
@@ -55,7 +55,7 @@ def read(store: Store | State, wanted: range) -> list[Revision]:
 
 
 def respell(respelled: Callable[[list[Rule]], list[Rule]], state: State) -> None:
-    """Hash the values that today's settings make personal."""
+    """Hash the values in past revisions that today's settings make personal."""
     for old in read(state, numbers(state)):
         shadow = old.policy.shadow
         if shadow and shadow.rules:

@@ -35,5 +35,5 @@ class Networks:
 
 
 def _number(address: IPv4Address | IPv6Address) -> int:
-    """A server that listens on IPv6 reports its IPv4 clients in this form."""
+    """An address as an IPv6 number. An IPv4 one is mapped, as a server on IPv6 reports it."""
     return int(address) + _IPV4_MAPPED * (address.version == 4)

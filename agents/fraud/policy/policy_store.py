@@ -53,13 +53,13 @@ class Entry(NamedTuple):
 
 
 def read_entries(store: Store, now: float = -math.inf) -> dict[bytes, Entry]:
-    """Those that have not expired by a time, by their stored keys."""
+    """The list entries that have not expired by `now`, by their stored keys."""
     stored = ((key, Entry(*msgpack.decode(e))) for key, e in store.get_all(_LISTS).items())
     return {key: entry for key, entry in stored if entry.expires > now}
 
 
 def entries_of(store: Store, field: str, tokens: Sequence[Token], now: float) -> list[Entry | None]:
-    """None for a value that is on no list."""
+    """The list entry of each of a field's values, or None for a value that is on no list."""
     stored = store.get(_LISTS, [_key(field, token) for token in tokens])
     entries = (Entry(*msgpack.decode(each)) if each else None for each in stored)
     return [entry if entry and entry.expires > now else None for entry in entries]
@@ -86,7 +86,7 @@ class PolicyStore:
         return self.in_force.policy
 
     def follow(self, store: Store) -> bool:
-        """Take up what the store holds. True if that is news."""
+        """Load the policy and lists if the store has a newer revision. True if it had."""
         if int(store.get(_POLICY, [_REVISION])[0] or 0) == self.in_force.revision:
             return False
         before, self.in_force = self.in_force, read_in_force(store)
@@ -215,7 +215,7 @@ class PolicyStore:
         self._save(state, lists_revision=self.in_force.lists_revision + 1)
 
     def _note_names(self, changed: Iterable[str], state: State) -> None:
-        """A name lasts as long as any decision that it may have made."""
+        """Store the names of rules and lists, for as long as decisions may name them."""
         listed = [list_name(*place) for place, tokens in self.lists.items() if tokens]
         names = [*changed, *listed, *(rule.name for rule in self.policy.rules)]
         noted = {b"%d" % override_number(n): msgpack.encode((n, state.now)) for n in names}

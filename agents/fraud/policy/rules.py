@@ -20,10 +20,10 @@ from trueward.agents.fraud.policy.vocabulary import Token, Vocabulary
 from trueward.agents.fraud.store.records import APPROVE, DECISIONS, DECLINE
 
 LISTS = {"block": DECLINE, "allow": APPROVE}
-"""In order of precedence. Both come before any rule."""
+"""The decision of each list, in order of precedence. Both come before any rule."""
 
 Lists = Mapping[tuple[str, str], Collection[Token]]
-"""By list and field."""
+"""The values on the lists, by list and field."""
 
 
 def list_name(list_: str, field: str) -> str:
@@ -32,9 +32,9 @@ def list_name(list_: str, field: str) -> str:
 
 class Applied(NamedTuple):
     numbers: NDArray[np.uint32]
-    """Of the first rule or list that each transaction met, or 0."""
+    """For each transaction, the number of the first rule or list that it met, or 0."""
     matched: dict[int, int]
-    """By number, how many met each, first or not. Those that none met are left out."""
+    """By a rule's or list's number, how many transactions met it, first or not."""
 
 
 class Overrides:
@@ -70,13 +70,13 @@ class Overrides:
         self.raw_fields = {
             f for f in self.fields if f not in vocabulary.entities and not vocabulary.is_computed(f)
         }.union(*(condition.fields for condition in of_text))
-        """Those that must be at hand as they were sent."""
+        """The fields whose values are needed as they were sent."""
 
     def __bool__(self) -> bool:
         return bool(self._tests)
 
     def apply(self, values: FieldValues, decisions: NDArray[np.uint8]) -> Applied:
-        """Change decisions in place."""
+        """Replace the decisions of the transactions that meet a list or a rule, in place."""
         numbers, matched = np.zeros(values.size, np.uint32), {}
         for name, decision, test in self._tests:
             if count := np.count_nonzero(met := test(values)):

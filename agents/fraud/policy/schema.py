@@ -22,7 +22,7 @@ from trueward.streams.events import MAX_NAME_CHARACTERS
 
 SCORE_FIELD = "model.score"
 LIVE_FIELD, SHADOW_FIELD = "model.live", "model.shadow"
-"""In an export, whether each model declined."""
+"""An export's columns that say whether each model declined."""
 ORDERINGS = ("<", "<=", ">", ">=")
 STARTS_WITH, ENDS_WITH, IN_NETWORK = "starts with", "ends with", "in network"
 MAX_RULES = 200
@@ -34,12 +34,12 @@ Money = Annotated[float, Field(ge=0, le=1e15)]
 
 
 def override_number(name: str) -> int:
-    """What a record keeps of the rule or list that decided it. 0 is for none."""
+    """The number that a record keeps for the rule or list that decided it. 0 is for none."""
     return crc32(name.encode()) or 1
 
 
 def _one_complaint(cause: str) -> WrapValidator:
-    """For a union, of which Pydantic would complain once for each type."""
+    """A validator that gives one error for a union, where Pydantic would give one for each type."""
 
     def validate(value: object, handler: ValidatorFunctionWrapHandler) -> object:
         try:
@@ -139,7 +139,10 @@ class Condition(Data):
 
     @property
     def is_numeric(self) -> bool:
-        """Longer whole numbers are compared as text, which loses no digit."""
+        """Whether its values are compared as numbers.
+
+        Long integers go as text, to lose no digit.
+        """
         return not self.is_pattern and all(
             type(v) is float or (type(v) is int and abs(v) < 2**53) for v in self.values
         )
@@ -155,7 +158,7 @@ Change = Callable[[Condition], Condition]
 
 
 class _Group(Data):
-    """Its list `key` holds conditions, or smaller groups."""
+    """A group of conditions or of smaller groups, which are in the field that `key` names."""
 
     key: ClassVar[str]
 
@@ -173,7 +176,7 @@ class _Group(Data):
 
 
 def _condition_or(group: type[_Group]) -> WrapValidator:
-    """Picks the type first, so that Pydantic's complaints are about that one."""
+    """A validator that picks the type first, so that Pydantic's errors are about that one."""
 
     def validate(value: object, _: ValidatorFunctionWrapHandler) -> object:
         is_group = group.key in value if isinstance(value, dict) else isinstance(value, group)
@@ -196,6 +199,8 @@ class AnyOf(_Group):
 
 
 class Rule(_Group):
+    """A decision for the transactions that meet all the conditions in `when`."""
+
     key = "when"
     name: Name
     when: Annotated[list[Annotated[Condition | AnyOf, _condition_or(AnyOf)]], _SOME]
@@ -217,6 +222,8 @@ class Rule(_Group):
 
 
 class ByScore(Data):
+    """Thresholds that are fixed scores."""
+
     by: Literal["score"]
     review_above: Probability
     decline_above: Probability
@@ -237,7 +244,10 @@ class ByCapacity(Data):
 
 
 class ByCost(Data):
-    """An error costs a fixed sum and a share of the amount. A review is taken to get it right."""
+    """Thresholds that minimise the expected cost.
+
+    An error costs a fixed sum and a share of the amount, and a review is taken to get it right.
+    """
 
     by: Literal["cost"]
     missed_fraud: Money = 0
@@ -260,7 +270,10 @@ Rules = Annotated[list[Rule], Field(max_length=MAX_RULES)]
 
 
 class Shadow(ModelSettings):
-    """With no rules or thresholds of its own, it has the live ones."""
+    """A second model that scores but decides nothing.
+
+    With no rules or thresholds of its own, it has the live ones.
+    """
 
     features: tuple[Name, ...] = Field(default=(), max_length=MAX_FEATURES, exclude_if=not_)
     """History features that its model sees, beyond the live one's."""
@@ -268,7 +281,7 @@ class Shadow(ModelSettings):
     thresholds: Thresholds | None = None
 
     def require_promotable(self, live: FraudSettings) -> None:
-        """These settings shape what is stored of each transaction, and are read at a start."""
+        """Refuse to promote a shadow that needs settings which take effect only at a start."""
         if self.loss != live.loss:
             raise Refusal("loss", "is not the live model's, which is fixed at the first start")
         if self.scores != live.scores:
@@ -278,9 +291,11 @@ class Shadow(ModelSettings):
 
 
 class Policy(Data):
+    """All that turns a score into a decision, apart from the lists."""
+
     rules: Rules = []
     thresholds: Thresholds | None = None
-    """With none, those of the settings."""
+    """None means the thresholds of the settings."""
     let_through: Probability = 0.0
     pinned: Annotated[int, Field(ge=0, lt=2**63, strict=True)] | None = None
     shadow: Shadow | None = None

@@ -23,7 +23,7 @@ _AS_NUMBERS = {"true": "1", "false": "0"}
 
 
 class Vocabulary:
-    """What the names and values in a rule or list mean."""
+    """Checks, spells and hashes the fields and values of rules and lists, by the settings."""
 
     def __init__(self, settings: FraudSettings, reader: TransactionReader) -> None:
         self.entities = settings.entities
@@ -52,7 +52,7 @@ class Vocabulary:
         return text
 
     def refuse_unhashed(self, field: str, value: object) -> None:
-        """With no entity key, a list or a rule could keep a personal value only as it is."""
+        """Refuse a personal value if there is no entity key, since it would be stored in clear."""
         if self.travels_unhashed(field) and kind_of(field, value):
             raise Refusal(
                 field,
@@ -67,7 +67,7 @@ class Vocabulary:
         return text if field in self._categorical else _AS_NUMBERS.get(text, text)
 
     def former_tokens(self, field: str, value: object) -> list[Token]:
-        """Under which format 1 may have stored the value."""
+        """The tokens under which format 1 may have stored an entity's value."""
         hashes = self._reader.former_hashes(field, value) if field in self.entities else []
         return [int.from_bytes(hashed, "little") for hashed in hashes]
 
@@ -79,11 +79,11 @@ class Vocabulary:
         return text and text.casefold()
 
     def travels_unhashed(self, field: str) -> bool:
-        """Whether a personal value of it would reach another worker as only its masked form."""
+        """Whether a field's personal values get no hash, so that only their masked form is kept."""
         return not (self._reader.has_key or field in self.entities or self.is_computed(field))
 
     def is_code(self, field: str) -> bool:
-        """Whether its digits are a name, and not a quantity."""
+        """Whether a field's digits are a name, and not a quantity."""
         return field in self._categorical or field in self.entities
 
     def checked_and_hashed(self, rules: Sequence[Rule]) -> list[Rule]:
@@ -95,11 +95,14 @@ class Vocabulary:
         return self.respelled(rules)
 
     def respelled(self, rules: Sequence[Rule]) -> list[Rule]:
-        """With fields as the settings spell them, and personal values hashed."""
+        """The rules with fields as the settings spell them, and personal values hashed."""
         return [rule.mapped(self._respell) for rule in rules]
 
     def warnings(self, fields: Iterable[str], seen: Collection[str]) -> list[str]:
-        """One for each of the fields that no transaction has had, given those that some have."""
+        """A warning for each of `fields` that no transaction has had.
+
+        `seen` are those that any has.
+        """
         sent = (name for name in seen if not names.draws_on_history(name, self.entities))
         computed = *names.default_names(self._settings), SCORE_FIELD
         known = {folded(name): name for name in (*sent, *self.entities, *computed)}
@@ -138,7 +141,7 @@ class Vocabulary:
 
 
 def _nearest(name: str, known: dict[str, str]) -> str:
-    """A hint, from names by their folded form. A part of a path is near to that path."""
+    """A "did you mean" for a name, or nothing. `known` has the names by their folded form."""
     name = folded(name)
     close = [path for path in sorted(known, key=len) if f".{name}." in f".{path}."]
     close += get_close_matches(name, known, 1)

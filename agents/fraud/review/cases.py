@@ -21,7 +21,7 @@ _SWEPT_PER_TURN = 500
 class Analyst(msgspec.Struct, frozen=True):
     name: str
     actor: str
-    """Who the service knows them as. It differs from `name` if they gave one, with a shared key."""
+    """The caller as the service knows them. With a shared key, `name` is what they say."""
 
 
 class Step(msgspec.Struct):
@@ -60,10 +60,12 @@ class Verdict(msgspec.Struct):
 
 
 class Case(msgspec.Struct):
+    """What analysts have done with one transaction."""
+
     scored_at: int
     steps: list[Step] = []
     verdicts: list[Verdict] = []
-    """Those that have not been undone. Each replaced the one before it."""
+    """The verdicts that have not been undone. Each replaced the one before it."""
 
     def standing(self, now: Labelled) -> Verdict | None:
         """The last verdict, unless a label has come since."""
@@ -82,7 +84,7 @@ class Claim(msgspec.Struct):
 
 
 def read_cases(source: State | Store, found: Records) -> list[Case]:
-    """A case that has outlived its record is not that of a new transaction with the same id."""
+    """Each record's case. One left by an earlier transaction with the same id is ignored."""
     stored = zip(source.get(CASES, found.ids), found.headers["scored_at"].tolist(), strict=True)
     cases = [(_decode_case(case) if case else None, at) for case, at in stored]
     return [case if case and case.scored_at == at else Case(at) for case, at in cases]
@@ -124,7 +126,7 @@ class Sweeper:
         self._sweep_at = 0.0
 
     def step(self, state: State, scored_by: float) -> bool:
-        """True if more is to be done."""
+        """Sweep a part of one table. True if more is to be done."""
         if not self._due and state.now >= self._sweep_at:
             self._sweep_at = state.now + _SWEEP_SECONDS
             self._due = [Table(t.name, s) for t in (CASES, CLAIMS) for s in state.shards.owned]

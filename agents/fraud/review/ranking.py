@@ -24,15 +24,17 @@ from trueward.streams.runtime.state import State, Store, Table
 Order = Literal["oldest", "newest", "score", "loss"]
 
 MOST_READ, MOST_RUNS = 20_000, 2048
-"""For one request: records, and runs of tickets."""
+"""The most records, and runs of tickets, that one request reads."""
 
 _RANK = np.dtype([("added", "<f8"), ("score", "<f4"), ("amount", "<f4"), ("rule", "<u4")])
-"""`added` is 0 where nothing is known."""
+"""What is stored of each ticket to filter and sort by. `added` is 0 where nothing is known."""
 _PROGRESS = b"ranked"
 _FEWEST_NEW = 64
 
 
 class Ranker:
+    """Stores the sort keys of new tickets, a step on each timer."""
+
     def __init__(self, amount: str, queue: ReviewQueue, store: Store, shards: Shards) -> None:
         self._amount, self._queues = amount, queue.by_shard
         stored = {shard: store.get(_table(shard), [_PROGRESS])[0] for shard in shards.owned}
@@ -42,7 +44,10 @@ class Ranker:
         }
 
     def step(self, state: State) -> bool:
-        """Rank about a run's worth, and drop runs that have emptied. True if more may be due."""
+        """Rank about one run of tickets, and drop runs that have emptied.
+
+        True if more may be due.
+        """
         budget = RUN
         for shard, progress in self._progress.items():
             queue, table = self._queues[shard], _table(shard)
@@ -58,7 +63,7 @@ class Ranker:
         return budget <= 0
 
     def _rank(self, shard: int, run: int, size: int, state: State) -> int:
-        """Returns how many records that took."""
+        """Store the ranks of a run's tickets. Returns how many records had to be read."""
         queue, [stored] = self._queues[shard], state.get(_table(shard), [b"%d" % run])
         earlier = np.frombuffer((stored or b"").ljust(size * _RANK.itemsize, b"\0"), _RANK)
         ranks, places = np.zeros(size, _RANK), queue.tickets_in(run) % RUN
@@ -71,11 +76,11 @@ class Ranker:
 
 class Page(NamedTuple):
     entries: list[tuple[float, bytes]]
-    """When each was added, and its id."""
+    """For each review, when it was added and its id."""
     next: str | None
     total: int
     unranked: int
-    """How many were left out, being too many to read."""
+    """How many reviews were left out, being too many to read."""
 
 
 def page(
@@ -88,7 +93,10 @@ def page(
     after: str,
     limit: int,
 ) -> Page:
-    """`claimed` is some ids, and whether to take only those or all but those."""
+    """One page of the review queue, filtered and in order.
+
+    `claimed` is some ids, and whether to take only those or all but those.
+    """
     queues = [ShardQueue(REVIEWS, shard, store) for shard in range(shard_count)]
     marked = transaction_store.read(list(claimed[0]), store)
     shards, parts, unranked = Shards(shard_count, frozenset()), [], 0
@@ -118,7 +126,7 @@ def page(
 
 
 def _sort_keys(ranks: NDArray[Any], order: Order) -> NDArray[np.float64]:
-    """The lowest goes first. So does any loss before that of a transaction with no amount."""
+    """Keys that sort the reviews, lowest first. By loss, those with no amount go last."""
     if order in ("oldest", "newest"):
         return ranks["added"].astype(np.float64) * (1 if order == "oldest" else -1)
     scores = ranks["score"].astype(np.float64)

@@ -28,7 +28,7 @@ Note = Annotated[str, msgspec.Meta(max_length=NOTE_CHARACTERS)]
 
 
 def analyst_of(stated: str | None) -> Analyst:
-    """An account is who it is. Those who share a key or a token may say who they are."""
+    """The analyst who is calling. Only those who share a key or a token may state a name."""
     actor = current_actor().name
     return Analyst(((stated or "").strip() if ":" in actor else "") or actor, actor)
 
@@ -49,7 +49,7 @@ class _Open(NamedTuple):
 
     @property
     def rival_claim(self) -> Claim | None:
-        """A label ends the review, and so the claim on it."""
+        """Another analyst's claim, if there is one. A label ends the review, and so the claim."""
         is_live = self.record.headers["label"][0] == NO_LABEL
         return self.claim if is_live and self.claim and self.claim.analyst != self.analyst else None
 
@@ -58,7 +58,7 @@ class _Open(NamedTuple):
         return sum(bool(step.note) for step in self.case.steps)
 
     def log(self, step: Step) -> None:
-        """A request that is sent again, because its answer was lost, adds nothing."""
+        """Add a step to the case, unless it is the last one sent again after a lost answer."""
         steps, notes = self.case.steps, self.notes
         is_recent = steps and step.time < steps[-1].time + _RETRY_SECONDS
         if is_recent and msgspec.structs.replace(steps[-1], time=step.time) == step:
@@ -101,7 +101,7 @@ class GiveVerdict(_OnTransaction[Judged | None], kw_only=True):
     force: bool = False
     overrule: bool = False
     if_unlabelled: bool = False
-    """Refuse if it has another label, even one's own, which the analyst cannot have seen."""
+    """Refuse if the transaction has another label, which the analyst cannot have seen."""
     hold: bool = False
     """Let a minute pass before the model learns it, so that an undo leaves no trace."""
 
@@ -154,7 +154,7 @@ class UndoVerdict(_OnTransaction[Undone | None], kw_only=True):
 
     overrule: bool = False
     verdict: Literal["fraud", "honest"] | None = None
-    """The one to undo. With it, a repeat of the request cannot undo the verdict before that."""
+    """The verdict to undo. With it, a repeat of the request cannot undo the one before."""
 
     def act(self, on: _Open) -> Undone:
         before, steps = Labelled.of(on.record), on.case.steps

@@ -27,7 +27,7 @@ FEWEST_ROWS = 64
 _MOST_UNMERGED = 16
 _READ_PER_STEP = 1024
 _NOTED_PER_READ = 32
-"""So many noted rows take about as long to index as one record that has to be read."""
+"""This many rows noted in memory take as long to index as one record that must be read."""
 _MOST_NOTED_BYTES = 2**24
 _CHECK_SECONDS = 60
 
@@ -62,7 +62,7 @@ class Indexer:
             [("row", ROW), ("scored_at", "<u4"), ("entities", "<u8", (len(settings.entities),))]
         )
         self._noted: dict[int, dict[int, _Noted]] = {shard: {} for shard in shards.owned}
-        """By shard and first position."""
+        """The rows noted in memory, by shard and first position."""
         self._noted_bytes = 0
         self._due: list[int] = []
         self._scored, self._checked_at = 0, -math.inf
@@ -93,7 +93,7 @@ class Indexer:
         self._checked_at = -math.inf
 
     def step(self, state: State) -> bool:
-        """True if more is to be done."""
+        """Do a bounded amount of indexing. True if more is to be done."""
         is_behind = self._scored >= 2 * FEWEST_ROWS * len(self._segments)
         if not self._due and (is_behind or state.now >= self._checked_at + _CHECK_SECONDS):
             self._due, self._scored, self._checked_at = list(self._segments), 0, state.now
@@ -106,7 +106,7 @@ class Indexer:
         return bool(self._due)
 
     def _work_on(self, shard: int, state: State) -> int:
-        """Returns about how much work that was, counted in records read."""
+        """Do a shard's most urgent indexing. Returns the work, counted in records read."""
         held = self._segments[shard]
         queued = positions.on_pages(self._transactions.queued_pages(shard))
         if held and held[0].end <= queued.start:
@@ -144,7 +144,7 @@ class Indexer:
         return segment.has_erased or has_expired or segment.entities != self._settings.entities
 
     def _mergeable(self, held: list[Segment], now: float) -> slice | None:
-        """Small neighbours, once they are many, fill a segment, or can grow no more.
+        """The next small segments to merge: once they are many, fill a segment, or cannot grow.
 
         They must be of about one age, or the merged one would be made again as each part expired.
         """

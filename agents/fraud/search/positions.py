@@ -1,4 +1,4 @@
-"""From positions in a shard's queue for `retention` to the ids that stand there."""
+"""Maps positions in a shard's queue for `retention` to the ids that stand there."""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _FIRST_READ, _LARGEST_READ = 4, 256
 
 
 class Run(NamedTuple):
-    """Neighbours on one page."""
+    """Ids at neighbouring positions on one page of the queue."""
 
     first: int
     ids: list[bytes]
@@ -29,12 +29,12 @@ def on_pages(pages: range) -> range:
 
 
 def end_of(page: int, size: int) -> int:
-    """Where the next id may be. After a page that can grow no more, that is on the next page."""
+    """The position after a page's last id. After a full page, that is on the next one."""
     return page * PLACES + (PLACES if size >= FULL else size)
 
 
 def runs(source: State | Store, shard: int, span: range, *, backwards: bool) -> Iterator[Run]:
-    """It reads only a little further than it is asked to go."""
+    """The ids in a span of positions. Pages are read only a little ahead of the caller."""
     numbers = range(span.start // PLACES, -(-span.stop // PLACES))[:: -1 if backwards else 1]
     count = _FIRST_READ
     while numbers:
@@ -48,7 +48,7 @@ def runs(source: State | Store, shard: int, span: range, *, backwards: bool) -> 
 
 
 def ids_at(store: Store, shard: int, positions: Collection[int]) -> dict[int, tuple[bytes, float]]:
-    """Of those that have not expired, each with when it was queued."""
+    """By position, the id there and when it was queued. Expired ones are left out."""
     numbers = list({p // PLACES for p in positions})
     pages = timers.pages_by_number(store, Table(RETAINED, shard), numbers)
     found = ((p, pages.get(p // PLACES), p % PLACES) for p in positions)

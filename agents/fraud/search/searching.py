@@ -56,7 +56,7 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True)
 class Query:
-    """Ranges include both their ends, but for that of `times`."""
+    """A search's filters. Each range includes both its ends, except that of `times`."""
 
     times: Range = ANY
     scores: Range = ANY
@@ -64,13 +64,13 @@ class Query:
     decision: int | None = None
     rule: int | None = None
     label: int | None = None
-    """The index has no labels, so this only narrows what the rest finds."""
+    """The index has no labels, so this filter is checked on the records."""
     entities: Sequence[int] = ()
     """The hashes that one entity may be stored under."""
 
     @property
     def ranges(self) -> dict[str, Range]:
-        """By column, beside time."""
+        """The ranges that are set, other than time, by column."""
         found = {"score": self.scores, "amount": self.amounts}
         exact = {"decision": self.decision, "rule": self.rule}
         found |= {name: (value, value) for name, value in exact.items() if value is not None}
@@ -112,7 +112,7 @@ class Found(NamedTuple):
     records: Records
     next: Key | None
     stopped_early: bool
-    """Whether it gave up before the page was full. Then `next` says how far it got."""
+    """Whether the search gave up before the page was full. Then `next` says how far it got."""
     is_indexing: bool
     """Whether the index is so far behind that transactions were left out."""
 
@@ -139,7 +139,7 @@ def among(settings: FraudSettings, store: Store, query: Query, ids: list[bytes])
 
 class _Source(NamedTuple):
     bound: Key
-    """All that it has for this search comes before this."""
+    """A bound on the keys of the segment's rows that this search can return."""
     shard: int
     segment: Segment
 
@@ -196,7 +196,7 @@ class _Search:
         return Found(self._read(chosen), self._stopped_at, stopped_early, self._is_indexing)
 
     def _keys(self) -> Iterator[Key]:
-        """Of the candidates, in order."""
+        """The keys of the candidates, in the order of the results."""
         opened = 0
         for number, (bound, shard, segment) in enumerate(self._sources):
             yield from self._pop(bound)
@@ -211,7 +211,7 @@ class _Search:
         yield from self._pop(Key(-math.inf, 0, 0))
 
     def _bound(self, shard: int, segment: Segment) -> list[_Source]:
-        """Nothing, if it has no time that is wanted."""
+        """The segment as a source of candidates, or nothing if none of its times is wanted."""
         latest = [
             _Source(min(Key(high, shard, segment.end), self._before), shard, segment)
             for low, high in segment.times
@@ -231,7 +231,7 @@ class _Search:
                 self._entity_rows[shard, segment.name] = np.concatenate(rows)
 
     def _open(self, shard: int, segment: Segment) -> bool:
-        """Add its candidates to the heap. False if no column had to be read."""
+        """Add a segment's candidates to the heap. False if no column had to be read."""
 
         def read(*names: str) -> list[NDArray[Any]]:
             return segments.read_parts(self._store, shard, [(segment, name) for name in names])

@@ -37,7 +37,7 @@ ROW = np.dtype(
 Rows = NDArray[Any]
 Hashes = NDArray[np.uint64]
 Postings = NDArray[np.uint64]
-"""Sorted. The high half of each is that of an entity's hash, and the low half is a row's number."""
+"""A segment's sorted entity index. Each has the high half of a hash, and then a row's number."""
 
 _STORED = {name: ROW[name] for name in ROW.names or ()} | {"score": np.dtype("<f2")}
 _POSTING = np.dtype("<u8")
@@ -50,7 +50,7 @@ class Segment(msgspec.Struct, array_like=True):
     """The summary of the positions from `first` up to `end`."""
 
     name: bytes
-    """From its content, so that a reader never takes a new segment's columns for an old one's."""
+    """A hash of its content, so that no reader takes a new segment's columns for an old one's."""
     first: int
     end: int
     size: int
@@ -59,7 +59,7 @@ class Segment(msgspec.Struct, array_like=True):
     entities: tuple[str, ...]
     buckets: int
     times: list[tuple[float, float]]
-    """Intervals that hold them all. With only one, a late transaction would widen it."""
+    """Intervals that cover its transactions' times. A single one would be widened by a late one."""
     scores: tuple[float, float]
     amounts: tuple[float, float]
     decisions: frozenset[int]
@@ -82,7 +82,7 @@ class Replaced(Exception):
 
 
 def rows_of(records: Records, amount: str) -> Rows:
-    """Their positions are left at zero."""
+    """The index's rows for some records. Their positions are left at zero."""
     rows, headers = np.zeros(len(records.ids), ROW), records.headers
     for name in ("time", "score", "decision"):
         rows[name] = headers[name]
@@ -97,19 +97,19 @@ def as_stored(column: str, value: float) -> float:
 
 
 def postings_of(entities: Hashes) -> Postings:
-    """From a row of hashes for each transaction, with zeros for gaps."""
+    """A segment's postings, from a row of hashes for each transaction, with zeros for gaps."""
     rows, _ = np.nonzero(entities)
     return np.sort(entities[entities != 0] & ~_LOW | rows.astype(np.uint64))
 
 
 def rows_with(entity: int, postings: Postings) -> NDArray[np.uint64]:
-    """Once in a long while, one of them has another entity with a like hash."""
+    """The rows that have an entity. Rarely, one has another entity with a similar hash."""
     rows: NDArray[np.uint64] = postings[postings >> 32 == entity >> 32] & _LOW
     return rows
 
 
 def read_summaries(store: Store, shard: int) -> list[Segment]:
-    """In order of position."""
+    """A shard's segments, in order of position."""
     stored = store.get_all(_summaries(shard)).values()
     return sorted(map(_decode, stored), key=lambda segment: segment.first)
 
@@ -117,7 +117,7 @@ def read_summaries(store: Store, shard: int) -> list[Segment]:
 def read_parts(
     source: State | Store, shard: int, wanted: Sequence[tuple[Segment, str]]
 ) -> list[NDArray[Any]]:
-    """Each is a column, or a bucket of postings."""
+    """Read parts of segments: columns, or buckets of postings. Raises `Replaced` if one is gone."""
     stored = source.get(_parts(shard), [segment.key(part) for segment, part in wanted])
     if None in stored:
         raise Replaced
@@ -192,13 +192,13 @@ def _intervals(times: NDArray[np.float64]) -> list[tuple[float, float]]:
 
 
 def _bounds(values: NDArray[Any]) -> tuple[float, float]:
-    """With no numbers, the lower is above the upper."""
+    """The least and greatest of some numbers. With none, the lower bound is above the upper."""
     low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     return float(low), float(high)
 
 
 def _compress(array: NDArray[Any]) -> bytes:
-    """All first bytes, then all second bytes and so on, since those are alike."""
+    """Compress an array by byte planes: all first bytes, then all second, since those are alike."""
     planes = array.view(np.uint8).reshape(-1, array.itemsize).T
     return bytes(cramjam.zstd.compress(planes.tobytes(), level=1))
 

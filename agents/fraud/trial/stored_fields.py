@@ -26,11 +26,14 @@ from trueward.models.features.rows import category_key, number_key
 from trueward.streams.personal import HIDDEN
 
 Verdict = bool | None
-"""None if it cannot be told."""
+"""Whether a condition is met. None if what is stored cannot tell."""
 
 
 def values_of(found: Records, name: str) -> list[Any]:
-    """Text that was not kept whole comes as a masked value, with stars for what is lost."""
+    """A field's value in each record.
+
+    Text not kept whole is masked, with stars for what is lost.
+    """
     numbers = cells.as_written(cells.column(found.rows, number_key(name)))
     values: list[Any] = [None if number != number else number for number in numbers.tolist()]
     for row, text in packing.texts_under(found, category_key(name)):
@@ -67,7 +70,10 @@ def settle(condition: Condition, raw: dict[str, list[Any]], hasher: Hasher) -> t
 
 
 def has_lost_identity(hasher: Hasher, field: str, value: object) -> bool:
-    """Whether it is rounded, cut short, or personal but with no hash. `hasher` has no key."""
+    """Whether a stored value is rounded, cut short, or personal but unhashed.
+
+    `hasher` has no key.
+    """
     return _is_rounded(value) or hash_in_text(hasher.fields[field].cells[value][0]) == NO_HASH
 
 
@@ -76,7 +82,10 @@ def _unless(is_lost: Callable[[Any], bool], value: object) -> Verdict:
 
 
 def _pattern_by_mask(condition: Condition) -> Callable[[Any], Verdict]:
-    """A value that is not masked gets False, since the rule's own test reads it."""
+    """A test of a pattern on masked values.
+
+    Others get False, since the rule's own test reads them.
+    """
     patterns = [str(value).casefold() for value in condition.values]
     wanted = not condition.op.startswith("not ")
     if condition.op.endswith(IN_NETWORK):

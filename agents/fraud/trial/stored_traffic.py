@@ -35,19 +35,21 @@ _TOO_MANY = (
 
 class Batch(NamedTuple):
     records: Records
-    """With a column of hashes for each of today's entities."""
+    """The records, with a column of hashes for each of today's entities."""
     features: Rows
     """A cell for each of the features that were asked for."""
 
 
 class StoredTraffic:
+    """Reads stored transactions, and replays their history if they lack a feature."""
+
     def __init__(self, settings: FraudSettings, store: Store, shard_count: int) -> None:
         self._settings, self._store, self._shard_count = settings, store, shard_count
         self._order = EntityOrder(settings.entities, store, Shards(shard_count, frozenset()))
         self._defaults = set(model_features(settings.model_copy(update={"features": ()})))
 
     def within_reach(self, since: float) -> float:
-        """That time, or else the later one since which about `MAX_READ` have been scored."""
+        """The time `since`, or a later one if over `MAX_READ` transactions were scored after it."""
         store, name, count = self._store, transaction_store.RETAINED, 0
         newest_first = (
             timers.read_pages(store, name, shard, timers.pages(store, name, shard)[::-1])
@@ -61,7 +63,7 @@ class StoredTraffic:
         return since
 
     def since(self, since: float, features: Sequence[Definition]) -> Iterator[Batch]:
-        """Those scored since a time. A feature that a record has is left as it was then."""
+        """The transactions scored since a time. A feature that a record has is left as it was."""
         names = [feature.cell for feature in features]
         lacking = (self._lacks(found, features) for found in self._scan(since))
         batches = (
@@ -94,7 +96,7 @@ class StoredTraffic:
         return False
 
     def _replay(self, since: float, wanted: Sequence[Definition]) -> Iterator[tuple[Records, Rows]]:
-        """In order of time, with each label from when it came, so that no rule sees the future."""
+        """Work out features in order of time, with each label from when it came, so none leaks."""
         windows = [f.window or math.inf for f in wanted if f.entity in self._settings.entities]
         ids, known_from, is_fraud = self._index(since, since - max(windows, default=0))
         if not any("fraud" in feature.name for feature in wanted):
@@ -150,7 +152,7 @@ class StoredTraffic:
 
 
 def _as_new(found: Records, names: set[str]) -> Transactions:
-    """The cells with these names are worked out afresh."""
+    """Records as new transactions, whose cells with these names are worked out anew."""
     times, fingerprints = found.headers["time"].copy(), found.headers["fingerprint"]
     hashes = found.entities, np.zeros_like(found.entities)
     return Transactions(list(found.ids), times, found.rows, *hashes, fingerprints, names, [], {})

@@ -30,7 +30,7 @@ _TRAINED = records.STATUSES.index(records.TRAINED)
 
 
 class Trial:
-    """Each transaction keeps its own score, unless the draft is tried with a saved `version`.
+    """Compares a draft with the policy in force, on stored scores or a saved `version`'s.
 
     Attributes:
         counts: By policy (in force, then draft), decision and label (none, honest, fraud).
@@ -113,7 +113,7 @@ class Trial:
         ]
 
     def _by_model(self, decider: Decider, found: records.Records, scores: Floats) -> Decisions:
-        """A model that is not yet trained has no score, and approves."""
+        """The decisions by thresholds alone. An untrained model has no score, and approves."""
         decisions = decider.by_model(found.rows, np.nan_to_num(scores), self._state)
         decisions[np.isnan(scores)] = 0
         return decisions

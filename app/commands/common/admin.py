@@ -40,4 +40,4 @@ def with_admin(command: Callable[..., object], *, create: bool = False) -> Calla
 
 
 with_new_admin = partial(with_admin, create=True)
-"""For what may come before the service's first start."""
+"""`with_admin` for commands that may run before the service's first start."""

@@ -14,7 +14,7 @@ Assignments = Annotated[list[str] | None, Argument(metavar="[NAME=VALUE]...", sh
 
 
 def read_document(path: Path) -> Any:
-    """JSON, or TOML if the file is named so."""
+    """Read a file of JSON, or of TOML if its name ends in `.toml`."""
     import tomllib
 
     try:
@@ -32,7 +32,7 @@ def split_assignments(assignments: list[str]) -> dict[str, str]:
 
 
 def assigned(assignments: list[str]) -> dict[str, Any]:
-    """Each value is JSON, or else text."""
+    """Parse `name=value` arguments. Each value is JSON, or else text."""
     chosen: dict[str, Any] = split_assignments(assignments)
     for name, value in chosen.items():
         with suppress(ValueError):

@@ -33,7 +33,7 @@ _INPUTS = ("file", "stored", "project", "decimal_mark")
 
 @contextmanager
 def curator_for(given: Mapping[str, Any]) -> Iterator["Curator"]:
-    """`given` is a command's parameters, here and below."""
+    """The `Curator` of the deployment that a command's parameters point to."""
     from trueward.releases import Curator
 
     with refusing():

@@ -13,14 +13,14 @@ from trueward.streams.validation import refusals
 
 
 def chosen_entities(entities: list[str] | None, none: bool) -> tuple[str, ...] | None:
-    """None if the choice is left open."""
+    """The entities that the flags name. None if they leave the choice to inference."""
     if entities and none:
         raise BadParameter("cannot go with --entity", param_hint="--no-entities")
     return tuple(entities or ()) if entities or none else None
 
 
 def told_by(written: dict[str, object], **flags: object) -> FraudSettings:
-    """These flags over what a file has written, with nothing from the environment."""
+    """Fraud settings from flags over a file's settings, with nothing from the environment."""
     given = {name: value for name, value in flags.items() if value not in (None, [])}
     try:
         return FraudSettings.model_validate(written | given)
@@ -29,7 +29,7 @@ def told_by(written: dict[str, object], **flags: object) -> FraudSettings:
 
 
 def without_hashing(choices: Sequence[Choice]) -> list[Choice]:
-    """For a deployment that has no entity key."""
+    """The choices without entities and personal fields, which need an entity key."""
     for field in (choice.field for choice in choices if choice.role is Role.ENTITY):
         print(f"{field!r} would be an entity, if TRUEWARD_ENTITY_KEY were set.", file=sys.stderr)
     return [choice for choice in choices if choice.role not in (Role.ENTITY, Role.PERSONAL)]

@@ -29,12 +29,12 @@ def _as_builtins(value: object) -> object:
 
 
 def plain(text: str) -> str:
-    """Submitters choose names and ids, and a terminal obeys escapes."""
+    """Escape control characters, since submitters choose ids and a terminal obeys escapes."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """A heading that starts with > is set to the right."""
+    """Print a table. A column whose heading starts with `>` is aligned to the right."""
     from rich.console import Console
     from rich.table import Table
 

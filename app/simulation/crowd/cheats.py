@@ -34,7 +34,7 @@ class RingResult(NamedTuple):
     accuracy: float
     pay_unguarded: float
     pay: float
-    """For a member's report, where the median honest worker's is 1."""
+    """The pay for a ring member's report, where the median honest worker's is 1."""
 
 
 def run_rings(world: World) -> dict[str, RingResult]:
@@ -58,7 +58,7 @@ def run_rings(world: World) -> dict[str, RingResult]:
 
 
 def run_assignment(world: World) -> dict[str, tuple[float, float]]:
-    """By strategy: its agreement with the consensus, and the share of new tasks that it wins."""
+    """For each strategy, its agreement with the peers, and the merit that wins weight."""
     world = World(world.coin(_RARE), world.cheap_signal, world.error, world.random)
     answers = {"honest": world.effort(), "agreeing": STRATEGIES["always the same"](world)}
     fitted = _fit(_peers(world.effort, world, "label") + _players(answers, "label"))
@@ -70,7 +70,7 @@ def run_assignment(world: World) -> dict[str, tuple[float, float]]:
 
 
 def run_forecasts(world: World, prior: float) -> dict[str, tuple[float, float]]:
-    """By strategy: its agreement with the peers, and the merit that its weight grows with."""
+    """For each strategy, its agreement with the peers and the merit that its weight grows with."""
 
     def honest(truth: NDArray[Any] = world.truth) -> NDArray[Any]:
         signal = _SEPARATION * truth + world.random.normal(size=len(truth))

@@ -23,6 +23,8 @@ _WORDS = {False: "false", True: "true"}
 
 @dataclass
 class World:
+    """Tasks with known answers, and the ways in which simulated workers answer them."""
+
     truth: Answers
     cheap_signal: Answers
     """Something that everyone sees without effort, such as a text's length."""

@@ -10,7 +10,7 @@ from trueward.models.experts import ALGORITHMS, Algorithm, regret_bound, weights
 from trueward.models.experts.weighting import Floats
 
 Adversary = Callable[[Floats, Generator], Floats]
-"""Takes the weights, and returns each expert's loss."""
+"""A function from the algorithm's weights to each expert's loss."""
 
 
 def coin_flips(played: Floats, random: Generator) -> Floats:

@@ -20,7 +20,7 @@ _LEARNING_SECONDS = DAY / 4
 
 
 def make(defence: Defence, decline_above: float | None) -> Pipeline | RetrainedLightGBM | None:
-    """Learners decline where that is expected to cost less, or else above a score."""
+    """Make a defence. Learners decline above `decline_above`, or else where that costs less."""
     settings = FraudSettings(entities=ENTITIES)
     by_score = {"by": "score", "review_above": decline_above, "decline_above": decline_above}
     policy = {"thresholds": BY_COST if decline_above is None else by_score}

@@ -43,7 +43,7 @@ _DAYS_BETWEEN_PAYMENTS = 4
 
 
 def pick(draw: Random, weights: dict[T, Any]) -> T:
-    """Quicker than `Random.choices`, on so few."""
+    """Draw a key by its weight. On so few, this is quicker than `Random.choices`."""
     left = draw.random() * sum(weights.values())
     for value, weight in weights.items():
         if (left := left - weight) < 0:
@@ -79,11 +79,13 @@ def session_seconds(draw: Random) -> int:
 
 
 def later(draw: Random, seconds: float) -> float:
-    """A wait of about so long."""
+    """A random wait whose median is `seconds`."""
     return seconds * draw.lognormvariate(0, 0.6)
 
 
 class Customer:
+    """An honest customer, with their own cards, devices and habits."""
+
     def __init__(self, draw: Random, opened: float) -> None:
         self.opened = opened
         self.country = pick(draw, COUNTRIES)
@@ -116,7 +118,7 @@ class Customer:
         }
 
     def pay(self, draw: Random, payment: Payment) -> Tries:
-        """After a decline, half try again: mostly as before, or with another card or device."""
+        """Try a payment. After a decline half try again, a few with another card or device."""
         while not (yield payment) and draw.random() < 0.5:
             payment = payment | {"time": payment["time"] + later(draw, 90)}
             if (roll := draw.random()) < 0.25:

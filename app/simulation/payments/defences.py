@@ -1,4 +1,4 @@
-"""What stands between the payments world and the money: the fraud pipeline, or a rival."""
+"""The defences that the payments world is played against: the fraud pipeline, or a rival."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -53,7 +53,7 @@ def rule(name: str, then: str, *conditions: tuple[str, str, object]) -> dict[str
 
 
 class _PagedStore(MemoryStore):
-    """It scans a page at a time, as Redis does. Or each timer would read every entity."""
+    """A store that scans a page at a time, as Redis does, so that no timer reads every entity."""
 
     def scan(self, table: Table, cursor: int, count: int) -> tuple[int, dict[bytes, bytes]]:
         page = dict(islice(self.get_all(table).items(), cursor, cursor + count))
@@ -107,7 +107,7 @@ class Pipeline:
 
 
 class RetrainedLightGBM:
-    """Fitted each week to every approved payment that has matured.
+    """A rival: LightGBM, fitted each week to every approved payment that has matured.
 
     Its features and its maturity are those of a pipeline, which is told the same chargebacks.
     """

@@ -32,9 +32,9 @@ class Habits(NamedTuple):
     """How a crime is done when nothing stands in its way."""
 
     gangs: float
-    """For each 1,000 honest payments a day. A gang does about one job a day."""
+    """The number of gangs for each 1,000 honest payments a day. Each does about one job a day."""
     payments: tuple[int, int]
-    """The fewest and most in a job."""
+    """The fewest and the most payments in a job."""
     seconds_apart: float
     session_seconds: float
     categories: dict[str, float]
@@ -84,7 +84,7 @@ COSTS = {
     Change.HOUR: 1.0, Change.AMOUNT: 0.0, Change.MERCHANT: 0.0, Change.DEVICE: 4.0,
     Change.EMAIL: 1.5, Change.PACE: 1.0,
 }  # fmt: skip
-"""For each try that has the change. A smaller amount or another merchant costs loot instead."""
+"""What each change costs for each try. A smaller amount or another merchant costs loot instead."""
 TESTED_CARD_PRICE = 15.0
 
 _MOST_TIMES = {Change.AMOUNT: 3, Change.PACE: 3}
@@ -104,7 +104,7 @@ class Forum:
         self._passed, self._failed = dict.fromkeys(Change, 0.0), dict.fromkeys(Change, 0.0)
 
     def guess(self, draw: Random, change: Change) -> float:
-        """Its chance of passing, by Thompson sampling, so that untried changes get a turn."""
+        """A change's chance of passing, by Thompson sampling, so untried ones get a turn."""
         return draw.betavariate(1 + self._passed[change], 1 + self._failed[change])
 
     def tell(self, change: Change, passed: bool) -> None:
@@ -113,7 +113,7 @@ class Forum:
 
 
 class Gang:
-    """It keeps the changes that got it through, and makes them from the first try of later jobs."""
+    """Fraudsters who remember the changes that got them through, and start later jobs with them."""
 
     def __init__(self, draw: Random, crime: Crime, forum: Forum, now: float) -> None:
         self.crime, self._habits, self._forum = crime, HABITS[crime], forum

@@ -21,9 +21,9 @@ class Defence(StrEnum):
 class Scenario:
     days: int = 60
     calm_days: int = 30
-    """Until then, a fraudster who is declined gives up."""
+    """The days before probing starts. Until then, a fraudster who is declined gives up."""
     payments_per_day: int = 2000
-    """Honest ones. Fraud grows in step."""
+    """The number of honest payments a day. Fraud grows in step."""
     crime_rate: float = 1.0
     """Multiplies the number of gangs."""
     chargeback_days: float = 5.0

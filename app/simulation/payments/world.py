@@ -40,12 +40,12 @@ class Day:
     """A day's accounts."""
 
     fraud_losses: Counter[Crime] = field(default_factory=Counter)
-    """In cents."""
+    """The money lost to each crime, in cents."""
     decline_costs: float = 0.0
     honest: int = 0
     honest_declined: int = 0
     frauds: int = 0
-    """Not counting retries."""
+    """The number of fraudulent payments, not counting retries."""
     frauds_passed: int = 0
     fraud_retries: int = 0
 
@@ -59,7 +59,7 @@ class Day:
 
 
 class World:
-    """Call `next_hour` for the tries, `decide` with the decisions, and `chargebacks` for labels.
+    """A simulated shop: `next_hour` gives tries, `decide` takes decisions, `chargebacks` labels.
 
     A retry comes in the batch after its decline, with its own time, which may be earlier.
 
