@@ -14,13 +14,15 @@ from trueward.streams.runtime.state import State
 
 
 class Backfill:
+    """Reads stored transactions into the series that lack them, a step on each timer."""
+
     def __init__(self, history: EntityHistory, transactions: PackedStore, hasher: Hasher) -> None:
         self._history, self._transactions, self._hasher = history, transactions, hasher
         self._order = history.order
         history.gaps.end_pages = transactions.end_pages
 
     def step(self, state: State) -> bool:
-        """True if more is to be done."""
+        """Backfill some transactions. True if more is to be done."""
         gaps = self._history.gaps
         if gaps.are_due:
             queued, series = gaps.take(state)

@@ -21,7 +21,7 @@ class CatchUp(OwnerRequest[bool], kw_only=True):
     audited = False
     of_shard: int
     reached: float | None
-    """None is the present."""
+    """The time that the history has reached. None is the present."""
 
     def shard(self, shards: Shards) -> int:
         return self.of_shard

@@ -12,7 +12,7 @@ PROVISIONAL = "provisional"
 
 
 def decide(events: Sequence[Event], scoring: Scoring, state: State) -> list[Answer]:
-    """Changes nothing but `state`, which is thrown away. Earlier events count for later ones."""
+    """Decide events in order, changing nothing but `state`, which is thrown away."""
     batch, refusals = scoring.reader.read(events)
     set_times(batch, events, state.now)
     # A payment whose commit is in doubt is in memory's history already, and must not count twice.

@@ -55,7 +55,7 @@ from trueward.streams.runtime.state import Answer, State, Store
 
 DECISIONS_TOPIC = "decisions"
 PAST_TRANSACTIONS = "past-transactions"
-"""History that is loaded. It is scored and stored, but there is nothing left to decide."""
+"""The kind of event for loaded history, which is scored and stored but not decided."""
 CONFLICT = Refusal("id", "was already used by a transaction with another body", conflict=True)
 
 _Decided = tuple[Records, member_log_odds.PerCell, dict[int, int]]
@@ -66,7 +66,7 @@ _REVIEW = records.DECISIONS.index(records.REVIEW)
 
 
 def set_times(batch: Transactions, events: Sequence[Event], now: float) -> None:
-    """Where one is missing, or in the future: that would stop its entities' clocks until then."""
+    """Use the arrival for a missing time, or a future one, which would stop entities' clocks."""
     for i in (~(batch.times <= now + CLOCK_SKEW_SECONDS)).nonzero()[0].tolist():
         batch.times[i] = min(events[i].received, now)
 
@@ -116,7 +116,7 @@ class Scoring:
         self.adopt_policy(store)
 
     def latest_decisions(self) -> dict[bytes, bytes]:
-        """Those of the last batch by id, whether or not its commit went through."""
+        """The last batch's decisions by id, whether or not its commit went through."""
         by_id, not_yet_entered = self._latest
         by_id.update(not_yet_entered)
         return by_id
@@ -202,7 +202,7 @@ class Scoring:
         return headers, conflicts
 
     def decide_from_memory(self, batch: Transactions, state: State) -> Headers:
-        """Changes nothing but `state`."""
+        """Decide a batch on a scratch copy of the history, changing nothing but `state`."""
         history = self._entities.scratch_copy()
         with self.policy_store.as_of(state.now):
             headers = self._settle(batch, history.observe(batch, state), state, False)[0].headers

@@ -19,7 +19,7 @@ _AFTER = "after.", "payload.after."
 
 
 def _patterns(given: object) -> list[str | None]:
-    """Values are matched as text, so that `true` and `"true"` are one."""
+    """A condition's values as text, so that `true` and `"true"` match alike."""
     values = given if isinstance(given, list | tuple) else [given]
     if any(isinstance(value, dict | list) for value in values):
         raise ValueError('takes a value or a list of values; put a path in quotes, as "a.b"')
@@ -96,9 +96,10 @@ class Selector:
         return [found for event in events for found in self.select(event)]
 
     def select(self, event: Event) -> list[Event]:
-        """What an event holds, which may be nothing.
+        """The transactions and labels in an event, which may be none.
 
-        One that the selections know nothing of passes as it is, to be taken or refused as usual.
+        An event that the selections know nothing of passes as it is, to be taken or refused as
+        usual.
         """
         if event.kind not in (TRANSACTIONS, LABELS):
             return [event]
@@ -143,7 +144,7 @@ def _label(selection: Selection, item: Fields) -> Fields | None:
 
 
 def _unwrapped(value: Any, wrappers: Sequence[str]) -> Iterator[Any]:
-    """Null, as in a tombstone, holds no event."""
+    """The events inside a value's wrappers. Null, as in a tombstone, holds none."""
     if not wrappers or type(value) is not dict:
         if value is not None:
             yield value

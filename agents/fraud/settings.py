@@ -197,7 +197,10 @@ class FraudSettings(ModelSettings):
 
     @property
     def selector(self) -> Selector | None:
-        """None if every event is what it was sent as."""
+        """What picks transactions and labels out of events.
+
+        None if events are taken as they are.
+        """
         selections = self.select or implied_by(self.id)
         return Selector(selections, self.unwrap) if selections or self.unwrap else None
 

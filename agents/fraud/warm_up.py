@@ -30,7 +30,7 @@ _LABELS = [
 
 
 def warm_up() -> None:
-    """Every kernel. First come those of scoring, in the opposite order to a payment's."""
+    """Compile every kernel. Those of scoring come first, in the reverse of a payment's order."""
     _store()
     _process(FraudSettings(), _PAYMENTS)
     model = _process(_WITH_ALL, _PAYMENTS + _LABELS).learner.live.model
@@ -43,7 +43,7 @@ def warm_up() -> None:
 
 
 def warm_up_scoring(settings: FraudSettings) -> None:
-    """Only the kernels that a payment needs when it comes alone, under these settings."""
+    """Compile only the kernels that a single payment needs under these settings."""
     if settings.coordinates or settings.features:
         _process(_WITH_ALL, _PAYMENTS)
     else:

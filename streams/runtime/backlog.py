@@ -27,7 +27,7 @@ class Entry:
 
     @property
     def number(self) -> int:
-        """About when it was committed, in microseconds. Format 1 had one outbox, with no number."""
+        """The outbox's number: about when it was committed, in microseconds. Format 1's is 0."""
         return int(self.key.partition(b":")[2] or 0)
 
     @property
@@ -36,7 +36,7 @@ class Entry:
 
 
 class Backlog:
-    """Oldest first. A commit's thread may add to it while the event loop takes from it."""
+    """The waiting outboxes, oldest first. One thread may add while the event loop takes."""
 
     def __init__(self, tables: Mapping[int, Mapping[bytes, bytes]]) -> None:
         """`tables` is each owned shard's `runtime` table."""
@@ -48,7 +48,7 @@ class Backlog:
         )
         self.waiting = deque(sorted(found, key=lambda entry: entry.number))
         self.delivered: deque[Entry] = deque()
-        """The next commit deletes these."""
+        """The entries that Kafka has taken, which the next commit deletes."""
         self._added, self._removed = sum(entry.size for entry in self.waiting), 0
 
     @property

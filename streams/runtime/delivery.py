@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 
 class Delivery:
+    """The task that publishes the backlog, and what it knows of the publisher's health."""
+
     def __init__(self, publisher: Publisher, limit: int = OUTBOX_LIMIT) -> None:
         """`limit` is the size in bytes at which the backlog is full."""
         self.publisher = publisher
@@ -40,7 +42,7 @@ class Delivery:
 
     @property
     def is_late(self) -> bool:
-        """Events that can wait in Kafka should then do so, and leave the room to callers."""
+        """Whether outputs are held up, so that Kafka's events should leave the room to callers."""
         return self.backlog.seconds > _LATE_SECONDS or self.backlog.size > self.limit / 2
 
     @property
@@ -96,7 +98,7 @@ class Delivery:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _next_load(self, owner: Owner) -> list[Entry]:
-        """A shard's older outputs may be in its former owner's backlog, and those go first."""
+        """The next outboxes to publish, once any former owner's older outputs have gone."""
         load, others = owner.backlog.next_load(), owner.others_last
         for shard, last in list(others.items()):
             if last < load[0].number:
@@ -111,7 +113,7 @@ class Delivery:
 
 
 def _require_shards(owner: Owner) -> None:
-    """While this process was frozen, an heir may have sent these outputs and newer ones."""
+    """Raise if a shard has a new owner, who may have sent these outputs and newer ones."""
     stored = owner.store.fences()
     if any(stored[shard].epoch != fence.epoch for shard, fence in owner.fences.items()):
         raise Unavailable("the shards have changed hands")

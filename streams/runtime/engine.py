@@ -256,13 +256,16 @@ class Engine:
                 self._waiting.fail_all(OUT_OF_MEMORY)
 
     async def _linger(self, answered: int) -> None:
-        """Callers who were answered together mostly come straight back, and can share a commit."""
+        """Wait a moment for the callers just answered, who mostly return and share a commit."""
         expected, until = len(self._waiting) + answered, time.monotonic() + LINGER_SECONDS
         while len(self._waiting) < expected and time.monotonic() < until:
             await asyncio.sleep(0)
 
     async def _sleep(self, seconds: float) -> None:
-        """Or less. An alarm that is set already stands, which saves setting one for each batch."""
+        """Sleep until woken, or at most `seconds`.
+
+        An alarm already set is reused, which is cheaper.
+        """
         self._wake.clear()
         self._alarm = self._alarm or asyncio.get_running_loop().call_later(seconds, self._ring)
         await self._wake.wait()

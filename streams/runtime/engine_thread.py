@@ -21,7 +21,7 @@ class EngineThread:
         threading.Thread(target=self._work, name="engine", daemon=True).start()
 
     def __exit__(self, *_: object) -> None:
-        """The thread ends after any job that is under way."""
+        """Let the thread end, after any job that is under way."""
         self._jobs.put(None)
 
     def run(self, job: Callable[[], T]) -> asyncio.Future[T]:

@@ -36,7 +36,7 @@ class Outbox(msgspec.Struct):
         self.extend(topic, [key], [value])
 
     def pack(self) -> bytes:
-        """Compressed, since it would otherwise be a third of what Redis writes to disk."""
+        """The outbox as bytes. Uncompressed, it would be a third of what Redis writes to disk."""
         return bytes(zstd.compress(msgpack.encode(self), 1))
 
     @classmethod
@@ -45,6 +45,8 @@ class Outbox(msgspec.Struct):
 
 
 class Publisher(Protocol):
+    """Where outboxes go: Kafka, or a file of dead letters."""
+
     def carries(self, topic: str) -> bool: ...
 
     async def publish(self, outbox: Outbox) -> None:
@@ -58,7 +60,7 @@ class Envelope(msgspec.Struct, array_like=True, tag="envelope/1"):
     sequence: int
     events: list[Event]
     group: str | None = None
-    """Of pipelines. Both groups read every message, and one of format 1 is for both."""
+    """The group of pipelines that it is for. None, as in format 1, means both."""
 
 
 class Fragment(msgspec.Struct, array_like=True, tag="fragment/1"):
@@ -104,7 +106,7 @@ def dead_letter(event: Event, refusal: Refusal) -> tuple[bytes, bytes]:
 
 
 def blanked_letter(event: Event, refusal: Refusal) -> tuple[bytes, bytes]:
-    """For an event that could not be read, and so could not be masked. Its source has it whole."""
+    """A dead letter with its values blanked, for an event that could not be read and so masked."""
     return dead_letter(replace(event, body=blanked(event.body[:MAX_EVENT_BYTES])), refusal)
 
 

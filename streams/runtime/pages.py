@@ -40,6 +40,6 @@ class PagedArrays:
 
 
 def _differing(live: memoryview, saved: bytearray, start: int, end: int, step: int) -> list[int]:
-    """`startswith` compares memory in place, and stops at the first difference."""
+    """The starts of the steps in which two buffers differ. `startswith` compares in place."""
     starts = range(start, min(end, len(live)), step)
     return [at for at in starts if not saved.startswith(live[at : at + step], at)]

@@ -32,9 +32,10 @@ class PoisonGuard:
         return _Guarded(self, self.make_processor(store, shards))
 
     def find(self, events: Sequence[Event], state: State) -> None:
-        """A culprit ends the shortest run of events that a fresh processor fails on.
+        """Find the events that make a processor fail.
 
-        Each run starts after the last culprit, since a whole partition's events may all fail.
+        A culprit ends the shortest run of events that a fresh processor fails on. Each run starts
+        after the last culprit, since a whole partition's events may all fail.
         """
 
         def fails(start: int, count: int) -> bool:

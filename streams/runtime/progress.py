@@ -14,7 +14,7 @@ from trueward.streams.runtime.state import State, Table
 PROGRESS = b"progress"
 KAFKA_KEY = "kafka"
 GAP_KEY = "gap"
-"""Stops every worker, and not just the one that found it, until the gap is accepted."""
+"""The metadata key that stops every worker, until the gap that it describes is accepted."""
 TOPIC_KEY = "topic:"
 REPLACED = "replaced"
 _VOID_KEY = "void:"
@@ -24,6 +24,8 @@ Void = tuple[list[int], int]
 
 
 class Progress(msgspec.Struct):
+    """One shard's offsets, and the sequence numbers of the messages that it sent and received."""
+
     offsets: dict[tuple[str, int], int] = {}
     sent: int = 0
     received: dict[int, int] = {}
@@ -56,7 +58,7 @@ def runtime(store: RedisStore, shard: int) -> Table:
 
 
 def voids(metadata: Mapping[str, str], group: str) -> list[Void]:
-    """A void of format 1 names no group, and is for both."""
+    """A group's voids, from the metadata. One of format 1 names no group, and is for both."""
     found = ((key.split("@")[1:], v) for key, v in metadata.items() if key.startswith(_VOID_KEY))
     return [msgspec.json.decode(void, type=Void) for of, void in found if of in ([], [group])]
 

@@ -14,7 +14,7 @@ from msgspec import msgpack
 from numpy.typing import NDArray
 
 FULL = 64
-"""So many keys spread the cost of an entry in Redis, and are still quick to write again."""
+"""The keys on a full page: enough to spread the cost of a Redis entry, and quick to rewrite."""
 
 
 class Page(NamedTuple):
@@ -35,10 +35,7 @@ class Page(NamedTuple):
 
 
 def encode(page: Page, may_grow: bool = False) -> bytes:
-    """The steps between times, and ids of one length, compress best a column of bytes at a time.
-
-    One that `may_grow` is soon written again, and so is not worth compressing.
-    """
+    """A page as bytes, compressed by byte planes unless it `may_grow` and is soon rewritten."""
     if may_grow and len(page.keys) < FULL:
         return msgpack.encode((page.keys, page.added.data, page.times.data))
     steps = np.concatenate([page.added, page.times]).view(np.int64)
@@ -49,7 +46,7 @@ def encode(page: Page, may_grow: bool = False) -> bytes:
 
 @lru_cache(maxsize=16)  # A transaction joins two queues, whose pages mostly have the same ids.
 def _compressed(keys: tuple[bytes, ...]) -> tuple[int | list[int], bytes]:
-    """Their one length or each one's, and their bytes."""
+    """The keys' common length, or else each one's, and their compressed bytes."""
     joined, lengths = b"".join(keys), list(map(len, keys))
     if lengths.count(lengths[0]) < len(keys):
         return lengths, bytes(zstd.compress(joined, 1))

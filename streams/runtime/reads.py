@@ -15,7 +15,7 @@ class Read(NamedTuple):
 
 
 class Reads:
-    """Reads that are expected go to the server along with the first that cannot wait.
+    """A store that batches reads: the expected ones go with the first that cannot wait.
 
     Attributes:
         made: The reads that have been asked for.
@@ -57,7 +57,7 @@ class Reads:
         return self._results.pop(read) if read in self._results else self._fetch_expected(read)[0]
 
     def _fetch_expected(self, *also: Read) -> list[Any]:
-        """Returns the results of `also`, which are read last."""
+        """Make the expected reads and `also` in one round trip. Returns the results of `also`."""
         expected, self.expected = self.expected, []
         results = self._fetch([*expected, *also])
         for read, result in zip(expected, results, strict=False):

@@ -43,7 +43,7 @@ class Resharding:
         return {table.name for table in self._tables}
 
     def tables(self, name: str) -> list[Table]:
-        """The old ones, in order of shard."""
+        """The old tables of a name, in order of shard."""
         return [table for table in self._tables if table.name == name]
 
     def scan(self, table: Table, store: Store | None = None) -> Iterator[dict[bytes, bytes]]:
@@ -65,12 +65,12 @@ class Resharding:
 Rule = Callable[[Resharding, str], None]
 """Carries over the tables of one name."""
 Rules = Mapping[str, Rule]
-"""By a pattern for the name, such as `experts-*:*`. They run in this order."""
+"""Rules by a pattern for the table's name, such as `experts-*:*`. They run in this order."""
 
 
 @dataclass(frozen=True)
 class Move:
-    """Each entry goes to the shard of its `home`, given the table's name, its key and its value.
+    """A rule that moves each entry to the shard of `home(table_name, key, value)`.
 
     With no `home` it stays in the shard of the same number.
     """
@@ -91,7 +91,7 @@ BY_KEY, IN_PLACE = Move(lambda _, key, __: key), Move()
 
 
 def merged(merge: Callable[[bytes, bytes], bytes] = lambda first, _: first) -> Rule:
-    """For what each worker notes in a shard of its own. A shard that goes joins one that stays."""
+    """A rule for a table that each worker keeps in its own shard. A shard that goes is merged."""
 
     def rule(job: Resharding, name: str) -> None:
         for table in job.tables(name):
@@ -103,11 +103,11 @@ def merged(merge: Callable[[bytes, bytes], bytes] = lambda first, _: first) -> R
 
 
 def dropped(job: Resharding, name: str) -> None:
-    """For a table that something else builds anew."""
+    """The rule for a table that something else builds anew."""
 
 
 def timer_queue(job: Resharding, name: str) -> None:
-    """Its keys are dealt out again, in order of age."""
+    """The rule for a timer queue, whose keys are dealt out again in order of age."""
     queue = timers.TimerQueue(name, job.new, job.shards)
     every = (timers.read_keys(job.old, name, shard) for shard in range(job.old.shard_count))
     oldest_first = heapq.merge(*every)

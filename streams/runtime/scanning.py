@@ -9,7 +9,7 @@ _MOST_ENTRIES, _MOST_BYTES = 1000, 2**21  # Redis answers nobody while it copies
 
 
 def scan_table(store: Store, table: Table) -> Iterator[dict[bytes, bytes]]:
-    """One shard's entries. A step may be empty, and an entry may come twice."""
+    """Yield one shard's entries in steps. A step may be empty, and an entry may come twice."""
     cursor, count, largest = None, _FIRST_ENTRIES, 1
     while cursor != 0:
         cursor, entries = store.scan(table, cursor or 0, count)

@@ -14,6 +14,8 @@ def shard_of(key: bytes, count: int) -> int:
 
 @dataclass(frozen=True)
 class Shards:
+    """How many shards there are, and which of them this process owns."""
+
     count: int
     owned: frozenset[int]
 
@@ -37,7 +39,7 @@ class Share(NamedTuple):
     number: int
     keys: Sequence[bytes]
     pick: Callable[[Sequence[Any]], Sequence[Any]]
-    """Takes their values from a sequence that has one for every key."""
+    """A function that picks these keys' values from a sequence that has one for every key."""
 
 
 def spread(keys: Iterable[bytes], count: int) -> list[Share]:

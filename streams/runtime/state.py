@@ -30,6 +30,8 @@ Writes = Mapping[Table, Mapping[bytes, bytes | None]]
 
 
 class Store(Protocol):
+    """Read access to the tables, as of the last commit."""
+
     def get(self, table: Table, keys: Sequence[bytes]) -> list[bytes | None]: ...
 
     def get_all(self, table: Table) -> dict[bytes, bytes]:
@@ -136,7 +138,7 @@ class State:
                 subscription.handle(event, self)
 
     def has_subscriber(self, event_type: type, key: str | None = None) -> bool:
-        """Ask before making an event that takes work to make."""
+        """Whether any pipeline wants an event. Ask before making one that takes work to make."""
         return any(subscription.matches(event_type, key) for subscription in self.subscriptions)
 
     def send(self, shard: int, event: Event) -> None:

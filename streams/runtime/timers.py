@@ -43,7 +43,7 @@ class TimerQueue:
         self._queues = {shard: _Queue(Table(name, shard), store) for shard in sorted(shards.owned)}
 
     def add(self, state: State, keys: Sequence[bytes], at: float | None = None) -> list[Queued]:
-        """They count as added now, or `at` an earlier time."""
+        """Add keys, which count as added now, or `at` an earlier time."""
         added = state.now if at is None else at
         return [
             Queued(share, *self._queues[share.number].push(state, Page.of(share.keys, added)))
@@ -55,7 +55,7 @@ class TimerQueue:
             self._queues[shard].push(state, Page(list(theirs), np.array(pick(added)), np.zeros(0)))
 
     def pages(self, shard: int) -> range:
-        """As the function `pages`, from memory."""
+        """The numbers of the pages that a shard's queue holds, from memory."""
         return self._queues[shard].pages
 
     def end_pages(self) -> None:
@@ -109,7 +109,7 @@ def read_keys(
 def read_numbered(
     source: State | Store, name: str, shard: int, numbers: Iterable[int]
 ) -> dict[int, tuple[float, list[bytes]]]:
-    """The same in one read, by number, without the pages that have gone."""
+    """By number, when each page last grew and its keys. Pages that have gone are left out."""
     found = pages_by_number(source, Table(name, shard), list(numbers))
     return {number: (float(page.added.max()), page.keys) for number, page in found.items()}
 
@@ -132,7 +132,7 @@ class _Queue:
         return range(self._first, self._end)
 
     def push(self, state: State, page: Page) -> tuple[int, int]:
-        """Returns the page and place of the first key."""
+        """Add keys to the last page, or a new one. Returns the page and place of the first."""
         place = 0
         if self.growing:
             place, page = len(self.growing.keys), self.growing.joined(page)

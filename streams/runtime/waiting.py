@@ -25,6 +25,8 @@ class Submission:
 
 
 class Waiting:
+    """The submissions that wait for a batch, in order of arrival."""
+
     def __init__(self) -> None:
         self._queue: deque[Submission] = deque()
         self._events = self._bytes = 0

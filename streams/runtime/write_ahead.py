@@ -19,7 +19,7 @@ _NOTE = b"written-ahead"
 
 
 def steps(state: State, store: RedisStore) -> Iterator[Writes]:
-    """What to commit first, in order. It is taken out of the batch's own writes."""
+    """The writes to commit first, in order. They are taken out of the batch's own writes."""
     ahead = [(table, key) for table, key in dict.fromkeys(state.ahead) if state.writes[table][key]]
     if sum(len(state.writes[table][key] or b"") for table, key in ahead) <= STEP_BYTES:
         return
@@ -32,7 +32,7 @@ def steps(state: State, store: RedisStore) -> Iterator[Writes]:
 
 
 def undoing(store: RedisStore, runtime_tables: Mapping[int, Mapping[bytes, bytes]]) -> Writes:
-    """Deletes what was written ahead of a commit that never came."""
+    """The writes that delete what was written ahead of a commit that never came."""
     writes: dict[Table, dict[bytes, bytes | None]] = {}
     for shard, stored in runtime_tables.items():
         if _NOTE in stored:

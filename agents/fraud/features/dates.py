@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 AGE = ".age"
 EPOCH_PREFIX = "epoch:"
-"""A date travels between workers as a number, which says no more than its stored age does."""
+"""Starts a date that travels between workers, as a number that says no more than its age."""
 
 _DIGITS_OF_A_DATE = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:\.0)?").fullmatch
 

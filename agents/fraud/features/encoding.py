@@ -37,7 +37,7 @@ class Encoded(NamedTuple):
     digests: NDArray[np.uint64]
     names: set[str]
     texts: list[bytes]
-    """For operators to read: the start of each category of each row. Empty if no row has any."""
+    """Each row's categories, cut short, for operators to read. Empty if no row has any."""
 
 
 class _Shape(NamedTuple):
@@ -195,13 +195,13 @@ def encode_columns(columns: Mapping[str, AnyColumn], size: int, readers: FieldRe
 
 
 def _cells_to_cache(field: Field, values: list[Any]) -> list[Cell]:
-    """Only the stand-in for a longer text has a last byte that is not zero."""
+    """Cells that fit the cache. A longer text gets a stand-in, whose last byte is not zero."""
     cells = field.cells_of(values)
     return [cell if len(cell[0]) <= _LAST_CACHED_BYTE else _TOO_LONG for cell in cells]
 
 
 def _as_numbers(column: AnyColumn) -> NDArray[np.float64] | float:
-    """Infinity if there is text among them, so that each value is looked at."""
+    """A column as numbers, or infinity if it has text, so that each value is then looked at."""
     if isinstance(column, np.ndarray):
         return column
     values, codes = as_coded(column)
@@ -212,7 +212,7 @@ def _as_numbers(column: AnyColumn) -> NDArray[np.float64] | float:
 
 
 def _are_no_cards(numbers: NDArray[np.float64], field: Field) -> bool:
-    """Epoch times in small units are as long as card numbers, but start with a 1."""
+    """Whether no number can be a card's. Epoch times may be as long, but start with a 1."""
     if field.plain_below != SMALLEST_CARD or np.isinf(numbers).any():
         return False
     large = numbers[numbers >= SMALLEST_CARD]

@@ -14,12 +14,14 @@ _NAMES = "fields"
 
 
 class FieldNames:
+    """Stores the name of each field that rows have used."""
+
     def __init__(self, store: Store, shards: Shards) -> None:
         self._table = Table(_NAMES, min(shards.owned, default=0))
         self._known = {name.decode() for name in store.get_all(self._table)}
 
     def note(self, names: set[str], rows: Rows, state: State) -> None:
-        """Remember those of the names that the rows really use."""
+        """Store each of the names that the rows really use."""
         if len(self._known) < MAX_NAMES_PER_SHARD and (new := sorted(names - self._known)):
             # This way round it is quick for the few features that stay missing for long.
             keys = rows.keys & ~np.uint32(1)

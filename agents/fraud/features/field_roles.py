@@ -20,7 +20,7 @@ class _Plan(NamedTuple):
 
 
 class FieldRoles:
-    """Names match in any case, and `items.sku` stands for `items.0.sku`.
+    """Matches an event's fields to roles, in any case, with `items.sku` for `items.0.sku`.
 
     Attributes:
         parts: The fields that each entity is made of.
@@ -45,7 +45,7 @@ class FieldRoles:
         self._plan = lru_cache(maxsize=256)(self._make_plan)
 
     def spelled(self, name: str) -> str:
-        """As the settings spell it, if they name it."""
+        """A field's name as the settings spell it, if they name it."""
         spelling = self._spellings.get(path_key(name), name)
         return name if spelling in NEVER_FEATURES else spelling
 
@@ -61,7 +61,7 @@ class FieldRoles:
         return {name: fields.pop(name) for name in not_features}
 
     def refuse_parts_of_amount(self, names: tuple[str, ...]) -> None:
-        """An amount that is an object would pass for a gap, and escape every rule on it."""
+        """Refuse an amount that is an object, which would pass for a gap and escape every rule."""
         if inside := [n for n in _inside(self.amount, names) if not self.is_ignored(n)]:
             likeliest = min(inside, key=lambda name: not name.lower().endswith(_SUMS))
             advice = f"name the number in it, as in --amount {redacted(likeliest)}"

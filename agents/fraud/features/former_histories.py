@@ -23,7 +23,7 @@ MOVE = "entity-move"
 def joining(
     tables: Sequence[EntityTable], batch: Transactions, state: State
 ) -> Iterator[Transactions]:
-    """Gives the batch with the hashes under which its entities' history is to be found now.
+    """Yields the batch with the hashes under which its entities' history is to be found now.
 
     A move that involves another worker takes a moment, so it is ordered only afterwards.
     """

@@ -51,7 +51,7 @@ class Progress(TypedDict):
 
 
 def progress(store: Store, shard_count: int) -> Progress | None:
-    """None unless a backfill is under way."""
+    """How far the backfill has got. None unless one is under way."""
     done = total = 0
     for shard in range(shard_count):
         spans = {(gap.start, gap.cursor, gap.end or 0) for gap in _read(store, shard).due()}
@@ -78,7 +78,10 @@ def carry_over(old: Store, state: State) -> None:
 
 
 class Gaps:
-    """Those of the shards that this process owns. They change in the commit that fills them."""
+    """The gaps in the series of this process's shards.
+
+    They change in the commit that fills them.
+    """
 
     def __init__(self, store: Store, shards: Shards) -> None:
         self._notes = {shard: _read(store, shard) for shard in sorted(shards.owned)}

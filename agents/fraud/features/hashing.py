@@ -35,11 +35,11 @@ class Hasher:
         self._key, self._entities = key, settings.entities
 
     def normal(self, field: str, value: object) -> str | None:
-        """None for a gap."""
+        """A value's normal form, or None for a gap."""
         return self.fields[field].normal(value)
 
     def hash(self, field: str, value: object) -> bytes:
-        """Zeros for a gap. For an entity `a+b`, the value is `x|y`."""
+        """A value's keyed hash, or zeros for a gap. For an entity `a+b`, the value is `x|y`."""
         text = read_text(field, value)
         parts = self.roles.parts.get(field, ())
         if not text or len(parts) < 2 or text.startswith(MASK_PREFIX):
@@ -53,7 +53,7 @@ class Hasher:
         return bytes(self.columns(field, sent, 1)[0, :1].tobytes())
 
     def former_hashes(self, field: str, value: object) -> list[bytes]:
-        """Those of the value as it is given, and as values of its kind are often spelled."""
+        """A value's former hashes: as it is given, and as values of its kind are often spelled."""
         text, normal = read_text(field, value), self.normal(field, value)
         if not text or not normal or not (kind := kind_of(field, text)):
             return []
@@ -68,7 +68,7 @@ class Hasher:
         return MASK_PREFIX + self.hash(field, value).hex()
 
     def mask_in(self, entity: str, sent: Mapping[str, Any]) -> str | None:
-        """What stands for one transaction's entity, with its former hash if it has one."""
+        """The handle of one transaction's entity, with its former hash if it has one."""
         if len(parts := self.roles.parts[entity]) > 1:
             hashes = self.columns(entity, {f: [sent.get(f)] for f in (entity, *parts)}, 1).tobytes()
         else:

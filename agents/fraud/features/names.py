@@ -63,9 +63,9 @@ class Definition:
     name: str
     aggregate: str
     entity: str = ""
-    """For the distance between two places, the first one's latitude."""
+    """The entity's field. For the distance between two places, the first one's latitude."""
     field: str = ""
-    """Empty for the amount."""
+    """The field that is aggregated. Empty for the amount."""
     window: float = 0.0
     filter: str = ""
     """`FRAUD`, `DECLINED` or `FIELD=VALUE`."""
@@ -107,7 +107,7 @@ def name_of(cell: str, entities: Collection[str]) -> str:
 
 
 def parse(name: str, settings: "FraudSettings") -> Definition | None:
-    """None if it is no history feature's name. Raises a refusal if it is a faulty one."""
+    """The history feature of a name, or None. Raises a `Refusal` if the name is a faulty one."""
     name = name.strip()
     if part := _OF_THE_TIME.get(folded(name)):
         return Definition(folded(name), part)
@@ -132,7 +132,7 @@ def parse(name: str, settings: "FraudSettings") -> Definition | None:
 
 
 def find(name: str, settings: "FraudSettings") -> Definition | None:
-    """For a stored name, which the settings may have changed under: None in place of a refusal."""
+    """`parse` for a stored name, giving None if today's settings make it faulty."""
     try:
         return parse(name, settings)
     except Refusal:
@@ -146,7 +146,7 @@ def history_in(settings: "FraudSettings", cell: str) -> Definition | None:
 
 
 def draws_on_history(name: str, entities: Collection[str]) -> bool:
-    """Whether, under some settings with these entities, a cell of this name would."""
+    """Whether a name could be that of a history feature of these entities, under any settings."""
     return number_key(name) in map(number_key, registry.history_fields(entities)) or any(
         _spelled(owner, entities) and _match(folded(feature).removeprefix("exact_"), _FORMS)
         for owner, feature in _splits(name)
@@ -201,7 +201,7 @@ def places_of(settings: "FraudSettings") -> dict[str, str]:
 
 
 def _splits(name: str) -> list[tuple[str, str]]:
-    """Entities and fields may both have dots in their names. The longest entity is tried first."""
+    """Each way to split a name into an entity and the rest, the longest entity first."""
     dots = [i for i, character in enumerate(name.partition("[")[0]) if character == "." and i]
     return [(name[:i], name[i + 1 :]) for i in reversed(dots)]
 

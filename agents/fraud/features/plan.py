@@ -54,7 +54,7 @@ class _Series(NamedTuple):
 
     @property
     def key(self) -> int:
-        """The same in every run. That of all transactions' amounts is 0."""
+        """A number for the series that is the same in every run. It is 0 for all amounts."""
         name = f"{self.field}[{self.filter}]" if self.filter else self.field
         return crc32(folded(name).encode(), self.is_hashed) & ~series.KIND_BITS | self.kind
 
@@ -66,7 +66,7 @@ class _Query(NamedTuple):
 
 
 def _always_kept(settings: FraudSettings) -> list[_Series]:
-    """Whether or not anything reads them, so that a new rule finds its past at once."""
+    """The series kept even if nothing reads them, so that a new rule finds its past at once."""
     entities, places = settings.entities, names.places_of(settings)
     return [
         *(_Series(entity, EVENTS, "", only) for entity in entities for only in _BUILT_IN_FILTERS),
@@ -136,7 +136,10 @@ class Plan:
         return Fields(tags, np.array(events.times), numbers, hashes)
 
     def changes(self, fields: Fields, seen: Counts, fraud: Counts, declined: Counts) -> Items:
-        """A row for each event. Each count is 1 to add it to those series, or -1 to take it out."""
+        """Each event's change to each series.
+
+        A count of 1 adds it to those series, and -1 removes it.
+        """
         counts = np.empty((len(fields.times), len(self._filters)), np.int8)
         counts[:, 0], counts[:, 1], counts[:, 2] = seen, fraud, declined
         for j, (field, wanted) in enumerate(self._wanted, 3):

@@ -47,16 +47,18 @@ Columns = dict[str, AnyColumn]
 
 @dataclass(frozen=True)
 class Transactions:
+    """A batch of transactions as columns, with their personal values hashed."""
+
     ids: list[bytes]
     times: NDArray[np.float64]
-    """NaN where the event states none, until its driver fills them in."""
+    """Each one's time. NaN where the event states none, until its driver fills that in."""
     rows: Rows
     entities: NDArray[np.uint64]
     """A keyed hash for each entity field, or 0 where it is missing."""
     former: NDArray[np.uint64]
     """The hash of each entity as it was spelled, or 0 where that is its normal form."""
     fingerprints: NDArray[np.uint64]
-    """Equal for equal bodies, whatever their nesting, order, secrets and ignored fields."""
+    """A hash of each body, which nesting, order, secrets and ignored fields do not change."""
     names: set[str]
     texts: list[bytes]
     raw: dict[str, list[Any]]
@@ -89,14 +91,14 @@ class TransactionReader(Hasher):
         self._unread_dates = UnreadDates()
 
     def keep_raw(self, fields: frozenset[str]) -> None:
-        """Keep these as they were sent, for rules and lists."""
+        """Keep these fields as they were sent, for rules and lists."""
         self._raw = tuple(sorted(fields))
 
     def spelled(self, name: str) -> str:
         return self.roles.spelled(name)
 
     def read(self, events: Sequence[Event]) -> tuple[Transactions, dict[int, Refusal]]:
-        """A transaction for every event, and by position, those that are only placeholders."""
+        """A transaction for every event, and the refusals, whose rows are placeholders."""
         roles = self.roles
         arrivals = [event.received for event in events] if roles.dates else []
         if len(events) >= json_columns.FEWEST_BODIES:
@@ -138,7 +140,7 @@ class TransactionReader(Hasher):
         return self._read_table(self.roles.nesting.flatten_columns(columns), size, [math.nan])
 
     def masked(self, event: Event) -> Event:
-        """The same transaction, fit to store or pass on. It may be one that was refused."""
+        """The event with its personal values hashed, fit to store or pass on, even if refused."""
         roles = self.roles
         try:
             rest = roles.split(fields := self._flat(event.body))
@@ -177,7 +179,7 @@ class TransactionReader(Hasher):
         return fields
 
     def _read_in_parts(self, events: Sequence[Event]) -> tuple[Transactions, dict[int, Refusal]]:
-        """So that a bad event slows only its neighbours."""
+        """Read a batch in several parts, so that a bad event slows only its own part."""
         parts, refusals, size = [], dict[int, Refusal](), -(-len(events) // _PARTS)
         for start in range(0, len(events), size):
             part, refused = self.read(events[start : start + size])

@@ -1,4 +1,4 @@
-"""What has been made of recent values, for fields that have too many of them for a dict."""
+"""A cache of cells and hashes by value, for fields with too many values for a dict."""
 
 from collections.abc import Callable
 from functools import cached_property

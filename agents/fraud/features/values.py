@@ -22,7 +22,7 @@ from trueward.streams.personal.forms import Form, are_short_words, of_one_form
 
 KEPT_CHARACTERS = 64
 TEXT_END, PERSONAL = b"\xff", b"\xfe"
-"""UTF-8 has neither byte. A personal value's text is `PERSONAL`, its hash in hex and its mask."""
+"""Bytes that UTF-8 never has. A personal value's text is `PERSONAL`, its hash and its mask."""
 NO_HASH = bytes(8)
 SMALLEST_CARD = 1e12
 
@@ -97,7 +97,7 @@ class Field:
         self.cells, self.hashes = Memo(self._cell), Memo(self._hashes)
 
     def text(self, value: object) -> str | None:
-        """None for a gap, or a word for one."""
+        """A value as text. None for a gap, or a word for one."""
         text = read_text(self.name, value)
         return None if text in self._gaps else text
 
@@ -107,7 +107,7 @@ class Field:
         return found.normal if found and found.kind is not Kind.SECRET else text
 
     def cells_of(self, values: list[Any]) -> list[Cell]:
-        """Of many new values. Those of a common form are read in bulk."""
+        """The cells of many new values. Those of a common form are read in bulk."""
         texts, form = self._of_one_form(values)
         if form and form.masks:
             normals = list(map(str.lower, texts))
@@ -119,7 +119,7 @@ class Field:
         return self.cells.completed(values, texts, cells)
 
     def hashes_of(self, values: list[Any]) -> list[bytes]:
-        """Likewise."""
+        """The hashes of many new values. Those of a common form are read in bulk."""
         texts = values
         if not self._are_plain(values):
             texts, form = self._of_one_form(values)
@@ -214,14 +214,14 @@ def digests(of_field: blake2b, texts: list[str]) -> list[bytes]:
 
 
 def category_cell(text: str) -> Cell:
-    """53 bits are what a float holds exactly."""
+    """A category's cell: its text, and a hash of 53 bits, which a float holds exactly."""
     whole = text.encode()
     kept = whole if len(text) <= KEPT_CHARACTERS else text[:KEPT_CHARACTERS].encode()
     return kept + TEXT_END, xxh3_64_intdigest(whole) >> 11
 
 
 def read_number(field: str, value: object) -> float:
-    """NaN for a category or a gap."""
+    """A value as a number, or NaN for a category or a gap."""
     if isinstance(value, int | float) and abs(value) < LARGEST_NUMBER:
         return value
     text = read_text(field, value) or ""
@@ -229,7 +229,7 @@ def read_number(field: str, value: object) -> float:
 
 
 def hash_in_text(text: bytes) -> bytes | None:
-    """From a cell's text. None unless it is a personal value's."""
+    """The hash in a cell's text. None unless the cell is a personal value's."""
     return bytes.fromhex(text[1:17].decode()) if text.startswith(PERSONAL) else None
 
 
@@ -238,7 +238,7 @@ def as_shown(text: bytes) -> str:
 
 
 def fit_to_show(field: str, value: str | float) -> str | float:
-    """Records of format 1 hold personal values and secrets as they came."""
+    """A stored value, masked if it is personal, since format 1 kept those as they came."""
     text = read_text(field, value) or HIDDEN
     found = None if "*" in text else recognise(text, hint_of(field))
     return (
@@ -247,7 +247,7 @@ def fit_to_show(field: str, value: str | float) -> str | float:
 
 
 def _as_number(text: str) -> float:
-    """NaN for digits that would lose their leading zeros, or the plus of a phone number."""
+    """Text as a number. NaN if that would lose leading zeros, or the plus of a phone number."""
     if NUMBER.fullmatch(text):
         return math.nan if _CODE(text) else float(text)
     return evident_sum(text)

@@ -45,15 +45,15 @@ _SHORTEST_DOUBT = 3600
 
 class Verdict(NamedTuple):
     wait: float | None
-    """None unless only fraud is reported."""
+    """How long to wait for a report of fraud. None unless only fraud is reported."""
     reports: int
-    """The frauds that it is estimated from."""
+    """The number of frauds that `wait` is estimated from."""
     labelled_until: float
     """Honest transactions from before this time get labels of their own."""
 
 
 class CohortTable:
-    """Each worker counts its own transactions, and adds the others' counts as it last read them."""
+    """Counts by day. A worker counts its own transactions, and adds the others' as last read."""
 
     def __init__(self, store: Store, shards: Shards) -> None:
         self._shard = min(shards.owned, default=0)
@@ -76,7 +76,10 @@ class CohortTable:
         waited: Floats,
         state: State,
     ) -> None:
-        """`kinds` are those of `COHORT`, from labelled to frauds. An unknown delay is NaN."""
+        """Count labels. `kinds` are `COHORT`'s, from labelled to frauds.
+
+        An unknown delay is NaN.
+        """
         for cohort, theirs in self._changing(times, state):
             labelled, honest, unasked, frauds = (flags[theirs] for flags in kinds)
             cohort["labelled"] += labelled.sum()
@@ -92,7 +95,7 @@ class CohortTable:
             cohort["labelled"] -= len(times[theirs])
 
     def total(self) -> Cohorts:
-        """The deployment's, the oldest first."""
+        """The cohorts of the whole deployment, the oldest first."""
         days = dict(self._own)
         for theirs in self._others:
             days |= {day: _sum(days[day], c) if day in days else c for day, c in theirs.items()}

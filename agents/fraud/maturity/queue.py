@@ -27,7 +27,7 @@ _Place = tuple[int, int]
 
 
 class _Bucket(msgspec.Struct, array_like=True):
-    """Its pages' numbers, and of the first page, the earliest arrival and time."""
+    """A bucket's range of page numbers, and the earliest arrival and time on its first page."""
 
     first: int
     end: int
@@ -57,7 +57,7 @@ class EventTimeQueue:
     def add(
         self, state: State, ids: Sequence[bytes], times: NDArray[np.float64], width: int
     ) -> None:
-        """To buckets of so many seconds, which must be a day at most."""
+        """Add ids by their times, to buckets `width` seconds wide, which must be a day at most."""
         seconds = times.tolist()
         for shard, keys, pick in spread(ids, state.shards.count):
             buckets = _by_bucket(list(keys), list(pick(seconds)), width)
@@ -100,7 +100,7 @@ class EventTimeQueue:
         return bool(self.take(state, until, math.inf))
 
     def push(self, place: _Place, page: Page, state: State, may_grow: bool = False) -> None:
-        """A page that `may_grow` is left uncompressed until the shard's next goes elsewhere."""
+        """Add a page to a bucket. If it `may_grow`, it is left uncompressed for now."""
         bucket = self._buckets.get(place) or _Bucket(0, 0, float(page.added.min()), math.inf)
         before = bucket.end, bucket.earliest
         if growing := self._growing.pop(place, None):

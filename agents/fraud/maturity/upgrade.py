@@ -14,7 +14,7 @@ _SCANNED_PER_TURN = 2000
 
 
 class Upgrade:
-    """Without it, their frauds would be all that the model knew of them."""
+    """Counts old transactions into cohorts, or their frauds would be all that the model knew."""
 
     def __init__(
         self, maturity: Maturity, transactions: TransactionStore, store: Store, shards: Shards
@@ -28,12 +28,12 @@ class Upgrade:
         }
 
     def begin(self, state: State) -> None:
-        """Call it before any transaction is counted."""
+        """Note where the upgrade ends. Call it before any new transaction is counted."""
         while self._unstarted:
             self._save(self._unstarted.pop(), int(state.now), 0, state)
 
     def step(self, state: State) -> bool:
-        """True if there was anything left to do."""
+        """Count some more of the old transactions. True if there was anything left to do."""
         for shard, (began, cursor) in self._progress.items():
             if cursor is not None and self._maturity.is_on:
                 table = Table(RECORDS.name, shard)

@@ -38,7 +38,7 @@ _NOTES, _ESTIMATE = Table(NOTES, LEARNER_SHARD), b"estimate"
 
 class MaturitySummary(TypedDict):
     seconds: float | None
-    """Null while a transaction with no label teaches nothing."""
+    """The maturity. Null while a transaction with no label teaches nothing."""
     estimated: bool
     reports: int
     """The frauds that an estimate rests on."""
@@ -59,7 +59,7 @@ def in_words(summary: MaturitySummary) -> str:
 
 
 def times_of(headers: Headers) -> Floats:
-    """What each ages from. A time of zero is a blank, so that one ages from its arrival."""
+    """The time that each transaction ages from: its own, or its arrival if that is zero."""
     return np.where(headers["time"] > 0, headers["time"], headers["scored_at"])
 
 
@@ -161,7 +161,7 @@ class Maturity:
         return self.queue.take(state, until, added_by) or self._held.take(state, until), until
 
     def discard(self, state: State) -> bool:
-        """Forget some of those whose silence can never count. True if there were any."""
+        """Forget some of the transactions whose silence can never count. True if there were any."""
         if self.wait is not None:
             return False
         expired = state.now - self._settings.retention

@@ -12,9 +12,9 @@ from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.retries import Change
 
 LEAST_DROP = 0.25
-"""In log-odds."""
+"""The least fall in log-odds that counts as a change having helped."""
 LEAST_SHARE = 1 / 3
-"""Of the largest drop that any field made."""
+"""A change must also make this share of the largest fall that any field made."""
 
 
 @dataclass(frozen=True, slots=True)

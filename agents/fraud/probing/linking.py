@@ -161,14 +161,14 @@ class Linker:
         return changed_fields(before, after, self.sources, self._settings)
 
     def _counts(self, attempt: Attempt) -> NDArray[np.float64]:
-        """The logarithm of each entity's payments in about a month."""
+        """For each of an attempt's entities, the logarithm of its payments in about a month."""
         counts: NDArray[np.float64] = (
             np.equal.outer(self._count_keys, attempt.keys) @ attempt.values
         )
         return counts
 
     def _own_entities(self, attempt: Attempt) -> list[int]:
-        """Those that few people share."""
+        """Those of an attempt's entities that few people share."""
         usual = self._usual_counts
         limit = max(np.log1p(SHARED_COUNT), usual.min() + np.log(SHARED_RATIO))
         is_own = (np.maximum(self._counts(attempt), usual) <= limit).tolist()
@@ -189,7 +189,10 @@ def _thinned(rows: NDArray[np.intp], most: int) -> NDArray[np.intp]:
 def _attempts(
     batches: Sequence[Batch], starts: NDArray[np.int64], rows: NDArray[np.intp]
 ) -> Iterator[tuple[int, Attempt]]:
-    """One that was let through was neither stopped nor got past anything, so it is left out."""
+    """Some rows as attempts.
+
+    One that was let through is left out, as neither stopped nor passed.
+    """
     for row, place in zip(rows.tolist(), starts.searchsorted(rows, "right") - 1, strict=True):
         (records, effects, _), i = batches[place], row - starts[place]
         header, cells = records.headers[i], slice(*records.rows.starts[i : i + 2])

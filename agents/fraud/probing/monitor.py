@@ -31,7 +31,7 @@ _PER_MESSAGE = 64
 
 
 class ProbingMonitor:
-    """Scored batches wait for the next timer, so a payment costs only a place in a list.
+    """Finds probing in scored batches, on the timer, so a payment costs only a place in a list.
 
     Each worker links its own payments. The owner of `LEARNER_SHARD` adds up what they find.
     """
@@ -98,7 +98,7 @@ class ProbingMonitor:
 
     @contextmanager
     def _alarming(self, evidence: Evidence, state: State) -> Iterator[None]:
-        """The first evidence, of whatever kind, is committed together with its alarm."""
+        """Raise the alarm if the block finds the first evidence, so that both commit together."""
         was_calm = not evidence.has_gaming
         yield
         if was_calm and evidence.has_gaming:

@@ -22,7 +22,7 @@ class Source(NamedTuple):
 
 
 def source_of(name: str, settings: FraudSettings) -> Source:
-    """By the name that rules use. A pause is a change of the field that holds the time."""
+    """Where a feature, named as in rules, comes from. A pause counts as a change of the time."""
     feature = names.find(name, settings)
     if feature is None:
         date = name.removesuffix(AGE)
@@ -41,7 +41,7 @@ def source_of(name: str, settings: FraudSettings) -> Source:
 
 
 class Sources(dict[int, Source]):
-    """By a cell's key, as a number and as a category."""
+    """Each cell's source, by its key as a number and as a category."""
 
     def __init__(self, settings: FraudSettings) -> None:
         self._settings = settings

@@ -18,9 +18,9 @@ from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
 
 SPANS = {"quarter-hour": (10, 90), "day": (600, 144), "month": (6 * 3600, 120)}
-"""The seconds in a bucket, and the number of buckets."""
+"""For each span, the seconds in a bucket and the number of buckets."""
 MODELS = LIVE, SHADOW, LIVE_BESIDE_SHADOW = range(3)
-"""The last is the live model on only the transactions that the shadow scored."""
+"""The models that are tallied. The last is the live one, on only what the shadow scored."""
 
 BINS = 64
 SCORE_EDGES = np.concatenate([[0], expit(np.linspace(-14, 10, BINS + 1)[1:-1]), [1]])
@@ -51,7 +51,7 @@ _INNER_EDGES = SCORE_EDGES[1:-1]
 
 
 def _in_stored_order() -> NDArray[np.intp]:
-    """A bucket's numbers are stored by place. Format 1 had no challenges, so those come last."""
+    """The order in which a bucket's numbers are stored. Challenges, new since format 1, go last."""
     is_challenge = np.zeros(_WIDTH)
     for name in ("decisions", "shadow_decisions", "outcomes"):
         is_challenge.view(BUCKET)[name][..., DECISIONS.index(CHALLENGE)] = 1
@@ -62,6 +62,8 @@ _STORED_ORDER = _in_stored_order()
 
 
 class Activity:
+    """Adds one worker's decisions, labels and weights to its buckets."""
+
     def __init__(self, store: Store, shards: Shards) -> None:
         self._table = _table(min(shards.owned, default=0))
         self._numbers = _unpack(store.get(self._table, [_OPEN])[0])
@@ -170,7 +172,7 @@ def _bins(scores: NDArray[np.float64]) -> NDArray[np.intp]:
 
 
 def _pack(numbers: NDArray[np.float64]) -> bytes:
-    """Only what is not zero: the numbers, and then their places."""
+    """A bucket as it is stored: its numbers that are not zero, and then their places."""
     places = (numbers := numbers[_STORED_ORDER]).nonzero()[0]
     return numbers[places].tobytes() + places.astype("<u2").tobytes()
 

@@ -20,6 +20,8 @@ from trueward.streams.runtime.state import State
 
 
 class EarlierRoles:
+    """Reads events again by each of the earlier settings, to compare their fingerprints."""
+
     def __init__(
         self,
         settings: Sequence[FraudSettings],

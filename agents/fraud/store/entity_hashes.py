@@ -16,7 +16,7 @@ EXACT_IN_A_CELL = 2**24
 
 
 def all_hashes(records: Records, hasher: Hasher, order: EntityOrder) -> Hashes:
-    """A column for each of this run's entities."""
+    """The records' hashes, with a column for each of this run's entities."""
     hashes = np.zeros((len(records.ids), len(order.fields)), np.uint64)
     for j, field in enumerate(order.fields):
         hashes[:, j] = entity_hashes(records, field, hasher, order)
@@ -24,10 +24,10 @@ def all_hashes(records: Records, hasher: Hasher, order: EntityOrder) -> Hashes:
 
 
 def entity_hashes(records: Records, field: str, hasher: Hasher, order: EntityOrder) -> Hashes:
-    """One for each unpacked record, or 0 where it cannot be recovered.
+    """Each unpacked record's hash for a field, or 0 where it cannot be recovered.
 
-    It can be for an entity, a personal value, text that was kept whole, a whole number below
-    2**24, and an entity `a+b` whose parts can be.
+    It can be for an entity, a personal value, text that was kept whole, a whole number below 2**24,
+    and an entity `a+b` whose parts can be.
     """
     found = [NO_HASH] * len(records.ids)
     for key in order.keys_of(field):

@@ -50,22 +50,22 @@ class EntityOrder:
         return list(names_by_key(self._store, self._shards).values())
 
     def keys_of(self, *fields: str) -> set[int]:
-        """Of the cells that fields had before they were named: `items.sku` was `items.0.sku`."""
+        """The keys of some fields' cells in any stored spelling: `items.sku` was `items.0.sku`."""
         paths = set(map(path_key, fields))
         names = [name for name in self._stored_names if path_key(name) in paths]
         return set(map(number_key, [*fields, *names]))
 
     @cached_property
     def value_keys(self) -> set[int]:
-        """Of the cells that give this run's entities away. The sum of one number is that number."""
+        """The keys of the cells that give this run's entities away, such as a sum of one number."""
         return self.keys_of(*(field + end for field in self.fields for end in ("", ".sum", ".max")))
 
     def aligned(self, records: Records) -> NDArray[np.uint64]:
-        """A column for each of this run's fields, from records of any run."""
+        """The hashes of records of any run, with a column for each of this run's fields."""
         return np.ascontiguousarray(self.by_field(records)[:, : len(self.fields)])
 
     def by_field(self, records: Records) -> NDArray[np.uint64]:
-        """A column for each of the `known` fields, with zeros where a record lacks it."""
+        """The records' hashes, with a column for each `known` field, and zeros for gaps."""
         hashes, known = records.entities, self.known
         found = np.zeros((len(hashes), len(known)), np.uint64)
         if all(list(order) == known[: len(order)] for order in self._orders):
@@ -83,7 +83,7 @@ class EntityOrder:
         return found
 
     def save(self, state: State) -> None:
-        """Call this in any batch that makes records."""
+        """Store this run's order, if it is not yet. Call this in any batch that makes records."""
         if self.fields and not self._is_stored:
             state.put(
                 Table(_ORDERS, min(state.shards.owned)), [(msgspec.json.encode(self.fields), b"1")]

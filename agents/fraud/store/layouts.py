@@ -29,7 +29,7 @@ LAYOUTS = Table("layouts")
 RELEASE = "release-texts"
 
 _OPEN = Table("open-layouts")
-"""When each was last used, and its texts' uses. Those go into the layout when it closes."""
+"""The open layouts: when each was last used, and its texts' uses, which join it at closing."""
 _MOST_RECORDS, _MOST_KEYS = 2**14, 1024
 _LIVES_PER_RETENTION = 100
 _SLOPE_BITS_PER_BYTE = 64
@@ -72,7 +72,7 @@ class _Layout:
         return out.data, parts
 
     def _places_of(self, keys: Words, slopes: Words) -> Words:
-        """A new key is added, with the slope of its first cell."""
+        """Each key's place in the layout. A new key is added, with the slope of its first cell."""
         places, at = np.empty_like(keys), 0
         while (at := cell_codec.find_places(self.keys, self._order, keys, places, at)) < len(keys):
             some = keys[at : at + _MOST_KEYS + len(self.keys)]
@@ -91,6 +91,8 @@ class _Layout:
 
 
 class Layouts:
+    """One process's layouts: it codes records by the open one, and closes and expires them."""
+
     def __init__(self, store: Store, shards: Shards, retention: float) -> None:
         self._closed = TimerQueue("retained-layouts", store, shards)
         # A text can outlast its own transaction by this long.
@@ -133,7 +135,7 @@ class Layouts:
         self.release(*msgpack.decode(event.body, type=tuple[bytes, list[int]]), state)
 
     def forget(self, state: State, used_by: float) -> bool:
-        """Delete some of those last used no later than a time. True if there were any."""
+        """Delete some of the layouts last used no later than a time. True if there were any."""
         if any(_time.unpack_from(entry)[0] <= used_by for entry in self._open.values()):
             self._close(state)
         state.delete(LAYOUTS, due := self._closed.take(state, used_by))
@@ -163,7 +165,7 @@ def _texts_in(layout: bytearray) -> tuple[np.ndarray, bits.Bytes]:
 
 
 def _unused_name(state: State) -> bytes:
-    """In a shard that may be written. Every record holds it, so only half its bytes are used."""
+    """A new layout's name, in an owned shard. Every record holds it, so half its bytes are zero."""
     names = (xxh32_digest(_time.pack(state.now), seed) + bytes(4) for seed in count())
     ours = (name for name in names if state.shards.of(name) in state.shards.owned)
     return next(name for name in ours if not state.get(LAYOUTS, [name])[0])

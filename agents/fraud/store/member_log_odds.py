@@ -23,7 +23,7 @@ _UNSEEN = -np.inf
 
 
 def cell_names() -> list[str]:
-    """The live model's cells, and then the shadow's."""
+    """The names of the cells of registered members' log-odds: live, and then shadow."""
     return [f"{model}:{name}" for model in ("member", "shadow-member") for name in MEMBERS]
 
 

@@ -16,12 +16,12 @@ from trueward.models.features import cells
 from trueward.models.features.rows import Rows
 
 SCORED, EARLY_LABEL = 1, 2
-"""The first byte of the value under an id says which of the two it is."""
+"""The first byte of what is stored under an id: a transaction's record, or an early label."""
 
 DECISIONS = APPROVE, REVIEW, DECLINE, CHALLENGE = "approve", "review", "decline", "challenge"
-"""A record keeps the position, so a new one goes last."""
+"""The decisions. A record keeps the position of its own, so a new one goes last."""
 FLAGGED, DECLINED = slice(1, None), slice(2, 3)
-"""Of those: all but an approval, and a decline alone."""
+"""Slices of `DECISIONS`: all but an approval, and a decline alone."""
 STATUSES = NO_LABELS, TOO_FEW_LABELS, TRAINED = "no_labels", "too_few_labels", "trained"
 NO_LABEL = -1
 SCORE_DECIMALS = 10
@@ -77,21 +77,23 @@ class Decision(msgspec.Struct, gc=False):
 
 
 class Records(NamedTuple):
+    """Some transactions' records, as columns."""
+
     ids: Sequence[bytes]
     headers: Headers
     entities: NDArray[np.uint64]
-    """A row of hashes for each, with zeros for those that it lacks."""
+    """A row of hashes for each record, with zeros for the entities that it lacks."""
     rows: Rows
     slopes: NDArray[np.float32]
     packed: list[bytes]
-    """As they were stored. Empty if they were not."""
+    """Each record's bytes as they were read. Empty if the records were not read from the store."""
     texts: list[bytes] = []  # noqa: RUF012
     """Each one's categories, in the order of their cells. Empty if none has any."""
     sources: list[str] = []  # noqa: RUF012
-    """Of their labels. A stored header has it, but it has no fixed width. Empty until stored."""
+    """Each label's `stored_source`, which is too wide for `HEADER`. Empty until stored."""
 
     def take(self, chosen: NDArray[np.intp]) -> "Records":
-        """Those at some rising positions, with headers of their own."""
+        """The records at some rising positions, with a copy of their headers."""
         headers = self.headers.take(chosen)
         if len(chosen) == len(self.headers):
             return self._replace(headers=headers)
@@ -109,12 +111,12 @@ class Records(NamedTuple):
 
 
 def as_kept(slopes: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Rounded to their upper 16 bits, which moves none by over 0.4%. Only learning reads them."""
+    """Slopes as they are stored: their upper 16 bits, which moves none by over 0.4%."""
     return (slopes.view(np.uint32) + np.uint32(0x8000) & np.uint32(0xFFFF0000)).view(np.float32)
 
 
 def as_second(time: float) -> int:
-    """As a header holds it."""
+    """A time in whole seconds, within the range that a header holds."""
     return int(min(max(time, 0), SHORT_NUMBERS - 1))
 
 

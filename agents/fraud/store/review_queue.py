@@ -27,11 +27,13 @@ _time = struct.Struct("<d")
 
 
 class ReviewQueue:
+    """One named queue, over all the shards that this process owns."""
+
     def __init__(self, name: str, store: Store, shards: Shards) -> None:
         self.by_shard = {shard: ShardQueue(name, shard, store) for shard in shards.owned}
 
     def add(self, ids: Sequence[bytes], state: State) -> list[int]:
-        """Returns the tickets, shortened to fit a record."""
+        """Add ids to the end of the queue. Returns their tickets, shortened to fit a record."""
         now, tickets, runs = _time.pack(state.now), [], set()
         for id_ in ids:
             queue = self.by_shard[state.shards.of(id_)]
@@ -58,11 +60,13 @@ class ReviewQueue:
         queue.restore(id_, queue.in_full(ticket), added, state)
 
     def expire(self, state: State, added_by: float) -> bool:
-        """Remove some of those added no later than a time. True if there were any."""
+        """Remove some of the ids added no later than a time. True if there were any."""
         return sum(queue.expire(state, added_by) for queue in self.by_shard.values()) > 0
 
 
 class ShardQueue:
+    """One shard's part of a queue."""
+
     def __init__(self, name: str, shard: int, store: Store) -> None:
         self.entries, self._index = Table(name, shard), Table(f"{name}-index", shard)
         stored = dict(store.get_all(self._index))
@@ -80,7 +84,7 @@ class ShardQueue:
         state.put(self._index, [(_END, b"%d" % ticket)])
 
     def in_full(self, short: int) -> int:
-        """The ticket that a record's stands for."""
+        """The whole ticket, from the shortened one that a record holds."""
         return self.end - (self.end - short) % _SHORT_TICKETS
 
     def tickets_in(self, run: int) -> NDArray[np.int64]:
@@ -102,7 +106,7 @@ class ShardQueue:
     def entries_of(
         self, source: State | Store, tickets: list[int]
     ) -> dict[int, tuple[float, bytes]]:
-        """When each was added, and its id."""
+        """By ticket, when each entry was added and its id."""
         stored = source.get(self.entries, [b"%d" % t for t in tickets]) if tickets else []
         found = zip(tickets, stored, strict=True)
         return {ticket: (_time.unpack_from(e)[0], e[_time.size :]) for ticket, e in found if e}

@@ -75,7 +75,7 @@ class Tallies(defaultdict[int, Floats]):
 
 
 def amounts_in(rows: Rows, field: str) -> Floats:
-    """Without their signs, and zero where there is none."""
+    """Each row's amount without its sign, or zero where there is none."""
     return np.nan_to_num(np.abs(cells.column(rows, number_key(field))))
 
 
@@ -100,7 +100,7 @@ def note_labels(found: Records, amount: str, before: Labels, after: Labels, stat
 
 
 def read(store: Store, shard_count: int, since: float) -> Tallies:
-    """Added up over the deployment, from the start of the day that a time is in."""
+    """The deployment's tallies, from the start of the day that `since` is in."""
     by_day: defaultdict[bytes, Floats] = defaultdict(lambda: np.zeros(_WIDTH))
     for shard in range(shard_count):
         for key, stored in store.get_all(_table(shard)).items():

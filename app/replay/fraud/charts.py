@@ -16,7 +16,7 @@ _SHARE = (-0.02, 1.02)
 
 
 def from_level(tally: Floats) -> Floats:
-    """What lies at each level or above."""
+    """For each level, the total of a tally at that level or above."""
     above: Floats = tally[:, ::-1].cumsum(axis=1)[:, ::-1]
     return above
 

@@ -24,7 +24,7 @@ AS_THEY_ARE = Layout(required=(), uses_others=True)
 
 
 def holds_events(file: Path) -> bool:
-    """False for a table. A pipe cannot be looked into, so it is taken for events."""
+    """Whether a file has events, and not a table. A pipe cannot be looked into, so it counts."""
     if is_stream(file):
         return True
     with closing(chunk for chunk in read_chunks(file, AS_THEY_ARE)) as chunks:
@@ -106,7 +106,7 @@ class _Rows:
                 self._firsts[id_] = time, position
 
     def _note_label(self, label: Label) -> None:
-        """A label that is repeated keeps the time at which it first came."""
+        """Settle a label against its transaction's others. A repeat keeps the first one's time."""
         label.event.received = -math.inf if math.isnan(label.time) else label.time
         standing = self._labels.get(label.id)
         stands = self._labels[label.id] = label.against(standing, math.inf)

@@ -92,7 +92,7 @@ def _render(
 
 
 def _saved(backtest: Backtest, costs: ByCost) -> Floats:
-    """By declining all above each level, against approving everything."""
+    """The money saved by declining all above each level, against approving everything."""
     (honest, fraud), (turned_away, stopped) = map(
         charts.from_level, (backtest.counts, backtest.amounts)
     )

@@ -26,7 +26,7 @@ _OUT_OF_REACH = (
 
 
 class CheapFields:
-    """Sorts fields as they turn up. The options come first, then the settings, then the name.
+    """Sorts fields into cheap and fixed: by the options, then the settings, then the name.
 
     Attributes:
         cheap: Those that can be changed. To change `TIME` is to wait.
@@ -83,7 +83,7 @@ class CheapFields:
         return f"{field} (waiting)" if field == TIME else field + " (fresh)" * (field in self.fresh)
 
     def _key(self, name: str) -> str:
-        """A file's reader gives the column of times its plain name."""
+        """A field's `path_key`, or `TIME`, as a file's reader calls the time's column."""
         return TIME if path_key(name) == path_key(self._settings.time) else path_key(name)
 
     def _sort(self, name: str, key: str) -> None:

@@ -31,7 +31,7 @@ _BATCHES_PER_HALVING = 5000
 
 
 class StressedReplay(Replay):
-    """A retry meets the model, rules and history as its fraud left them, and the tries before it.
+    """A replay that also retries frauds, against the model and history as each left them.
 
     Retries are decided on a scratch copy of the history, so the replay itself goes as without them.
     """
@@ -107,7 +107,7 @@ class StressedReplay(Replay):
         return batch
 
     def _decide_retries(self, batch: Transactions, changed: list[str]) -> Headers:
-        """A fresh entity has an honest one's text, for rules to read, and a hash of its own."""
+        """Decide retries from memory. A fresh entity gets a hash of its own, but honest text."""
         fresh = {self._reader.spelled(field) for field in changed if field in self._fields.fresh}
         parts = self._reader.roles.parts
         renewed = (batch.entities != 0) & np.array(
@@ -132,7 +132,7 @@ class StressedReplay(Replay):
         return cells.as_written(np.nan_to_num(np.abs(amounts)))
 
     def _note_fields(self, chunk: Chunk) -> None:
-        """From the file's start, so that a misspelled option is refused at once."""
+        """Sort the fields at the file's start, so that a misspelled option is refused at once."""
         for name in chunk.columns or ():
             self._fields.spelled(name)
         self._read(chunk, 0, range(len(chunk.lines)))

@@ -13,19 +13,19 @@ from trueward.models.features.definitions import Floats
 from trueward.replay.fraud.stress.cheap import CheapFields
 
 MODEL = 0
-"""Stands for a rule's number where the score decided."""
+"""The rule number that stands for the model, where the score decided."""
 NOTHING, ALL, ANY, EVADED = range(4)
 Way = str | int
 """A field that is changed alone, or `NOTHING`, or `ALL` at once. `ANY` is the best of those."""
 
 
 class Outcome(NamedTuple):
-    """Of one fraud's tries in one way."""
+    """What came of one fraud's retries in one `Way`."""
 
     evaded: bool
     """Whether a try got past the rule that had stopped the fraud."""
     amount: float | None = None
-    """That of the try that was approved, if one was."""
+    """The amount of the try that was approved, if one was."""
 
 
 class Table(NamedTuple):
@@ -38,7 +38,7 @@ def _zeros() -> Floats:
 
 
 class StressResults:
-    """Each tally is a count and a sum of money, by the rule that stopped the frauds."""
+    """Counts and sums of money of the stopped and retried frauds, by the rule that stopped them."""
 
     def __init__(self, fields: CheapFields, tries: int) -> None:
         self._fields, self._tries = fields, tries
@@ -58,7 +58,10 @@ class StressResults:
     def add_retried(
         self, stopper: int, amount: float, weight: int, outcomes: Mapping[Way, Outcome]
     ) -> None:
-        """The fraud stands for `weight` frauds. A retry counts for no more than its amount."""
+        """Tally a fraud that stands for `weight` frauds.
+
+        No retry counts for more than its amount.
+        """
         self._sample_size += 1
         self._retried[stopper] += weight, weight * amount
         gains = {w: min(o.amount, amount) for w, o in outcomes.items() if o.amount is not None}
@@ -104,13 +107,16 @@ class StressResults:
         ]
 
     def shares(self) -> dict[str, Floats]:
-        """Of the stopped frauds and their money, what passes in each way. NaN if there is none."""
+        """For each way, the shares of the stopped frauds and money that pass.
+
+        NaN if none is stopped.
+        """
         stopped = self._total_stopped()
         whole = np.where(stopped > 0, stopped, np.nan)
         return {name: of / whole for name, of in self._by_way().items() if self._sample_size}
 
     def through(self, way: Way, stopper: int | None = None) -> Floats:
-        """Scaled from the frauds that were retried to all that were stopped."""
+        """The count and money that pass in one way, scaled from the retried frauds to all."""
         if stopper is None:
             return sum((self.through(way, each) for each in self._stopped), _zeros())
         retried = self._retried[stopper]

@@ -28,7 +28,7 @@ class HonestRows:
         )
 
     def offer(self, places: NDArray[np.intp], read: Callable[[list[int]], list[Fields]]) -> None:
-        """`read` gives the rows at the places that are kept."""
+        """Offer rows to the sample. `read` is called for only the places that are kept."""
         numbers = self.seen + np.arange(len(places))
         drawn = (self._rng.random(len(places)) * (numbers + 1)).astype(np.intp)
         slots = np.where(numbers < _HONEST_ROWS, numbers, drawn)
@@ -49,7 +49,7 @@ class HonestRows:
 
 
 class Retries:
-    """A fraudster hears only "no" until a try passes, so all tries can be drawn beforehand."""
+    """One fraud's retries. They can be drawn beforehand, since the fraudster hears only "no"."""
 
     def __init__(
         self, fraud: Fields, honest: HonestRows, fields: CheapFields, tries: int, seed: int
@@ -60,7 +60,7 @@ class Retries:
         self._draws = honest.redraw(fields.cheap, tries * _DRAWS_PER_TRY, seed)
 
     def changing(self, fields: Sequence[str]) -> list[Fields]:
-        """The tries in order. There are fewer if the fields have too few other values."""
+        """The tries that change these fields. There are fewer if they have too few other values."""
         changes = [{field: draw[field] for field in fields} for draw in self._draws]
         if self._amount in fields:
             for change, amount in zip(changes, self._falling_amounts(), strict=False):
@@ -80,7 +80,7 @@ class Retries:
         return tries
 
     def _falling_amounts(self) -> list[float | None]:
-        """Evenly spaced among honest ones. The largest is first, since it is worth the most."""
+        """Amounts to try, evenly spaced among honest ones, and the largest first."""
         amounts = sorted(a for draw in self._draws if (a := draw[self._amount] or 0) > 0)
         amounts = amounts[::-1] or [self._fraud.get(self._amount)]
         return [amounts[int((i + 0.5) / self._tries * len(amounts))] for i in range(self._tries)]
