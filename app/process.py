@@ -19,7 +19,7 @@ def set_up() -> None:
 
 def _tune() -> None:
     gc.set_threshold(100_000)  # Imports and batches make many objects, and hardly any cycles.
-    atexit.register(gc.freeze)  # Or leaving would take a last look at every one.
+    atexit.register(gc.freeze)  # Or the exit would run a full collection.
     # Once glibc has freed a block this large, it keeps a batch's buffers for the next (mallopt(3)).
     bytes(31 * 2**20)
     # Our matrices are small, and spare threads spin while they wait for the next.

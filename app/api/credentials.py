@@ -72,7 +72,7 @@ class Credentials:
             this_read.set()
 
     def _adopt(self, stored: Directory) -> None:
-        self.is_open &= not stored.is_guarded  # Not even a Redis that has lost all opens it again.
+        self.is_open &= not stored.is_guarded  # Once guarded, even an emptied Redis opens nothing.
         self._sessions = stored.sessions
         self._holders: dict[str, tuple[str, tuple[Role, ...]]] = {
             key.digest: (f"key:{name}", tuple(ROLE_OF[scope] for scope in key.scopes))

@@ -151,7 +151,7 @@ def _accepting(kind: str) -> Handler:
         except Unavailable as error:
             if kind != "transactions":
                 raise
-            cause = try_again(error)  # The error itself would hold the events in a cycle.
+            cause = try_again(error)  # The error itself would keep the events from being freed.
         finally:
             _DURATIONS[kind].observe(time.perf_counter() - started)
         return await _provisionally(service, events, is_list, cause)

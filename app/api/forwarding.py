@@ -39,7 +39,7 @@ async def _exchange(
     headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
     headers[_CALLER] = msgspec.msgpack.encode(CALLER.get()).hex()
     url = URL(f"http://child{request.rel_url.raw_path_qs}", encoded=True)
-    data = BytesIO(body) if body else None  # It is sent in parts.
+    data = BytesIO(body) if body else None  # A stream is sent in parts.
     async with child.request(request.method, url, data=data, headers=headers) as answer:
         headers = {name: answer.headers[name] for name in _PASSED_ON if name in answer.headers}
         return web.Response(status=answer.status, body=await answer.read(), headers=headers)

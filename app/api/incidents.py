@@ -60,7 +60,7 @@ async def status(service: Service, _: web.Request) -> Trouble:
     }
 
 
-class Watch:
+class IncidentMonitor:
     """Notes this process's refusals and outages."""
 
     def __init__(self, service: Service) -> None:

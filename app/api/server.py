@@ -64,15 +64,16 @@ def create_api(service: Service, forward: RouteHandler) -> web.Application:
     api = web.Application(client_max_size=MAX_BODY_BYTES)
     access = sign_in.guard(api, service)
     # Bodies that wait for the child must take no room from payments.
-    backpressure, of_child, watch = Backpressure(), Backpressure(), incidents.Watch(service)
+    backpressure, of_child = Backpressure(), Backpressure()
+    monitor = incidents.IncidentMonitor(service)
     for route in routes:
         serve = _serving(route, service, access.admit, backpressure, is_final=True)
         if is_forwarded(route):
             served = route._replace(handler=forward)
             serve = _serving(served, service, access.admit, of_child, is_final=False)
-        handler = watch.counting(route, serve)
+        handler = monitor.counting(route, serve)
         api.add_routes([web.route(route.method, route.path, handler)])
-    api.cleanup_ctx.append(watch.running)
+    api.cleanup_ctx.append(monitor.running)
     api.on_cleanup.append(lambda _: service.close())
     return api
 

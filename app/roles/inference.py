@@ -64,7 +64,7 @@ class _Inference:
         self._left = [f for f in sample.fields.values() if path_key(f.name) not in named]
         self._times: Floats | None = None
         self._labels = np.full(sample.size, np.nan)
-        self._labelled: list[Field] = []  # Those that tell the label, which choose no entity.
+        self._labelled: list[Field] = []  # Fields that tell the label choose no entity.
 
     def run(self) -> None:
         if not self._sample.size:

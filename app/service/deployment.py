@@ -115,7 +115,7 @@ def processor_factories(
     settings: Settings, store: RedisStore, groups: Sequence[str]
 ) -> dict[str, MakeProcessor]:
     """Check and record the settings, and return each group's function to make its processor."""
-    # It loads numba, which most commands never need.
+    # Imported late, since it loads Numba, which most commands never need.
     from trueward.agents.topology import make_router
 
     last = as_last_run(settings, store)

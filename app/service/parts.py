@@ -31,7 +31,7 @@ from trueward.streams.runtime.progress import GAP_KEY, KAFKA_KEY, accept_gap
 
 Job = Callable[[], Coroutine[Any, Any, None]]
 
-# So that an operator can look, and delete.
+# The events that a full Redis still takes, so that an operator can look and delete.
 _TAKEN_WHEN_FULL = WORKER_STATS, kind_in(CROWD, WORKER_STATS), FRAUD_REQUEST, CROWD_REQUEST
 
 log = logging.getLogger(__name__)

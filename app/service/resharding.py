@@ -58,7 +58,7 @@ async def _finish_messages(settings: Settings, store: RedisStore, shards: int) -
     await internal_topic.ensure_partitions(cluster, shards)
     everything = Assignment(frozenset(range(store.shard_count)))
     for writer in map(store.in_group, GROUPS):
-        if writer.named(SETTINGS_KEY) in store.metadata():  # It has run.
+        if writer.named(SETTINGS_KEY) in store.metadata():  # The group has run before.
             make_processor = deployment.processor_factory(settings, writer)
             owner = Owner(writer, make_processor, everything, resharding.HOLDER)
             async for events in internal_topic.unread(cluster, owner.offsets):

@@ -86,7 +86,7 @@ async def _serve(
         if beside:
             tasks.append(asyncio.create_task(beside(url)))
         if is_early:
-            stack.callback(payments.note_warm)  # Or a stop would wait for those who wait for this.
+            stack.callback(payments.note_warm)  # Or a stop would wait for held requests.
             while compiler.is_running:
                 if await running.until_one_ends(tasks, 0.1):
                     return

@@ -79,7 +79,7 @@ class KafkaReader:
         self._committed, self._group_offsets = {}, {}
         if partitions == set():  # Faust polls no such worker, but it can still relay HTTP requests.
             self._engine.assign(Assignment(frozenset(), {}))
-        elif self._engine.owner is None:  # A claim that is under way could come after the heir's.
+        elif self._engine.owner is None:  # A claim that is under way could follow a successor's.
             self._engine.assign(None)
 
     async def poll(self, consumer: BatchConsumer) -> None:

@@ -84,7 +84,7 @@ class LocalRedis:
             try:
                 await asyncio.to_thread(self.ensure_running)
             except (OperatorError, OSError):
-                if not disk_trouble(self._folder):  # Which is waited out.
+                if not disk_trouble(self._folder):  # The loop waits for that to end.
                     raise
 
     def stop(self) -> None:
