@@ -2,21 +2,25 @@
 
 import json
 from contextlib import ExitStack
+from itertools import chain
 
 import numpy as np
 
 from tests.pipeline import encode
 from tests.services import Service, wait_for
 from trueward.agents.fraud.admin.inspection import describe_model
+from trueward.agents.fraud.features.entity_table import as_hashes
+from trueward.agents.fraud.features.history_table import HistoryTable
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.models.features import history
+from trueward.models.features.registry import DECAYED
 from trueward.streams.redis.store import GROUPS, RedisStore
 from trueward.streams.runtime.backlog import Backlog
 from trueward.streams.runtime.progress import runtime
-from trueward.streams.runtime.state import Table
+from trueward.streams.runtime.shards import Shards
+from trueward.streams.runtime.state import State, Table
 
 INPUTS = "transactions", "labels", "reports", "outcomes", "internal"
-STORED_HISTORY = np.dtype([("changed_at", "<f8"), ("history", "<f8", history.WIDTH)])
 
 
 def settle(topics, store):
@@ -37,9 +41,11 @@ def settle(topics, store):
 
 def entity_totals(store):
     """With one time for all transactions, nothing decays, so these are exact."""
-    tables = (store.get_all(Table("entities", shard)) for shard in range(store.shard_count))
-    stored = b"".join(value for table in tables for value in table.values())
-    totals = np.frombuffer(stored, STORED_HISTORY)["history"].sum(axis=0)
+    state = State(store, Shards(store.shard_count, frozenset()), 0.0)
+    table = HistoryTable(DECAYED, history.DECAYED_SUMS, [], store, state.shards)
+    stored = (store.get_all(Table("entities", shard)) for shard in range(store.shard_count))
+    entities = np.union1d(as_hashes(chain(*stored)), table._foreign["entity"])
+    totals = table.histories(entities, state).sum(axis=0) if len(entities) else history.empty(1)[0]
     return {"transactions": totals[history._COUNT], "frauds": totals[history._FRAUD]}
 
 

@@ -89,12 +89,14 @@ class FraudProcessor:
         if expired // DAY != self._expired_day:
             self._expired_day = expired // DAY
             rule_activity.forget(state, expired)
-        if state.now >= self._sweep_at and not self.entities.sweep(state, expired):
+        is_writing = self.entities.tend_journals(state)
+        is_due = state.now >= self._sweep_at and not is_writing
+        if is_due and not self.entities.sweep(state, expired):
             self._sweep_at = state.now + _SWEEP_SECONDS
             self.learner.forget(state, expired)
         # After a long stop both may be due, and nothing may be forgotten before it has matured.
         busy = self.labelling.mature(state) or self.scoring.forget(state, expired)
-        busy |= self._backfill.step(state)
+        busy |= self._backfill.step(state) | is_writing
         if not self.learner.is_replay:
             busy |= self.scoring.indexer.step(state) | self.labelling.release_held(state)
             busy |= self._ranker.step(state) | self._cases.step(state, expired)

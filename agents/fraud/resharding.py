@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trueward.agents.fraud.features import gaps
+from trueward.agents.fraud.features import gaps, journal
 from trueward.agents.fraud.maturity import cohorts, upgrade
 from trueward.agents.fraud.maturity.queue import EventTimeQueue, waiting_in
 from trueward.agents.fraud.review.cases import CASES
@@ -107,6 +107,7 @@ RULES: Rules = {
     **dict.fromkeys(("override-names", "retries"), IN_PLACE),
     **dict.fromkeys(("retained*", "maturing", "early-labels", "held-verdicts"), timer_queue),
     **dict.fromkeys(("reviews-index", "let-through-index"), _tickets),
+    "entity-journal*": journal.reshard,
     "immature": _immature,
     "backfill": _backfill,
     "activity": _activity,

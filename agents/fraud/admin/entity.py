@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TypedDict
 
 import numpy as np
@@ -81,6 +82,40 @@ class Handle(TypedDict):
     handle: str
 
 
+class _Histories:
+    """Entities' series as they are stored, for one request."""
+
+    def __init__(self, admin: Admin) -> None:
+        self.settings, self.store = admin.settings.fraud, admin.store
+        self._shards = Shards(self.store.shard_count, frozenset())
+
+    @cached_property
+    def _windows(self) -> WindowTable:
+        return WindowTable(self.settings.retention, self.store, self._shards)
+
+    def totals(self, field: str, hashes: Sequence[int]) -> Floats:
+        """A row for each entity: its transactions, frauds, declines and amount."""
+        filters = "", FRAUD, DECLINED
+        asked = [Definition("", "count", field, "", math.inf, only) for only in filters]
+        asked.append(Definition("", "sum", field, "", math.inf))
+        return self.read(field, hashes, asked, time.time() + CLOCK_SKEW_SECONDS)
+
+    def read(
+        self, field: str, hashes: Sequence[int], asked: list[Definition], now: float
+    ) -> Floats:
+        """Features as a transaction made now would find them, if it did not count itself."""
+        settings, size, plan = self.settings, len(hashes), Plan(asked, self.settings)
+        entities = np.zeros((size, len(settings.entities)), np.uint64)
+        entities[:, settings.entities.index(field)] = hashes
+        no_cells = Rows.of_numbers([], np.zeros((size, 0)))
+        fields = plan.read(Events([b""] * size, np.full(size, now), no_cells, entities))
+        _, slots, owners = self._windows.load(entities, State(self.store, self._shards, now))
+        owners = owners.take(plan.columns["entity"], axis=1)
+        changes = plan.changes(fields, 0, 0, 0)
+        reading = plan.columns, plan.queries, NO_FRAUDS, settings.retention
+        return plan.features(fields, self._windows.arena.observe(slots, owners, changes, *reading))
+
+
 class GetHandle(Request[Handle], kw_only=True):
     """The handle of the entity with a `field` and `value`. No address need hold the value."""
 
@@ -88,7 +123,7 @@ class GetHandle(Request[Handle], kw_only=True):
 
     def run(self, admin: Admin) -> Handle:
         field, hashes = hashes_of(admin, self.entity.field, self.entity.value)
-        return {"field": field, "handle": _handle(admin, field, hashes)}
+        return {"field": field, "handle": _handle(_Histories(admin), field, hashes)}
 
 
 class GetEntity(Request[EntitySummary | None], kw_only=True):
@@ -102,19 +137,19 @@ class GetEntity(Request[EntitySummary | None], kw_only=True):
         field, hashes = hashes_of(admin, self.field, self.value)
         query = searching.Query(entities=hashes)
         found = searching.search(settings, store, store.shard_count, query, None, LINKED_AMONG)
-        all_totals = _totals(admin, field, hashes)
+        all_totals = (histories := _Histories(admin)).totals(field, hashes)
         fullest = int(all_totals[:, 0].argmax())
         count, frauds, declined, amount = all_totals[fullest].tolist()
         listed = policy_store.entries_of(store, field, hashes, now)
         entry = next(filter(None, listed), None)
         if not (count or found.records.ids or entry):
             return None
-        features = _features(admin, field, hashes[fullest], found.records, now)
+        features = _features(histories, field, hashes[fullest], found.records, now)
         links, times = _links(admin, field, found.records), found.records.headers["time"].tolist()
         age = next((f["now"] for f in features if f["name"] == f"{field}.time_since_first"), None)
         return {
             "field": field,
-            "handle": _handle(admin, field, hashes),
+            "handle": _handle(histories, field, hashes),
             "transactions": max(int(count), len(times)),
             "frauds": int(frauds),
             "declined": int(declined),
@@ -124,30 +159,30 @@ class GetEntity(Request[EntitySummary | None], kw_only=True):
             "list": entry.list if entry else None,
             "list_expires": entry.expires if entry and entry.expires < math.inf else None,
             "features": features,
-            "linked": _linked(admin, links.most_common(MOST_LINKED), now),
+            "linked": _linked(histories, links.most_common(MOST_LINKED), now),
             "linked_total": len(links),
             "linked_among": len(times),
             "has_more": found.next is not None or found.is_indexing,
         }
 
 
-def _handle(admin: Admin, field: str, hashes: Sequence[int]) -> str:
+def _handle(histories: _Histories, field: str, hashes: Sequence[int]) -> str:
     """An entity's handle. It includes the hash that format 1 used, if there is history under it."""
-    counts = _totals(admin, field, hashes[1:])[:, 0] if hashes[1:] else ()
+    counts = histories.totals(field, hashes[1:])[:, 0] if hashes[1:] else ()
     former = [each for each, count in zip(hashes[1:], counts, strict=True) if count]
     return MASK_PREFIX + "/".join(h.to_bytes(8, "little").hex() for h in [hashes[0], *former[:1]])
 
 
 def _features(
-    admin: Admin, field: str, hashed: int, latest: Records, now: float
+    histories: _Histories, field: str, hashed: int, latest: Records, now: float
 ) -> list[EntityFeature]:
-    settings, store = admin.settings.fraud, admin.store
+    settings, store = histories.settings, histories.store
     rules = policy_store.read_in_force(store).policy.rules
     of_rules = (names.find(name, settings) for rule in rules for name in rule.fields)
     every = (*names.model_features(settings), *filter(None, of_rules))
     own = {each.name: each for each in every if each.entity == field}
     asked = [each for each in own.values() if each.aggregate in _NEED_NO_TRANSACTION]
-    values = _read(admin, field, [hashed], asked, now)[0].tolist()
+    values = histories.read(field, [hashed], asked, now)[0].tolist()
     current = {each.name: _or_none(value) for each, value in zip(asked, values, strict=True)}
     explained = inspection.explain_all(settings, store, store.shard_count, list(latest.ids[:1]))
     then = next((each["history"] for each in explained.values()), {})
@@ -165,17 +200,19 @@ def _links(admin: Admin, field: str, found: Records) -> Counter[tuple[str, int]]
     return Counter((f, each) for f, column in columns if f != field for each in column if each)
 
 
-def _linked(admin: Admin, links: list[tuple[tuple[str, int], int]], now: float) -> list[Linked]:
+def _linked(
+    histories: _Histories, links: list[tuple[tuple[str, int], int]], now: float
+) -> list[Linked]:
     """The entities linked to one, with their totals. Those with known fraud come first."""
     linked: list[Linked] = []
     for field in dict.fromkeys(field for (field, _), _ in links):
         shared = {hashed: count for (f, hashed), count in links if f == field}
-        totals = _totals(admin, field, list(shared)).tolist()
-        listed = policy_store.entries_of(admin.store, field, list(shared), now)
+        totals = histories.totals(field, list(shared)).tolist()
+        listed = policy_store.entries_of(histories.store, field, list(shared), now)
         linked += [
             {
                 "field": field,
-                "handle": _handle(admin, field, [hashed]),
+                "handle": _handle(histories, field, [hashed]),
                 "shared": shared[hashed],
                 "transactions": int(count),
                 "frauds": int(frauds),
@@ -184,31 +221,6 @@ def _linked(admin: Admin, links: list[tuple[tuple[str, int], int]], now: float) 
             for hashed, (count, frauds, _, _), entry in zip(shared, totals, listed, strict=True)
         ]
     return sorted(linked, key=lambda each: (-each["frauds"], -each["shared"]))
-
-
-def _totals(admin: Admin, field: str, hashes: Sequence[int]) -> Floats:
-    """A row for each entity: the transactions, frauds, declines and amount in its history."""
-    asked = [Definition("", "count", field, "", math.inf, only) for only in ("", FRAUD, DECLINED)]
-    asked.append(Definition("", "sum", field, "", math.inf))
-    return _read(admin, field, hashes, asked, time.time() + CLOCK_SKEW_SECONDS)
-
-
-def _read(
-    admin: Admin, field: str, hashes: Sequence[int], asked: list[Definition], now: float
-) -> Floats:
-    """Entities' features, as a transaction made now would find them before counting itself."""
-    settings, store, size = admin.settings.fraud, admin.store, len(hashes)
-    shards, plan = Shards(store.shard_count, frozenset()), Plan(asked, settings)
-    entities = np.zeros((size, len(settings.entities)), np.uint64)
-    entities[:, settings.entities.index(field)] = hashes
-    no_cells = Rows.of_numbers([], np.zeros((size, 0)))
-    fields = plan.read(Events([b""] * size, np.full(size, now), no_cells, entities))
-    windows = WindowTable(settings.retention, store, shards)
-    _, slots, owners = windows.load(entities, State(store, shards, now))
-    owners = owners.take(plan.columns["entity"], axis=1)
-    reading = plan.columns, plan.queries, NO_FRAUDS, settings.retention
-    answers = windows.arena.observe(slots, owners, plan.changes(fields, 0, 0, 0), *reading)
-    return plan.features(fields, answers)
 
 
 def _or_none(value: float) -> float | None:

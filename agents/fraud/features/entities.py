@@ -107,7 +107,9 @@ class EntityHistory:
     def expect(self, entities: Hashes, state: State) -> None:
         """Have the batch's next read bring these entities' history too."""
         if 0 < entities.size <= _MOST_EXPECTED:
-            expect(state.store, (read for t in self.tables for read in t.reads_for(entities)))
+            expect(
+                state.store, (read for t in self.tables for read in t.reads_for(entities, state))
+            )
 
     def scratch_copy(self) -> Self:
         """One that may `observe`, and leaves this one as it is."""
@@ -191,6 +193,8 @@ class EntityHistory:
         """
         frauds, declined = found.headers["label"] == 1, were_declined(found.headers)
         self._change_stored(found, count, count * frauds, count * declined, state)
+        if count < 0:  # A journal would still have their times and amounts.
+            self.write_back(state)
 
     def note_series(self, state: State) -> None:
         """Note which series are kept from now on, and so which of them need a backfill."""
@@ -219,6 +223,15 @@ class EntityHistory:
     def erase(self, entity: bytes, state: State) -> int:
         """Delete an entity, if this process owns it. Returns 1 if it had any history."""
         return max([table.erase(entity, state) for table in self.tables])
+
+    def write_back(self, state: State) -> None:
+        """Empty the journals."""
+        for table in self.tables:
+            table.write_back(state)
+
+    def tend_journals(self, state: State) -> bool:
+        """Write back some of what has waited for long. True if more is due."""
+        return sum(table.tend_journal(state, self._settings.retention) for table in self.tables) > 0
 
     def sweep(self, state: State, idle_since: float) -> bool:
         """Delete some of the entities unchanged since a time. True if many more seem to be."""

@@ -1,26 +1,33 @@
-"""What all tables of entities have in common: a cache, erasing, and sweeping out the idle."""
+"""What all tables of entities have in common: a cache, a journal, erasing and expiry."""
 
-import struct
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from copy import copy
+from functools import partial
 from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trueward.agents.fraud.features.idle_scan import IdleScan
+from trueward.agents.fraud.features.journal import Changes, Journal
 from trueward.agents.fraud.store.records import rows_as_bytes
 from trueward.models.features.slots import Distinct, Hashes, Places, Slots, with_room
+from trueward.streams.durations import DAY
 from trueward.streams.events import Event
-from trueward.streams.runtime.reads import Read, expect
+from trueward.streams.runtime.reads import Read
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import MemoryStore, State, Store, Table
 
 _CACHED_ENTITIES = 2**19
-_SWEPT_PER_TURN, _MOST_DELETED = 500, 8192
-_TOLERATED_IDLE_SHARE = 0.1
-_SWEEP_CURSOR = b"sweep-cursor"
-_CHANGED_AT = struct.Struct("<d")
+_FEWEST_JOURNALLED = 128
+"""A batch with fewer entities stores each of them at once."""
+_MOST_JOURNALLED, _MOST_ENTRIES = 2**19, 4096
+"""The changes and batches in a journal, all of which a restart has to apply."""
+_JOURNAL_LIVES_PER_RETENTION = 100
+_QUIET_TIMERS = 120
+"""A journal is emptied once so many timers have passed with no large batch."""
+_DROPPED_PER_TURN, _MOST_DELETED = 4096, 8192
 
 
 class EntityTable:
@@ -29,28 +36,37 @@ class EntityTable:
     Any process reads it from the store. Changes to another owner's entities travel as messages,
     each of which starts with the hash of one of them. The entities that this process owns stay in
     memory between batches, until that is full.
+
+    A process that owns every shard puts a large batch's changes in a `Journal`. Several workers
+    keep none, since each reads the others' entities for every batch.
     """
 
-    _is_cached: NDArray[np.bool_]
+    _foreign: Changes
+    """What a former owner of every shard left in the journals of those that others now own."""
+    # These have an item for each slot.
+    _hashes: Hashes
+    _shards: NDArray[np.uint16]
     _changed_at: NDArray[np.float64]
-    """By slot, when this process last stored it, or 0."""
+    _is_cached: NDArray[np.bool_]
+    _is_dirty: NDArray[np.bool_]
+    """Whether it has changes that only the journal stores."""
 
-    def __init__(self, suffix: str, store: Store, shards: Shards) -> None:
-        self._suffix = suffix
+    def __init__(self, suffix: str, change_bytes: int, store: Store, shards: Shards) -> None:
+        self._suffix, self._change_bytes = suffix, change_bytes
         self.changes_kind, self.seed_kind = f"entity-changes{suffix}", f"seed-entities{suffix}"
         self._table = Table(f"entities{suffix}")
-        self._tables = [self._table]
         self._original: Self | None = None
+        self._quiet_timers = 0
+        self._notes = f"entity-notes{suffix}"
+        self._idle_scan = IdleScan(self._table.name, self._notes, store, shards)
         self._clear()
-        self._sweep_cursors = {
-            s: int(store.get(self._notes(s), [_SWEEP_CURSOR])[0] or 0) for s in shards.owned
-        }
+        self._recover(State(store, shards, 0.0))
 
     def receive(self, messages: Sequence[Event], state: State) -> None:
         raise NotImplementedError
 
     def as_seeds(self, replayed: MemoryStore, shard_count: int) -> Iterator[Event]:
-        """Messages for `seed`, each with entities of one shard."""
+        """Messages for `seed`, each with entities of one shard. The journal must be empty."""
         raise NotImplementedError
 
     def seed(self, message: Event, state: State) -> None:
@@ -63,7 +79,7 @@ class EntityTable:
 
     def load(self, entities: Hashes, state: State) -> Distinct:
         """Have entities in memory. Their slots last until the next call."""
-        self._make_room()
+        self._make_room(state)
         found, lacking = self._assign(entities)
         if len(lacking) and (original := self._original):
             theirs = original._slots.find(found.hashes[lacking])  # noqa: SLF001
@@ -73,32 +89,71 @@ class EntityTable:
             self._is_cached[found.slots[copied]] = True
             lacking = lacking[~self._is_cached[found.slots[lacking]]]
         if len(lacking):
-            keys, slots = rows_as_bytes(found.hashes[lacking]), found.slots[lacking]
-            self._read(keys, slots, state)
-            self._is_cached[slots] = True
-            if foreign := state.shards.foreign(keys):
-                self._is_cached[slots[list(foreign)]] = False
+            self._fill(found.hashes[lacking], found.slots[lacking], state)
         return found
 
-    def reads_for(self, entities: Hashes) -> list[Read]:
-        """What it takes to load them."""
-        self._make_room()
+    def reads_for(self, entities: Hashes, state: State) -> list[Read]:
+        """The reads that `load` will make."""
+        self._make_room(state)
         found, lacking = self._assign(entities)
         keys = rows_as_bytes(found.hashes[lacking])
         return [Read(table, keys) for table in self._tables]
 
+    def save(self, found: Distinct, owners: Places, changes: NDArray[Any], state: State) -> None:
+        """Store changes that have been made in memory, or send them to their entities' owners.
+
+        Each is to the loaded entity that `owners` gives the place of.
+        """
+        if not len(owners):
+            return
+        changed = found.slots[np.bincount(owners, minlength=len(found.slots)) > 0]
+        is_large, stamps = len(changed) >= _FEWEST_JOURNALLED, self._changed_at[changed]
+        if not state.shards.owns_all or not (is_large or self._has_dirty(changed)):
+            self._changed_at[changed] = np.maximum(stamps, state.now)
+            self._write_changes(found, owners, changes, state)
+            return
+        self._quiet_timers *= not is_large
+        self._changed_at[changed] = np.maximum(np.nextafter(stamps, np.inf), state.now)
+        entities = found.hashes, self._changed_at[found.slots], self._shards[found.slots]
+        self._journal.add(*entities, owners, changes, self._make_dirty(changed), state)
+
+    def write_back(self, state: State, keeping: int = 0) -> None:
+        """Write entities back, until the journal has at most so many changes."""
+        journal, slots = self._journal, []
+        while journal.size > keeping or len(journal.entries) > _MOST_ENTRIES:
+            slots.append(journal.drop_oldest(state).slots)
+        if slots and len(dirty := (due := np.concatenate(slots))[self._is_dirty[due]]):
+            self._is_dirty[dirty] = False
+            self._write_whole(dirty, state)
+
+    def tend_journal(self, state: State, retention: float) -> bool:
+        """Write back some of what has waited for long. True if more is due."""
+        if len(self._foreign):
+            others = set(range(state.shards.count)) - state.shards.owned
+            parts = self._journal.read(state.store, others if state.shards.owned else ())
+            self._foreign = self._journal.joined(parts.values())
+        self._make_room(state)
+        self._quiet_timers += 1
+        entries, life = self._journal.entries, min(DAY, retention / _JOURNAL_LIVES_PER_RETENTION)
+        is_old = bool(entries) and entries[0].added_at <= state.now - life
+        if is_old or self._quiet_timers > _QUIET_TIMERS:
+            self.write_back(state, max(self._journal.size - _DROPPED_PER_TURN, 0))
+        return is_old
+
     def scratch_copy(self) -> Self:
-        """One that can be changed freely. It loads from this one's memory before the store."""
+        """A copy that may be changed freely. It loads from this one's memory before the store."""
         other: Self = copy(self)
         other._original = self
         other._clear()
         return other
 
     def held(self, entities: list[bytes], state: State) -> list[bytes]:
-        """Those that have any history."""
-        return list(compress(entities, state.get(self._table, entities)))
+        """Those of some entities that have any history."""
+        slots = self.load(as_hashes(entities), state).slots
+        return list(compress(entities, self._changed_at[slots]))
 
     def erase(self, entity: bytes, state: State) -> int:
+        self.write_back(state)
         found = not state.shards.foreign([entity]) and any(state.get(self._table, [entity]))
         self._delete([entity] * found, state)
         return int(found)
@@ -108,44 +163,114 @@ class EntityTable:
 
         A scan reads many entities for each that it finds idle, so memory is searched first.
         """
-        changed_at, name = self._changed_at, self._table.name
-        if len(slots := np.flatnonzero((changed_at > 0) & (changed_at <= idle_since))):
-            self._delete(rows_as_bytes(self._slots.hashes()[slots[:_MOST_DELETED]]), state)
-        if len(slots) > _MOST_DELETED:
-            return True
-        behind, cursors = False, self._sweep_cursors.items()
-        expect(state.store, [Read(Table(name, s), None, (c, _SWEPT_PER_TURN)) for s, c in cursors])
-        for shard, cursor in cursors:
-            table = Table(name, shard)
-            self._sweep_cursors[shard], found = state.store.scan(table, cursor, _SWEPT_PER_TURN)
-            idle = {k for k, v in found.items() if _CHANGED_AT.unpack_from(v)[0] <= idle_since}
-            self._delete(idle := idle - state.writes[self._table].keys(), state)
-            if self._sweep_cursors[shard] != cursor:
-                state.put(self._notes(shard), [(_SWEEP_CURSOR, b"%d" % self._sweep_cursors[shard])])
-                behind |= len(idle) > _TOLERATED_IDLE_SHARE * len(found)
-        return behind
+        changed_at = self._changed_at
+        is_idle = (changed_at > 0) & (changed_at <= idle_since) & self._is_cached & ~self._is_dirty
+        if len(slots := np.flatnonzero(is_idle)):
+            self._delete(rows_as_bytes(self._hashes[slots[:_MOST_DELETED]]), state)
+        delete = partial(self._delete_unless_changed, state)
+        return len(slots) > _MOST_DELETED or self._idle_scan.step(state, idle_since, delete)
+
+    @property
+    def _tables(self) -> list[Table]:
+        return [self._table]
 
     def _read(self, keys: list[bytes], slots: Places, state: State) -> None:
-        """Fill slots from the store."""
+        """Fill slots, and their `_changed_at`, from the store."""
+        raise NotImplementedError
+
+    def _apply(self, slots: Places, owners: Places, changes: NDArray[np.void]) -> None:
+        """Make changes that come from a journal."""
+        raise NotImplementedError
+
+    def _write_changes(
+        self, found: Distinct, owners: Places, changes: NDArray[Any], state: State
+    ) -> None:
+        """As `save`, with no journal."""
+        raise NotImplementedError
+
+    def _write_whole(self, slots: Places, state: State) -> None:
         raise NotImplementedError
 
     def _copy_cached(self, original: Self, theirs: Places, slots: Places) -> None:
         raise NotImplementedError
 
+    def _recover(self, state: State) -> None:
+        """Read the journals that an earlier owner left, and load our own entities in them."""
+        parts, owned = (
+            self._journal.read(state.store, range(state.shards.count)),
+            state.shards.owned,
+        )
+        ours = {place: part for place, part in parts.items() if place[0] in owned}
+        self._foreign = self._journal.joined(p for place, p in parts.items() if place not in ours)
+        if ours:
+            changes = self._journal.joined(ours.values())
+            hashes, slots, _ = self._assign(changes["entity"])[0]
+            self._fill(hashes, slots, state, changes)
+            for place, part in ours.items():
+                slots = self._slots.find(part["entity"]).slots
+                self._journal.resume(place, part, self._make_dirty(slots))
+
+    def _fill(
+        self, hashes: Hashes, slots: Places, state: State, journalled: Changes | None = None
+    ) -> None:
+        """Read entities from the store, and make the changes to them that only a journal has."""
+        keys = rows_as_bytes(hashes)
+        self._read(keys, slots, state)
+        shards = list(map(state.shards.of, keys))
+        self._hashes[slots], self._shards[slots] = hashes, shards
+        self._is_cached[slots] = state.shards.owns_all or [s in state.shards.owned for s in shards]
+        if len(changes := self._foreign if journalled is None else journalled):
+            (places := Slots()).assign(hashes)
+            _, theirs, among = places.find(changes["entity"])
+            owners = np.append(theirs, -1)[among]
+            is_new = changes["stamp"] > np.append(self._changed_at[slots], np.inf)[owners]
+            changes, owners = changes.compress(is_new), owners[is_new]
+            self._apply(slots, owners, changes["change"].copy())
+            np.maximum.at(self._changed_at, slots[owners], changes["stamp"])
+
+    def _delete_unless_changed(self, state: State, keys: list[bytes]) -> int:
+        """This batch or the journal may have changed an entity that is stored as idle."""
+        hashes, slots, _ = self._slots.find(as_hashes(keys))
+        dirty, written = (
+            set(rows_as_bytes(hashes[self._is_dirty[slots]])),
+            state.writes[self._table],
+        )
+        self._delete(idle := [k for k in keys if k not in dirty and k not in written], state)
+        return len(idle)
+
+    def _has_dirty(self, slots: Places) -> bool:
+        return bool(self._journal.entries and self._is_dirty[slots].any())
+
+    def _make_dirty(self, slots: Places) -> Places:
+        """Returns those that were not dirty before."""
+        slots = slots[~self._is_dirty[slots]]
+        self._is_dirty[slots] = True
+        return slots
+
     def _assign(self, entities: Hashes) -> tuple[Distinct, Places]:
-        """Also gives the places of those that are not in memory."""
+        """Give entities slots. Also returns the places of those that are not in memory."""
         found = self._slots.assign(entities)
-        self._is_cached = with_room(self._is_cached, self._slots.count)
-        self._changed_at = with_room(self._changed_at, self._slots.count)
+        if (count := self._slots.count) > len(self._hashes):
+            for name in "_hashes", "_shards", "_changed_at", "_is_cached", "_is_dirty":
+                setattr(self, name, with_room(getattr(self, name), count))
         return found, (~self._is_cached[found.slots]).nonzero()[0]
 
-    def _make_room(self) -> None:
-        if self._slots.count > _CACHED_ENTITIES:
+    def _make_room(self, state: State) -> None:
+        # The journal shrinks as the cache fills, so that little is left to write when it is full.
+        room = _CACHED_ENTITIES - self._slots.count
+        if self._journal.entries:
+            most = min(_MOST_JOURNALLED, 4 * max(room, 0))
+            self.write_back(state, most if state.shards.owns_all else 0)
+        if room < 0:
             self._clear()
 
     def _clear(self) -> None:
-        self._slots, self._is_cached = Slots(), np.zeros(0, np.bool_)
+        """Empty the cache. No entity may be dirty."""
+        self._slots = Slots()
+        self._journal = Journal(f"entity-journal{self._suffix}", self._change_bytes)
+        self._hashes, self._shards = np.zeros(0, np.uint64), np.zeros(0, np.uint16)
         self._changed_at = np.zeros(0)
+        self._is_cached, self._is_dirty = np.zeros((2, 0), np.bool_)
 
     def _delete(self, keys: Collection[bytes], state: State) -> None:
         if keys:
@@ -153,9 +278,6 @@ class EntityTable:
             self._is_cached[slots], self._changed_at[slots] = False, 0
             for table in self._tables:
                 state.delete(table, keys)
-
-    def _notes(self, shard: int) -> Table:
-        return Table(f"entity-notes{self._suffix}", shard)
 
 
 def as_hashes(keys: Iterable[bytes]) -> Hashes:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trueward.agents.fraud.features.entity_table import EntityTable, as_hashes
 from trueward.agents.fraud.store.records import rows_as_bytes
@@ -12,7 +13,7 @@ from trueward.models.features.registry import DECAYED
 from trueward.models.features.slots import Distinct, Hashes, Places, with_room
 from trueward.streams.events import Event
 from trueward.streams.runtime.shards import Shards, spread
-from trueward.streams.runtime.state import MemoryStore, State, Store
+from trueward.streams.runtime.state import MemoryStore, State, Store, Table
 
 _PER_MESSAGE = 256
 _SHARED = b"typical-amount"
@@ -25,33 +26,34 @@ class HistoryTable(EntityTable):
         self, name: str, group: EntityFeatures, fields: Sequence[str], store: Store, shards: Shards
     ) -> None:
         self.group = group
-        super().__init__("" if name == DECAYED else f"-{name}", store, shards)  # As in format 1.
         self._stored = np.dtype([("changed_at", "<f8"), ("history", "<f8", (group.width,))])
+        suffix = "" if name == DECAYED else f"-{name}"  # As in format 1.
+        super().__init__(suffix, 8 * group.width, store, shards)
         self._in_transit = np.dtype([("entity", "<u8"), ("history", "<f8", (group.width,))])
         self.cells = [f"{field}.{feature}" for field in fields for feature in group.names]
-        self._own_notes = self._notes(min(shards.owned, default=0))
+        self._own_notes = Table(self._notes, min(shards.owned, default=0))
         [shared] = store.get(self._own_notes, [_SHARED])
         self._shared = np.frombuffer(shared).copy() if shared else np.zeros(group.shared_width)
 
     def observe(self, entities: Hashes, inputs: Inputs, state: State) -> Floats:
         """Record transactions. Returns a column for each of `cells`."""
         found, present = self.load(entities, state), entities != 0
-        histories, owners = self._histories.take(found.slots, axis=0), found.owners[present]
+        slots = found.slots[owners := found.owners[present]]
         changes = self.group.of_transactions(inputs).take(present.nonzero()[0], axis=0)
-        features = known = self.group.observe(histories, owners, changes, self._shared)
+        features = known = self.group.observe(self._histories, slots, changes, self._shared)
         if len(known) < entities.size:
             features = np.full((*entities.shape, len(self.group.names)), np.nan)
             features[present] = known
         if len(self._shared):
             state.put(self._own_notes, [(_SHARED, self._shared.tobytes())])
-        self._save(found, histories, owners, changes, state)
+        self.save(found, owners, changes, state)
         return features.reshape(len(entities), -1)
 
     def merge(self, entities: Hashes, changes: Floats, state: State) -> None:
         found, present = self.load(entities, state), entities != 0
-        histories, owners = self._histories.take(found.slots, axis=0), found.owners[present]
-        self.group.merge(histories, owners, changes := changes.compress(present, axis=0))
-        self._save(found, histories, owners, changes, state)
+        owners, changes = found.owners[present], changes.compress(present, axis=0)
+        self.group.merge(self._histories, found.slots[owners], changes)
+        self.save(found, owners, changes, state)
 
     def histories(self, entities: Hashes, state: State) -> Floats:
         """A copy for each of some distinct entities."""
@@ -74,9 +76,10 @@ class HistoryTable(EntityTable):
     def seed(self, message: Event, state: State) -> None:
         """Keep the fuller of each history and its seed."""
         sent = np.frombuffer(message.body, self._in_transit)
-        found = self.load(sent["entity"], state)
-        chosen = self.group.choose_seed(self._histories[found.slots], sent["history"])
-        self._put(found.hashes, found.slots, chosen, state)
+        slots = self.load(sent["entity"], state).slots
+        self._histories[slots] = self.group.choose_seed(self._histories[slots], sent["history"])
+        self._changed_at[slots] = np.maximum(self._changed_at[slots], state.now)
+        self._write_whole(slots, state)
 
     def scratch_copy(self) -> Self:
         other = super().scratch_copy()
@@ -87,7 +90,11 @@ class HistoryTable(EntityTable):
         blank, stored = bytes(self._stored.itemsize), state.get(self._table, keys)
         found = np.frombuffer(b"".join([entry or blank for entry in stored]), self._stored)
         self._histories = with_room(self._histories, self._slots.count)
-        self._histories[slots] = found["history"]
+        self._histories[slots], self._changed_at[slots] = found["history"], found["changed_at"]
+
+    def _apply(self, slots: Places, owners: Places, changes: NDArray[np.void]) -> None:
+        as_rows = changes.view(np.float64).reshape(-1, self.group.width)
+        self.group.merge(self._histories, slots[owners], as_rows)
 
     def _copy_cached(self, original: Self, theirs: Places, slots: Places) -> None:
         self._histories = with_room(self._histories, self._slots.count)
@@ -97,29 +104,25 @@ class HistoryTable(EntityTable):
         super()._clear()
         self._histories = np.zeros((0, self.group.width))
 
-    def _save(
-        self, found: Distinct, histories: Floats, owners: Places, changes: Floats, state: State
+    def _write_changes(
+        self, found: Distinct, owners: Places, changes: Floats, state: State
     ) -> None:
         entities, slots, _ = found
-        if not state.shards.owns_all and (foreign := state.shards.foreign(rows_as_bytes(entities))):
-            totals = np.zeros_like(histories)
+        if not state.shards.owns_all and not (is_ours := self._is_cached[slots]).all():
+            totals, shards = np.zeros((len(slots), self.group.width)), self._shards[slots]
             self.group.merge(totals, owners, changes)
-            positions, shards = np.array(list(foreign.items())).T
-            for shard in set(foreign.values()):
-                theirs = positions[shards == shard]
-                for message in self._as_messages(
-                    self.changes_kind, entities[theirs], totals[theirs]
-                ):
+            for shard in np.unique(shards[~is_ours]).tolist():
+                theirs = entities[shards == shard], totals[shards == shard]
+                for message in self._as_messages(self.changes_kind, *theirs):
                     state.send(shard, message)
-            entities, slots = np.delete(entities, positions), np.delete(slots, positions)
-            histories = np.delete(histories, positions, 0)
-        self._put(entities, slots, histories, state)
+            slots = slots[is_ours]
+        self._write_whole(slots, state)
 
-    def _put(self, entities: Hashes, slots: Places, histories: Floats, state: State) -> None:
-        stored = np.empty(len(entities), self._stored)
-        stored["changed_at"], stored["history"] = state.now, histories
-        state.put(self._table, zip(rows_as_bytes(entities), rows_as_bytes(stored), strict=True))
-        self._histories[slots], self._changed_at[slots] = histories, state.now
+    def _write_whole(self, slots: Places, state: State) -> None:
+        stored, keys = np.empty(len(slots), self._stored), rows_as_bytes(self._hashes[slots])
+        stored["changed_at"] = self._changed_at[slots]
+        stored["history"] = self._histories.take(slots, axis=0)
+        state.put(self._table, zip(keys, rows_as_bytes(stored), strict=True))
 
     def _as_messages(self, kind: str, entities: Hashes, histories: Floats) -> list[Event]:
         sent = np.empty(len(entities), self._in_transit)

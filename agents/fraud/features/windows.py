@@ -27,6 +27,7 @@ SNAPSHOTS = Table("entity-snapshots")
 
 _CACHED_ITEMS = 2**22
 _ITEM_BYTES = ITEM.itemsize
+_ITEM_AS_BYTES = np.dtype(f"V{_ITEM_BYTES}")  # Numpy copies these faster than records.
 _SHORTEST_CHANGELOG_BYTES = 24 * _ITEM_BYTES
 _MESSAGE_BYTES = 2**18
 _SEEDS_AT_ONCE = 2**12
@@ -42,36 +43,13 @@ class WindowTable(EntityTable):
     """Loaded entities have their series in `arena`."""
 
     def __init__(self, retention: float, store: Store, shards: Shards) -> None:
-        super().__init__("-changelogs", store, shards)
-        self._tables.append(SNAPSHOTS)
         self._retention = retention
+        super().__init__("-changelogs", _ITEM_BYTES, store, shards)
 
     def save(self, found: Distinct, owners: Places, changes: Items, state: State) -> None:
-        """Store, or send to their owners, the changes that have been made to loaded entities."""
-        keys, news = rows_as_bytes(found.hashes), by_owner(owners, changes, len(found.slots))
-        if foreign := state.shards.foreign(keys):
-            theirs = ((shard, keys[i], news[i]) for i, shard in foreign.items() if news[i])
-            for shard, message in _as_messages(self.changes_kind, theirs):
-                state.send(shard, message)
-            for i in foreign:
-                news[i] = b""
-                self._changelogs.pop(int(found.slots[i]), None)
-
-        changelogs, written, whole = self._changelogs, state.writes[self._table], {}
-        slots, now = found.slots.tolist(), struct.pack("<d", state.now)
-        spans = self.arena.spans.take(found.slots)
-        each = zip(keys, slots, news, spans["size"].tolist(), spans["shrunk"].tolist(), strict=True)
-        for key, slot, new, size, has_shrunk in compress(each, news):
-            if slot in changelogs and not has_shrunk:  # What has gone must not stay in the store.
-                changelogs[slot] = log = changelogs[slot] + new
-                # Up to this length, changelogs come to fewer bytes than snapshots.
-                if len(log) <= max(_SHORTEST_CHANGELOG_BYTES, _ITEM_BYTES * math.sqrt(8 * size)):
-                    written[key] = now + log
-                    continue
-            whole[key] = slot
-        if whole:
-            self._save_whole(whole, now, state)
-        self._changed_at[list(compress(slots, news))] = state.now
+        """Leaves out the changes that have no entity, or a count of 0."""
+        made = np.flatnonzero((owners >= 0) & (changes["count"] != 0))
+        super().save(found, owners.take(made), changes.view(_ITEM_AS_BYTES).take(made), state)
 
     def merge(self, changes: Iterable[tuple[bytes, bytes]], state: State) -> None:
         """Make changes, which are given as the bytes of each entity's items."""
@@ -109,8 +87,13 @@ class WindowTable(EntityTable):
         slots = self.load(as_hashes(keys), state).slots
         return self.arena.packed(slots)
 
+    @property
+    def _tables(self) -> list[Table]:
+        return [self._table, SNAPSHOTS]
+
     def _read(self, keys: list[bytes], slots: Places, state: State) -> None:
         stored = [value or _BLANK for value in state.get(self._table, keys)]
+        self._changed_at[slots] = np.frombuffer(b"".join([each[:_TIME_BYTES] for each in stored]))
         items = [value[_FRONT_BYTES:] for value in stored]
         older = [
             i for i, value in enumerate(stored) if value[_TIME_BYTES:_FRONT_BYTES] != _NO_SNAPSHOT
@@ -129,14 +112,18 @@ class WindowTable(EntityTable):
             changes = _flat([log[_NUMBER.size :] for log in logs.values()])
             self.arena.apply(slots[older], *changes, math.inf)  # None expired since the snapshot.
 
+    def _apply(self, slots: Places, owners: Places, changes: Items) -> None:
+        self.arena.apply(slots, owners, changes.view(ITEM), self._retention)
+
     def _copy_cached(self, original: Self, theirs: Places, slots: Places) -> None:
         self.arena.put(slots, original.arena.packed(theirs))
 
-    def _make_room(self) -> None:
-        super()._make_room()
+    def _make_room(self, state: State) -> None:
+        super()._make_room(state)
         if self.arena.used > _CACHED_ITEMS:
             self.arena.compact(self._is_cached.nonzero()[0])
             if 4 * self.arena.used > 3 * _CACHED_ITEMS:
+                self.write_back(state)
                 self._clear()
 
     def _clear(self) -> None:
@@ -145,18 +132,45 @@ class WindowTable(EntityTable):
         self._changelogs: dict[int, bytes] = {}
         """By slot, of those that have a snapshot."""
 
-    def _save_whole(self, whole: dict[bytes, int], now: bytes, state: State) -> None:
-        self.arena.spans["shrunk"][slots := np.fromiter(whole.values(), np.int64)] = 0
-        changelogs, written, front = self._changelogs, state.writes[self._table], now + _NO_SNAPSHOT
-        for (key, slot), items in zip(whole.items(), self.arena.packed(slots), strict=True):
+    def _write_changes(self, found: Distinct, owners: Places, changes: Items, state: State) -> None:
+        keys, slots = rows_as_bytes(found.hashes), found.slots.tolist()
+        news = by_owner(owners, changes.view(ITEM), len(slots))
+        if foreign := state.shards.foreign(keys):
+            theirs = ((shard, keys[i], news[i]) for i, shard in foreign.items() if news[i])
+            for shard, message in _as_messages(self.changes_kind, theirs):
+                state.send(shard, message)
+            for i in foreign:
+                news[i] = b""
+                self._changelogs.pop(slots[i], None)
+
+        changelogs, written, whole = self._changelogs, state.writes[self._table], []
+        spans, times = self.arena.spans.take(found.slots), self._changed_at[found.slots]
+        each = zip(keys, slots, news, rows_as_bytes(times), spans.tolist(), strict=True)
+        for key, slot, new, time, (_, size, _, has_shrunk) in compress(each, news):
+            if slot in changelogs and not has_shrunk:  # What has gone must not stay in the store.
+                changelogs[slot] = log = changelogs[slot] + new
+                # Up to this length, changelogs come to fewer bytes than snapshots.
+                if len(log) <= max(_SHORTEST_CHANGELOG_BYTES, _ITEM_BYTES * math.sqrt(8 * size)):
+                    written[key] = time + log
+                    continue
+            whole.append(slot)
+        if whole:
+            self._write_whole(np.array(whole), state)
+
+    def _write_whole(self, slots: Places, state: State) -> None:
+        self.arena.spans["shrunk"][slots] = 0
+        changelogs, written = self._changelogs, state.writes[self._table]
+        keys, times = rows_as_bytes(self._hashes[slots]), rows_as_bytes(self._changed_at[slots])
+        each = zip(keys, slots.tolist(), times, self.arena.packed(slots), strict=True)
+        for key, slot, time, items in each:
             if not items:
                 self._delete([key], state)
             elif len(items) <= _SHORTEST_CHANGELOG_BYTES and slot not in changelogs:
-                written[key] = front + items
+                written[key] = time + _NO_SNAPSHOT + items
             else:
                 [last] = _NUMBER.unpack_from(changelogs.get(slot, _NO_SNAPSHOT))
                 changelogs[slot] = number = _NUMBER.pack(last + 1)
-                state.writes[SNAPSHOTS][key], written[key] = number + items, now + number
+                state.writes[SNAPSHOTS][key], written[key] = number + items, time + number
 
 
 def _flat(parts: list[bytes]) -> tuple[Places, Items]:

@@ -41,7 +41,11 @@ def sample_seeds(replayed: MemoryStore) -> Iterator[Event]:
 
 
 def entity_seeds(replayed: MemoryStore, shard_count: int) -> Iterator[Event]:
-    for table in EntityHistory(FraudSettings(), replayed, replayed.shards).tables:
+    forgetting_nothing = FraudSettings().model_copy(update={"retention": math.inf})
+    history = EntityHistory(forgetting_nothing, replayed, replayed.shards)
+    history.write_back(state := State(replayed, replayed.shards, 0.0))
+    replayed.commit(state.writes)
+    for table in history.tables:
         yield from table.as_seeds(replayed, shard_count)
 
 

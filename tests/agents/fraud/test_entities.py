@@ -114,6 +114,7 @@ def test_another_spelling_of_an_entitys_name_is_that_entity(count):
 def test_the_sweep_keeps_going_while_it_finds_idle_entities(monkeypatch):
     pipeline = Pipeline(entities=["card"])
     pipeline.send("transactions", *({"id": i, "card": i} for i in range(3000)))
+    pipeline._run(pipeline.processor.entities.write_back)
     pipeline.restart()
     stored = pipeline.store.get_all(Table("entities"))
     keys = list(stored)

@@ -237,6 +237,7 @@ def test_a_busy_entity_is_within_the_stated_error_and_size():
         errors = read(pipeline, f"shop.distinct_card_{window}", asked) / exact - 1
         assert not errors[exact <= 256].any()
         assert errors.std() < 0.06 and abs(errors).max() < 0.2
+    pipeline._run(pipeline.processor.entities.write_back)
     assert max(map(len, pipeline.store.get_all(windows.SNAPSHOTS).values())) < 64_000
 
 

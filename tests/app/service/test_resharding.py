@@ -36,6 +36,8 @@ def fill(service):
     for start in range(0, 600, 100):
         assert service.post("transactions", transactions[start : start + 100])[0] == 200
         service.post("labels", labels[start : start + 30])
+    for part in "ab":  # So many cards go to the journal.
+        service.post("transactions", [{"id": f"{part}{n}", "card": f"c{n}"} for n in range(150)])
     service.post("labels", {"id": "awaited", "label": 1})
     for project in PROJECTS:
         assert service.post("reports", votes([0.9] * 4, tasks=20, project=project)[0])[0] == 200
@@ -60,6 +62,9 @@ def answers_of(service):
     assert {status for status, _ in answers.values()} == {200}
     totals = service.request("/v1/fraud/activity?span=month")[1]["totals"]
     rules = service.request("/v1/fraud/rules")[1]
+    cards = [service.request(f"/v1/fraud/entities/card/c{n}")[1] for n in range(0, 150, 30)]
+    answers["cards"] = [[f for f in card["features"] if "count" in f["name"]] for card in cards]
+    assert {each[0]["now"] for each in answers["cards"]} == {2}
     return answers | {"queue": set(queue_of(service)), "totals": totals, "rules": rules}
 
 
