@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Container
 from itertools import compress
 from operator import not_
@@ -308,7 +308,7 @@ class EraseEntity(Request[dict[str, int]], kw_only=True):
 
     def run(self, admin: Admin) -> dict[str, int]:
         """This reads every stored transaction. It is safe to repeat."""
-        fingerprints: defaultdict[int, list[int]] = defaultdict(list)
+        last_steps: list[EraseAfterMessages] = []
         hashes, counts = admin.call(EraseFromLearner(entity=self.entity))
         erased = Counter(counts | {"transactions": 0})
         # Until a backfill reaches a record, only its owner, who has the key, can tell its entity.
@@ -324,12 +324,14 @@ class EraseEntity(Request[dict[str, int]], kw_only=True):
                     if gone := admin.call(step):
                         sampled = admin.call(EraseSampledRows(hashes=hashes, fingerprints=gone))
                         erased.update(sampled_rows=sampled, transactions=len(gone))
-                        fingerprints[shard] += gone
+                        last_steps.append(
+                            EraseAfterMessages(sender=shard, hashes=hashes, fingerprints=gone)
+                        )
         # Until its transactions had gone, a label could put it back in the sample and the history.
         erased.update(admin.call(EraseFromLearner(entity=self.entity))[1])
         erased["histories"] = sum(admin.call(EraseHistory(entity=h)) for h in hashes)
-        for shard, gone in fingerprints.items():
-            admin.call(EraseAfterMessages(sender=shard, hashes=hashes, fingerprints=gone))
+        for last_step in last_steps:
+            admin.call(last_step)
         if admin.has_log:
             handles = tuple(MASK_PREFIX + each.hex() for each in hashes)
             redact(admin.store, self.entity.field, str(self.entity.value), handles)
