@@ -141,6 +141,25 @@ def as_coded(column: list[Any] | Coded) -> Coded:
     return column if isinstance(column, Coded) else Coded(column)
 
 
+def size_of(column: AnyColumn) -> int:
+    if not isinstance(column, Coded):
+        return len(column)
+    return len(column.values if isinstance(column.codes, slice) else column.codes)
+
+
+def taken(column: AnyColumn, rows: Sequence[int]) -> Any:
+    """Some rows of a column. If it is coded, its values are theirs, as they first come."""
+    if isinstance(column, np.ndarray):
+        return column.take(rows)
+    if isinstance(column, list):
+        return [column[i] for i in rows]
+    if isinstance(column.codes, slice):
+        return Coded(taken(column.values, rows))
+    used, firsts, codes = np.unique(column.codes.take(rows), return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    return Coded(taken(column.values, used[order].tolist()), np.argsort(order)[codes])
+
+
 def as_list(column: AnyColumn) -> list[Any]:
     if isinstance(column, Coded):
         return column.by_row(column.values)

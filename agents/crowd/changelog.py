@@ -1,5 +1,6 @@
 """The entries of a project's changelog. The same entries always lead to the same state."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -35,7 +36,7 @@ class Add(Change):
 
     now: float
     """0 where there is no clock, as in a replay."""
-    reports: list[Report] = []
+    reports: Sequence[Report] = []
     outcomes: list[Outcome] = []
     tasks: list[Task] = []
     received: list[float] = []

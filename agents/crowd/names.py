@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import compress, count, islice
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 from unicodedata import normalize
 from zlib import crc32
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from trueward.agents.reports.events import Features
 from trueward.models.crowd.arrays import Floats, Indices
+from trueward.streams.columnar import Coded
 
 FEATURE_COLUMNS = 256
 
@@ -21,8 +23,11 @@ class Names:
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.names = list(names)
-        self._numbering = defaultdict(count(len(self.names)).__next__, zip(self.names, count()))
-        self.numbers: Mapping[str, int] = self._numbering
+
+    @cached_property
+    def numbers(self) -> Mapping[str, int]:
+        """Made when it is first needed, which after a replay's fit is never."""
+        return defaultdict(count(len(self.names)).__next__, zip(self.names, count()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Names, (self.names,)  # A counter cannot be pickled in every Python.
@@ -32,10 +37,14 @@ class Names:
 
     def add(self, names: Sequence[str]) -> Indices:
         """The number of each, with a new one for each that has none."""
-        numbers = np.fromiter(map(self._numbering.__getitem__, names), np.intp, len(names))
-        new = islice(reversed(self._numbering), len(self._numbering) - len(self.names))
+        known = cast(dict[str, int], self.numbers)
+        numbers = np.fromiter(map(known.__getitem__, names), np.intp, len(names))
+        new = islice(reversed(known), len(known) - len(self.names))
         self.names += reversed(list(new))
         return numbers
+
+    def add_column(self, names: Coded) -> Indices:
+        return self.add(names.values)[names.codes]
 
     def number(self, name: str) -> int:
         if name not in self.numbers:

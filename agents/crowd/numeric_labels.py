@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from operator import itemgetter
 
 import numpy as np
 
 from trueward.agents.crowd.project import Project
-from trueward.agents.reports.events import Report
+from trueward.streams.columnar import Coded, as_list
 
 ADVICE = (
     "State the kind: number or rating if near values are alike, or label if they are only codes. "
@@ -26,16 +26,19 @@ def are_numbers(labels: Collection[str]) -> bool:
     return all(map(_NUMBER.fullmatch, labels))
 
 
-def are_measurements(reports: Sequence[Report]) -> bool:
+def are_measurements(of_tasks: Coded, said: Coded) -> bool:
     """Whether labels are numbers with fractions, or many that are round or that miss narrowly.
 
     A few whole numbers could be either, and are taken as classes.
     """
-    labels = Counter(report.label or "" for report in reports)
+    labels = Counter[str]()
+    counts = np.bincount(np.arange(len(said.values))[said.codes]).tolist()
+    for label, count in zip(said.values, counts, strict=True):
+        labels[label or ""] += count
     found = ((label, _NUMBER.fullmatch(label)) for label in labels)
     numbers = {label: float(match[1].replace(",", ".")) for label, match in found if match}
     labels = Counter({label: labels[label] for label in numbers})
-    if not labels or labels.total() < _MOSTLY * len(reports):  # A few may say "unsure".
+    if not labels or labels.total() < _MOSTLY * sum(counts):  # A few may say "unsure".
         return False
     if not all(number.is_integer() for number in numbers.values()):
         return True
@@ -47,7 +50,8 @@ def are_measurements(reports: Sequence[Report]) -> bool:
     if rounded > sum(map(labels.__getitem__, numbers)) / 2:  # People round what they estimate.
         return True
     rank = {label: i for i, label in enumerate(sorted(numbers, key=numbers.__getitem__))}
-    ranked = [(report.task, rank[report.label]) for report in reports if report.label in rank]
+    rows = zip(as_list(of_tasks), as_list(said), strict=True)
+    ranked = [(task, rank[label]) for task, label in rows if label in rank]
     tasks, ranks = map(np.array, zip(*sorted(ranked, key=itemgetter(0)), strict=True))
     gaps = np.abs(np.diff(ranks))[tasks[1:] == tasks[:-1]]
     if len(gaps := gaps[gaps > 0]) < _FEWEST_DISAGREEMENTS:

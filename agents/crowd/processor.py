@@ -93,7 +93,7 @@ class CrowdProcessor:
         return (stored.project if stored else self.project_store.blank(name)).known_kind
 
     def take(
-        self, state: State, name: str, kind: str, events: list[Any], received: list[float]
+        self, state: State, name: str, kind: str, events: Sequence[Any], received: list[float]
     ) -> dict[int, Refusal]:
         """Check and add one project's events, of one kind. Returns refusals by position.
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,14 @@ from trueward.agents.crowd import answers, timeline
 from trueward.agents.crowd.kinds import KINDS, Kind, kind_named
 from trueward.agents.crowd.kinds.undecided import UNDECIDED
 from trueward.agents.crowd.names import Names, feature_row
+from trueward.agents.crowd.report_columns import ReportColumns
 from trueward.agents.crowd.revisions import Answer, Revisions
 from trueward.agents.crowd.settings import ProjectSettings
 from trueward.agents.reports.events import Outcome, Report, Task
 from trueward.models.crowd.arrays import UNKNOWN, VOID, Floats, Indices
 from trueward.models.crowd.consensus import Consensus
 from trueward.models.crowd.rebuilding import refill
+from trueward.streams.columnar import Coded, as_list
 
 Owed = tuple[int, int, float, float]
 """Reports that are paid and that wait, their pay, and the adjustment for earlier ones."""
@@ -96,28 +99,25 @@ class Project:
     def add_reports(
         self, reports: Sequence[Report], received: Sequence[float], now: float
     ) -> Indices:
-        self._take_kind(reports[0].kind)
-        workers = self.workers.add([report.worker for report in reports])
-        values = self._values(self.kind.answers(reports))
-        tasks, times = self._touch(reports, now, len(reports)), np.array([r.time for r in reports])
+        self._take_kind(
+            reports.kind.name if isinstance(reports, ReportColumns) else reports[0].kind
+        )
+        columns = ReportColumns.of(reports, self.kind)
+        workers, values = self.workers.add_column(columns.workers), self._values(columns.answers)
+        tasks, times = self._touch(columns.tasks, now, len(columns)), columns.times
         arrivals = answers.arrivals_of(self, tasks, times, received, now)
         met = self.consensus.insert(tasks, workers, values, times, arrivals)
-        revised = np.flatnonzero(met[0] > -np.inf)
-        for i, (time, arrived, value) in zip(
-            revised.tolist(), met.T[revised].tolist(), strict=True
-        ):
-            report, standing = reports[i], Answer(time, arrived, self.answer_of(value))
-            new = Answer(report.time, float(arrivals[i]), report.answer)
-            self.revisions.add(report.task, report.worker, standing, new)
-        revised = revised[self.consensus.arrays.tasks["outcome"][tasks[revised]] != UNKNOWN]
-        self._restore([(reports[i].task, reports[i].worker) for i in revised.tolist()])
+        if len(revised := np.flatnonzero(met[0] > -np.inf)):
+            new = np.array([times[revised], arrivals[revised], values[revised]])
+            self._revise(tasks[revised], workers[revised], met[:, revised], new)
         if now:  # A replay forgets nothing.
             self.revisions.keep_within(self.settings.max_reports)
         timeline.set_lags(self, tasks)
-        self._describe([r for r in reports if r.topic or r.group or r.features])
+        if columns is not reports:
+            self._describe([r for r in reports if r.topic or r.group or r.features])
         if self.leases:
-            for report in reports:
-                self.leases.get(report.task, {}).pop(report.worker, None)
+            for task, worker in zip(as_list(columns.tasks), as_list(columns.workers), strict=True):
+                self.leases.get(task, {}).pop(worker, None)
         return tasks
 
     def add_outcomes(
@@ -128,7 +128,7 @@ class Project:
             self.kind.spelling(o.label, self.classes.names) for o in outcomes if o.label is not None
         ]
         classes = iter(self._class_numbers(labels).tolist())
-        tasks, self.has_had_outcomes = self._touch(outcomes, now), True
+        tasks, self.has_had_outcomes = self._touch(Coded([o.task for o in outcomes]), now), True
         arrivals = received or [now or math.inf] * len(outcomes)
         for number, outcome, arrived in zip(tasks.tolist(), outcomes, arrivals, strict=True):
             task = self.consensus.arrays.tasks[number]
@@ -146,7 +146,7 @@ class Project:
 
     def add_tasks(self, tasks: Sequence[Task], now: float) -> Indices:
         self._take_kind(next((task.kind for task in tasks if task.kind), None))
-        numbers = self._touch(tasks, now)
+        numbers = self._touch(Coded([task.task for task in tasks]), now)
         self._describe(tasks)
         self.consensus.arrays.tasks["unseen"][numbers] += 1
         self.consensus.arrays.tasks["declared"][numbers] = 1
@@ -207,29 +207,41 @@ class Project:
         if kind.model is not type(self.consensus):
             self.refit()
 
+    def _revise(self, tasks: Indices, workers: Indices, standing: Floats, new: Floats) -> None:
+        """Keep both answers of workers who gave another. The rows are time, arrival and value."""
+        pairs = list(zip(self.tasks.of(tasks), self.workers.of(workers), strict=True))
+        both = (
+            map(Answer, times, arrivals, map(self.answer_of, values))
+            for times, arrivals, values in (standing.tolist(), new.tolist())
+        )
+        for pair, before, after in zip(pairs, *both, strict=True):
+            self.revisions.add(*pair, before, after)
+        has_outcome = self.consensus.arrays.tasks["outcome"][tasks] != UNKNOWN
+        self._restore(list(compress(pairs, has_outcome.tolist())))
+
     def _restore(self, pairs: Sequence[tuple[str, str]]) -> None:
         """For each task and worker with several answers, put the one that counts in the model."""
         if pairs:
             counting = (answers.counting(self, *pair) for pair in pairs)
             times, arrivals, said = zip(*counting, strict=True)
             tasks, workers = zip(*pairs, strict=True)
-            values, numbers = self._values(said), (self.tasks.add(tasks), self.workers.add(workers))
+            has_texts = self.consensus.has_text_answers
+            values = self._values(Coded(list(said)) if has_texts else np.array(said, float))
+            numbers = self.tasks.add(tasks), self.workers.add(workers)
             self.make_room(len(pairs))
             self.consensus.restore(*numbers, values, np.array(times), np.array(arrivals))
 
-    def _values(self, said: Sequence[Any]) -> Floats:
+    def _values(self, said: Coded | Floats) -> Floats:
         """Answers, as the model holds them."""
-        return np.array(
-            self._class_numbers(said) if self.consensus.has_text_answers else said, float
-        )
+        if isinstance(said, Coded):
+            return self._class_numbers(said.values).astype(float)[said.codes]
+        return said
 
-    def _touch(
-        self, events: Sequence[Report | Outcome | Task], now: float, reports: int = 0
-    ) -> Indices:
-        tasks = self.tasks.add([event.task for event in events])
+    def _touch(self, names: Coded, now: float, reports: int = 0) -> Indices:
+        tasks = self.tasks.add(names.values)
         self.make_room(reports)
         self.consensus.arrays.tasks["active"][tasks] = now
-        return tasks
+        return tasks[names.codes]
 
     def _describe(self, events: Sequence[Report | Task]) -> None:
         for event in events:

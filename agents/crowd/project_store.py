@@ -28,6 +28,7 @@ _MOST_REPORTS_TO_REFIT_FOR_A_READ = 5_000  # Up to this many it takes millisecon
 _SNAPSHOT = "snapshot"
 _KEYS_PER_READ, _MOST_READS = 16, 128  # Redis answers nobody while it copies out megabytes.
 
+_encode_change = msgpack.Encoder(enc_hook=list).encode  # Columns of reports are stored as rows.
 _decode_change = msgpack.Decoder(AnyChange).decode
 
 
@@ -134,7 +135,7 @@ class StoredProject:
         state.put(_headers(self.shard), [(self.name.encode(), msgpack.encode(self.header))])
 
     def _append(self, state: State, change: Change) -> None:
-        state.put(self.table, [(self.key(str(self.header.steps)), msgpack.encode(change))])
+        state.put(self.table, [(self.key(str(self.header.steps)), _encode_change(change))])
         self.header.steps += 1
         self.save_header(state)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from trueward.agents.crowd.kinds import KINDS, Kind, answer_fields, kind_named
 from trueward.agents.crowd.kinds.base import said_fields
+from trueward.agents.crowd.report_columns import ReportColumns
 from trueward.agents.reports.events import (
     OUTCOMES,
     REPORTS,
@@ -27,7 +28,8 @@ from trueward.agents.reports.events import (
     read_project,
     read_task,
 )
-from trueward.streams.columnar import Column, as_list, read_table, read_times
+from trueward.models.crowd.arrays import Floats
+from trueward.streams.columnar import AnyColumn, as_coded, as_list, read_table, read_times
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event, read_fields, read_time
 
@@ -47,12 +49,12 @@ class Batch(NamedTuple):
     """Events of one kind. One that is refused has no project and is None."""
 
     projects: list[str]
-    events: list[Any]
+    events: Sequence[Any]
     refusals: dict[int, Refusal]
     unread: Mapping[str, list[int]] = MappingProxyType({})
     """The positions of those that are refused, by the project that they name."""
 
-    def by_project(self) -> Iterator[tuple[str, Sequence[int], list[Any]]]:
+    def by_project(self) -> Iterator[tuple[str, Sequence[int], Sequence[Any]]]:
         """Each project, with the positions of its events and those events."""
         if not self.refusals and len(names := set(self.projects)) == 1:
             yield names.pop(), range(len(self.events)), self.events
@@ -61,7 +63,11 @@ class Batch(NamedTuple):
         for i, project in enumerate(self.projects):
             places[project].append(i)
         for project in filter(None, places):
-            yield project, places[project], [self.events[i] for i in places[project]]
+            own, events = places[project], self.events
+            if isinstance(events, ReportColumns):
+                yield project, own, events.take(own)
+            else:
+                yield project, own, [events[i] for i in own]
 
 
 def read_events(kind: str, events: Sequence[Event], kind_of: KindOf) -> Batch:
@@ -73,19 +79,21 @@ def read_events(kind: str, events: Sequence[Event], kind_of: KindOf) -> Batch:
         likely = tuple(field for field in fields if field in _ALWAYS or field.encode() in bodies[0])
         columns = read_table(bodies, likely, exact) or read_table(bodies, fields, exact)
         received = [event.received for event in events]
-        if columns and (batch := _read_plain_reports(columns, received, kind_of)):
+        if columns and (batch := _read_plain_reports(columns, np.array(received), kind_of)):
             return batch
     sources = (partial(read_fields, event.body) for event in events)
     return _read_one_by_one(kind, sources, (event.received for event in events), kind_of)
 
 
-def read_columns(kind: str, columns: Mapping[str, Column], size: int, kind_of: KindOf) -> Batch:
-    """A file's or a data frame's rows. Those with no time count as earlier than any with one."""
-    if kind == REPORTS and (batch := _read_plain_reports(columns, [0.0] * size, kind_of)):
+def read_columns(
+    kind: str, columns: Mapping[str, AnyColumn], size: int, kind_of: KindOf, now: float = 0.0
+) -> Batch:
+    """A file's or a data frame's rows. Those with no time have `now`, by default before any."""
+    if kind == REPORTS and (batch := _read_plain_reports(columns, np.full(size, now), kind_of)):
         return batch
     rows = zip(*map(as_list, columns.values()), strict=True)
     return _read_one_by_one(
-        kind, (partial(dict, zip(columns, row, strict=True)) for row in rows), repeat(0.0), kind_of
+        kind, (partial(dict, zip(columns, row, strict=True)) for row in rows), repeat(now), kind_of
     )
 
 
@@ -163,7 +171,8 @@ def _read_one_by_one(
     kind_of: KindOf,
 ) -> Batch:
     unread: dict[str, list[int]] = defaultdict(list)
-    batch, kind_of = Batch([], [], {}, unread), cache(kind_of)
+    events: list[Any] = []
+    batch, kind_of = Batch([], events, {}, unread), cache(kind_of)
     for i, (source, time) in enumerate(zip(sources, received, strict=False)):
         project = ""
         try:
@@ -177,32 +186,34 @@ def _read_one_by_one(
             unread[project].append(i)
             project, event, batch.refusals[i] = "", None, refusal
         batch.projects.append(project)
-        batch.events.append(event)
+        events.append(event)
     return batch
 
 
 def _read_plain_reports(
-    columns: Mapping[str, Column], received: list[float], kind_of: KindOf
+    columns: Mapping[str, AnyColumn], received: Floats, kind_of: KindOf
 ) -> Batch | None:
     """Each distinct value is read once. None unless all are sound, and of one kind."""
     if any(name.startswith(("topic", "group", "features", KIND_FIELD)) for name in columns):
         return None
     gaps = np.full(len(received), np.nan)
     given = defaultdict(lambda: gaps, columns)
-    filled = {field for field in answer_fields() if not _is_blank(given[field])}
+    filled = {
+        field for field in answer_fields() if field in columns and not _is_blank(columns[field])
+    }
     kind = next((kind for kind in KINDS.values() if filled == set(kind.fields)), None)
     with suppress(Refusal, TypeError, ValueError, OverflowError):
         projects = read_each(lambda value: read_project({"project": value}), given["project"])
-        known = {each.fields for each in map(kind_of, set(projects)) if each}
-        if kind and known <= {kind.fields} and (answers := kind.read_columns(given)):
+        known = {each.fields for each in map(kind_of, set(projects.values)) if each}
+        if kind and known <= {kind.fields} and (said := kind.read_columns(given)) is not None:
             tasks, workers = kind.read_tasks(given), read_names("worker", given["worker"])
             times = read_times(given["time"])
-            times = np.where(np.isnan(times), received, times).tolist()
-            return Batch(projects, kind.reports(tasks, workers, times, answers), {})
+            times = np.where(np.isnan(times), received, times)
+            return Batch(as_list(projects), ReportColumns(kind, tasks, workers, times, said), {})
     return None
 
 
-def _is_blank(column: Column) -> bool:
+def _is_blank(column: AnyColumn) -> bool:
     if isinstance(column, np.ndarray):
         return bool(np.isnan(column).all())
-    return all(cell is None or cell == "" for cell in column)
+    return all(cell is None or cell == "" for cell in as_coded(column).values)

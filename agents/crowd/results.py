@@ -23,6 +23,7 @@ from trueward.models.crowd.correlation import Correlation, correlation
 from trueward.models.crowd.recent import means_by_worker, recent_accuracy
 from trueward.models.crowd.reputation import FLAGS
 from trueward.models.crowd.rings import FIELDS, members_by_ring
+from trueward.models.crowd.threads import in_parallel
 
 T = TypeVar("T")
 WorkerColumn = Literal["reputation", "accuracy", "recent_accuracy", "agreement", "score", "reports"]
@@ -59,11 +60,14 @@ class Leaderboard:
     def __init__(self, name: str, project: Project) -> None:
         self.project, self.names = name, np.array(project.workers.names, object)
         self.numbers = dict(project.workers.numbers)
-        self.reputations, folds = project.consensus.reputations(), folds_of(project)
+        folds, jobs = (
+            folds_of(project),
+            (partial(score_reports, project), partial(self._rate, project)),
+        )
+        (of_reports, statuses), _ = in_parallel(jobs, project.reports)
         view, count = project.consensus.view, len(project.workers)
-        of_reports, statuses = score_reports(project)
-        worker, is_scored = view.reports["worker"], ~np.isnan(of_reports)
-        has_outcome = view.tasks["outcome"][view.reports["task"]] > UNKNOWN
+        worker, is_scored = view.reports["worker"].astype(np.intp), ~np.isnan(of_reports)
+        has_outcome = (view.tasks["outcome"] > UNKNOWN)[view.reports["task"]]
         self.scored = np.bincount(worker[is_scored], minlength=count)
         self.by_outcome = np.bincount(worker[is_scored & has_outcome], minlength=count)
         self.total = np.bincount(worker[is_scored], of_reports[is_scored], count)
@@ -76,12 +80,15 @@ class Leaderboard:
         self._evidence = view.workers[FIELDS].copy()
         self._rings = {view.workers["ring"][m[0]]: m for m in members_by_ring(view.workers["ring"])}
         self.reputations.flag[view.workers["ring"] > 0] = FLAGS.index("ring")
-        self._biases = project.kind.biases(project)
-        credit = project.consensus.credit_for(np.arange(project.reports))
-        self._recent = recent_accuracy(view, *credit)
-        self._agreement = means_by_worker(view, project.consensus.peer_agreement())
         by_name = project.workers.in_order(np.arange(count))
         self.ranking = by_name[np.argsort(-self.reputations.reputation[by_name], kind="stable")]
+
+    def _rate(self, project: Project) -> None:
+        """All that does not rest on scores."""
+        model = project.consensus
+        self.reputations, self._biases = model.reputations(), project.kind.biases(project)
+        self._recent = recent_accuracy(model.view, *model.credit_for(np.arange(project.reports)))
+        self._agreement = means_by_worker(model.view, model.peer_agreement())
 
     def column(self, name: WorkerColumn) -> Floats:
         """By worker, with NaN where there is no figure."""

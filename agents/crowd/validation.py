@@ -1,14 +1,15 @@
 """Checks events against their project: its kind, its limits, and the outcomes that it has."""
 
 from collections.abc import Sequence
-from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 from trueward.agents.crowd import numeric_labels
 from trueward.agents.crowd.answers import too_late
 from trueward.agents.crowd.kinds import KINDS, Kind
 from trueward.agents.crowd.project import Project
+from trueward.agents.crowd.report_columns import ReportColumns
 from trueward.agents.reports.events import Outcome, Report, Task
+from trueward.streams.columnar import Coded
 from trueward.streams.errors import Refusal
 
 MAX_CLASSES = 256
@@ -20,6 +21,9 @@ _LATE = Refusal(
     "or set trust_times",
     conflict=True,
 )
+_MEASUREMENT = Refusal(
+    "label", f"looks like a measurement, which classes would misread. {numeric_labels.ADVICE}"
+)
 
 
 class Validation:
@@ -29,37 +33,25 @@ class Validation:
         self._project = project
         self._kind = project.kind
         self.classes = set(self._kind.class_names(project))
-        self._labels_seen: set[str] = set()
         self._groups = set(project.groups.names)
 
     def refusals(
         self, events: Sequence[Any], received: Sequence[float] = (), now: float = 0.0
     ) -> dict[int, Refusal]:
         """The events are of one kind. Without times of arrival, none is refused for being late."""
-        found = {}
-        if received and self._project.has_had_outcomes and type(events[0]) is Report:
-            closing = {name for name, kind in KINDS.items() if kind.model.closes_at_outcome}
-            found = dict.fromkeys(too_late(self._project, events, received, now, closing), _LATE)
-        if self._are_familiar(events):
-            return found
-        if self._are_measurements(events):
-            cause = (
-                f"looks like a measurement, which classes would misread. {numeric_labels.ADVICE}"
-            )
-            return dict.fromkeys(range(len(events)), Refusal("label", cause))
-        for i, event in enumerate(events):
-            if type(event) is Report and event.label in self._labels_seen and not event.group:
-                continue
-            if i in found:
-                continue
-            try:
-                if type(event) is Report:
-                    self._check_report(event)
-                else:
-                    self._check_other(event)
-            except Refusal as refusal:
-                found[i] = refusal
-        return found
+        found, project = {}, self._project
+        if isinstance(events, ReportColumns) or type(events[0]) is Report:
+            if received and project.has_had_outcomes:
+                closing = {name for name, kind in KINDS.items() if kind.model.closes_at_outcome}
+                found = dict.fromkeys(too_late(project, events, received, now, closing), _LATE)
+            if not project.known_kind and _are_measurements(events):
+                return dict.fromkeys(range(len(events)), _MEASUREMENT)
+        # In the usual case all pass, which one report with each answer is enough to show.
+        if isinstance(events, ReportColumns) and not found:
+            examples = events.examples()
+            if not Validation(project).one_by_one(examples, {}):
+                return {}
+        return self.one_by_one(events, found)
 
     def is_stated(self, report: Report) -> bool:
         """Whether the report or its project states the kind, so that its looks do not matter."""
@@ -85,23 +77,15 @@ class Validation:
             cause = f"this project has events of the kind {kind.option}; use another project"
             raise Refusal("kind", cause, conflict=True)
 
-    def _are_familiar(self, events: Sequence[Any]) -> bool:
-        """The usual case, quickly: reports of labels that the project has, with no groups."""
-        return (
-            type(events[0]) is Report
-            and KINDS[events[0].kind] is self._kind
-            and self.classes.issuperset(map(attrgetter("label"), events))
-            and not any(map(attrgetter("group"), events))
-        )
-
-    def _are_measurements(self, events: Sequence[Any]) -> bool:
-        """Whether a project's first reports have numbers for labels, with no kind stated."""
-        return (
-            type(events[0]) is Report
-            and not self._project.known_kind
-            and not any(map(attrgetter("other_kind"), events))
-            and numeric_labels.are_measurements(events)
-        )
+    def one_by_one(self, events: Sequence[Any], found: dict[int, Refusal]) -> dict[int, Refusal]:
+        """The refusals that have been `found`, and those of the other events."""
+        for i, event in enumerate(events):
+            try:
+                if i not in found:
+                    (self._check_report if type(event) is Report else self._check_other)(event)
+            except Refusal as refusal:
+                found[i] = refusal
+        return found
 
     def _check_report(self, report: Report) -> None:
         kind = self._kind_with(KINDS[report.kind])
@@ -109,8 +93,6 @@ class Validation:
             self._check_group(report.group)
         kind.check_report(report, self)
         self._kind = kind
-        if report.label is not None:
-            self._labels_seen.add(report.label)
         if report.group:
             self._groups.add(report.group)
 
@@ -141,3 +123,13 @@ class Validation:
     def _check_group(self, group: str) -> None:
         if group not in self._groups and len(self._groups) >= MAX_GROUPS:
             raise Refusal("group", f"is new, and a project has at most {MAX_GROUPS} groups")
+
+
+def _are_measurements(reports: Sequence[Report]) -> bool:
+    """Whether a project's first reports have numbers for labels, with no kind stated."""
+    if not isinstance(reports, ReportColumns) and any(report.other_kind for report in reports):
+        return False
+    columns = ReportColumns.of(reports, labels := KINDS["labels"])
+    return columns.kind is labels and numeric_labels.are_measurements(
+        columns.tasks, cast(Coded, columns.answers)
+    )

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import count
 from typing import Any
 from unicodedata import normalize
 
 import msgspec
 import numpy as np
 
-from trueward.streams.columnar import Column, are_plain_names, as_list
+from trueward.streams.columnar import AnyColumn, Coded, are_plain_names, as_list
 from trueward.streams.errors import Refusal
 from trueward.streams.events import (
     MAX_NAME_CHARACTERS,
@@ -134,18 +135,20 @@ def read_optional_name(field: str, value: object) -> str | None:
     return name
 
 
-def read_names(field: str, column: Column) -> list[Any]:
-    values = as_list(column)
-    return values if are_plain_names(values) else read_each(partial(read_name, field), values)
+def read_names(field: str, column: AnyColumn) -> Coded:
+    names = column if isinstance(column, Coded) else Coded(as_list(column))
+    return names if are_plain_names(names.values) else read_each(partial(read_name, field), column)
 
 
-def read_each(read: Callable[[Any], Any], column: Column) -> list[Any]:
+def read_each(read: Callable[[Any], Any], column: AnyColumn) -> Coded:
     """`read` of each value in a column, called once for each that is distinct."""
+    if isinstance(column, Coded):
+        return Coded(list(map(read, column.values)), column.codes)
     if isinstance(column, np.ndarray) and np.isnan(column).all():
-        return [read(None)] * len(column)
+        return Coded([read(None)], np.zeros(len(column), np.intp))
     values = as_list(column)
-    distinct = set(values)
-    if set(map(type, distinct)) - _TEXT and len(set(map(type, values)) - _TEXT) > 1:
-        return list(map(read, values))  # A set takes true and 1 for the same.
-    meanings = {value: read(value) for value in distinct}
-    return list(map(meanings.__getitem__, values))
+    places = dict(zip(dict.fromkeys(values), count()))
+    if set(map(type, places)) - _TEXT and len(set(map(type, values)) - _TEXT) > 1:
+        return Coded(list(map(read, values)))  # A dict takes true and 1 for the same.
+    codes = np.fromiter(map(places.__getitem__, values), np.intp, len(values))
+    return Coded(list(map(read, places)), codes)

@@ -23,6 +23,7 @@ from trueward.estimators.base import Estimator
 from trueward.models.crowd.correlation import Correlation, correlation
 from trueward.models.crowd.multi_label import MultiLabel
 from trueward.models.crowd.votes import as_shares
+from trueward.streams.columnar import as_list
 from trueward.streams.events import read_text
 
 _DEFAULTS = ProjectSettings().model_dump()
@@ -293,13 +294,10 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
             if not known:
                 tables.refuse_split_answers(columns)
             columns, rows = tables.as_reports(columns, known.option if known else None)
-        batch = read_columns(kind, tables.with_empty_sets(columns), len(rows), lambda _: known)
+        table, made = tables.with_empty_sets(columns), 0.0 if is_history else now
+        batch = read_columns(kind, table, len(rows), lambda _: known, made)
         if not batch.refusals and len(set(batch.projects)) > 1:
             raise ValueError("a CrowdModel holds one project, and these rows have several")
-        for report in (
-            batch.events if kind == REPORTS and not (is_history or batch.refusals) else ()
-        ):
-            report.time = report.time or now
         batch = batch._replace(projects=[DEFAULT_PROJECT] * len(rows))
         for row, refusal in self._crowd.add(kind, batch, now, is_history=is_history).items():
             raise ValueError(f"row {rows[row]}: {refusal}")
@@ -315,7 +313,7 @@ class CrowdModel(ClassifierMixin, Estimator):  # type: ignore[misc]
         model, tasks = self._current(), X if hasattr(X, "columns") else list(X)
         if _is_table(tasks):
             model = model.snapshot()._add(REPORTS, tasks, is_history=True).refine()
-            names = model._project.kind.read_tasks(_columns(tasks))
+            names = as_list(model._project.kind.read_tasks(_columns(tasks)))
         else:
             names = list(map(model._task_name, tasks))
         known = model._project.tasks.numbers

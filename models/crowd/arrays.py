@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.models.compiled import helper, kernel
+from trueward.models.crowd.cpu_cache import will_need
 
 Floats = NDArray[Any]
 Indices = NDArray[Any]
@@ -92,6 +93,7 @@ TOTALS = np.dtype(
 )
 
 _REPORTS_PREFETCHED = 16
+_AHEAD = 8
 _TIE = 1e-9
 _WORTH_SHOWING = 0.05
 
@@ -192,9 +194,14 @@ def _grown(array: NDArray[Any], length: int, *width: int) -> NDArray[Any]:
 
 
 @helper
-def _slot(reports: Records, index: NDArray[np.int32], task: int, worker: int) -> int:
+def _first_slot(index: NDArray[np.int32], task: int, worker: int) -> int:
     mixed = (np.uint64(task) << np.uint64(32) | np.uint64(worker)) * np.uint64(0x9E3779B97F4A7C15)
-    slot = int(np.int64(mixed >> np.uint64(33))) & (len(index) - 1)
+    return int(np.int64(mixed >> np.uint64(33))) & (len(index) - 1)
+
+
+@helper
+def _slot(reports: Records, index: NDArray[np.int32], task: int, worker: int) -> int:
+    slot = _first_slot(index, task, worker)
     while index[slot]:
         report = reports[index[slot] - 1]
         if report["task"] == task and report["worker"] == worker:
@@ -211,8 +218,13 @@ def fill_index(reports: Records, index: NDArray[np.int32]) -> None:
 
 
 @helper
-def place(a: Arrays, index: NDArray[np.int32], task: int, worker: int) -> int:
-    """The position of a worker's report on a task. One that is made here has no row yet."""
+def place(a: Arrays, index: NDArray[np.int32], tasks: Indices, workers: Indices, i: int) -> int:
+    """The position of the `i`th worker's report on their task. One that is new has no row yet."""
+    far, near = min(i + 2 * _AHEAD, len(tasks) - 1), min(i + _AHEAD, len(tasks) - 1)
+    will_need(index, _first_slot(index, tasks[far], workers[far]))
+    will_need(a.tasks, tasks[far])
+    will_need(a.reports, index[_first_slot(index, tasks[near], workers[near])] - 1)
+    task, worker = tasks[i], workers[i]
     slot = _slot(a.reports, index, task, worker)
     if not index[slot]:
         a.totals[0]["reports"] += 1
@@ -263,7 +275,7 @@ def insert(
 ) -> None:
     """Store reports, for a model that keeps no running sums of them. See `supersede`."""
     for i in range(len(tasks)):
-        report, value = a.reports[place(a, index, tasks[i], workers[i])], answers[2, i]
+        report, value = a.reports[place(a, index, tasks, workers, i)], answers[2, i]
         if supersede(a, report, answers, i):
             report["value"] = value
 

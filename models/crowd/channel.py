@@ -3,7 +3,6 @@
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from trueward.models.crowd.arrays import Floats, Indices
 from trueward.models.crowd.votes import Counts, Votes, as_shares, row_sums
@@ -38,8 +37,8 @@ class Channel(NamedTuple):
 
     def beliefs(self, counts: Floats) -> Floats:
         """The chance of each hidden class, from a task's count of reports of each class."""
-        beliefs: Floats = softmax(self.log_joint(counts), axis=1)
-        return beliefs
+        logs = np.asfortranarray(self.log_joint(counts))  # Whose maximum by row is far quicker.
+        return as_shares(np.exp(logs - logs.max(axis=1, keepdims=True)))
 
 
 def is_significant(estimate: float, influences: Floats) -> bool:

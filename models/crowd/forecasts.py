@@ -146,7 +146,7 @@ def _insert(
     a: Arrays, index: NDArray[np.int32], tasks: Indices, workers: Indices, answers: Floats
 ) -> None:
     for i in range(len(tasks)):
-        report, value = a.reports[place(a, index, tasks[i], workers[i])], answers[2, i]
+        report, value = a.reports[place(a, index, tasks, workers, i)], answers[2, i]
         if supersede(a, report, answers, i):
             chance = min(max(value, _LEAST_CHANCE), 1 - _LEAST_CHANCE)
             report["value"], report["logit"] = value, math.log(chance / (1 - chance))

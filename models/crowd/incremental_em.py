@@ -115,7 +115,7 @@ def insert(
     truth = scratch[0]
     for i in range(len(tasks)):
         worker, label = workers[i], int(answers[2, i])
-        report = a.reports[place(a, index, tasks[i], worker)]
+        report = a.reports[place(a, index, tasks, workers, i)]
         if not supersede(a, report, answers, i):
             continue
         truth.fill(0)

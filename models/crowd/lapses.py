@@ -14,9 +14,11 @@ import numpy as np
 
 from trueward.models.compiled import kernel
 from trueward.models.crowd.arrays import UNKNOWN, Arrays, Floats, Indices, Records
+from trueward.models.crowd.cpu_cache import will_need
 from trueward.models.crowd.recent import in_order_of_arrival, sum_latest
 
 _SHORTEST = 20
+_AHEAD = 8
 _Z_OF_A_LAPSE, _FEW_WORKERS = 4.5, 20  # High, as the worst of very many runs is tested.
 _LEAST_LOSS, _MOST_LOSS = 0.5, 0.9  # Of a worker's lead over chance.
 _SLACK, _LEAST_VARIANCE = 0.04, 0.03
@@ -129,6 +131,10 @@ def _judge(
 ) -> None:
     """Of two who part, either may be at fault, so it takes an outcome or three reports."""
     for i, position in enumerate(order):
+        will_need(a.reports, order[min(i + 2 * _AHEAD, len(order) - 1)])
+        soon = a.reports[order[min(i + _AHEAD, len(order) - 1)]]["task"]
+        will_need(a.tasks, soon)
+        will_need(votes, soon)
         report = a.reports[position]
         task, label = a.tasks[report["task"]], int(report["value"])
         worker[i], agreed[i] = report["worker"], np.nan

@@ -6,6 +6,7 @@ from trueward.models.crowd import rings
 from trueward.models.crowd.arrays import UNKNOWN, Indices
 from trueward.models.crowd.consensus import Consensus
 
+_REPORTS_IN_CACHE = 16_384
 _KEPT = [
     "topic",
     "group",
@@ -28,22 +29,26 @@ def refill(
     The reports go in sorted, so that the fit owes nothing to the order in which they came.
     """
     view = old.view
-    task = _numbers(tasks, len(view.tasks))[view.reports["task"]]
-    worker = _numbers(workers, len(view.workers))[view.reports["worker"]]
+    of_tasks, of_workers = _numbers(tasks, len(view.tasks)), _numbers(workers, len(view.workers))
+    task, worker = of_tasks[view.reports["task"]], of_workers[view.reports["worker"]]
     kept = np.flatnonzero((task >= 0) & (worker >= 0))
     kept = kept[np.argsort(task[kept] * len(workers) + worker[kept])]
-    reports = view.reports.take(kept)  # Whole, as each field alone would wait for memory again.
-    values = reports["value"].copy()
-    if new.has_text_answers:
-        values = classes[values.astype(np.intp)].astype(float)
     new.make_room(len(tasks), len(workers), len(kept), width, view.features.shape[1])
     new.view.workers[rings.FIELDS] = view.workers[rings.FIELDS][workers]
-    new.insert(task[kept], worker[kept], values, reports["time"], reports["arrived"])
+    places = np.empty(len(kept), np.intp)
+    for start in range(0, len(kept), _REPORTS_IN_CACHE):
+        some = kept[part := slice(start, start + _REPORTS_IN_CACHE)]
+        reports = view.reports.take(some)  # Whole, as each field alone would wait for memory again.
+        values = reports["value"]
+        if new.has_text_answers:
+            values = classes[values.astype(np.intp)].astype(float)
+        numbers = of_tasks[reports["task"]], of_workers[reports["worker"]]
+        new.insert(*numbers, values, reports["time"], reports["arrived"])
+        for name in ("paid", "watched"):
+            new.view.reports[name][part] = reports[name]
+        places[part] = some + reports["shift"]
 
     into, before = new.view, view.tasks.take(tasks)
-    for name in ("paid", "watched"):
-        into.reports[name] = reports[name]
-    places = kept + reports["shift"]
     if len(kept) < len(view.reports):
         places = np.bincount(places).cumsum()[places] - 1
     into.reports["shift"] = places - np.arange(len(kept))

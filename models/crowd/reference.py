@@ -58,13 +58,13 @@ class Reference:
         gold = np.bincount(side.outcomes[side.outcomes > UNKNOWN] - 1, minlength=width)
         usual = as_shares(gold + 5.0) if side.prior is None else side.prior
         truth, shares = np.full((len(tasks), width), np.nan), np.tile(usual, (len(tasks), 1))
-        counts = self._counts[tasks].take(self._common, axis=1)
+        counts = self._counts.take(tasks, axis=0).take(self._common, axis=1)
         for group, channel in self._channels.items():
             is_member, theirs = side.groups[tasks] == group, usual.copy()
             theirs[self._common] = channel.shares
             shares[is_member] = theirs
             rows = np.flatnonzero(is_member & (row_sums(counts) > 0.5))
             truth[rows] = 0
-            surrogates = surrogate_labels(as_shares(counts[rows]), channel.confusion)
+            surrogates = surrogate_labels(as_shares(counts.take(rows, axis=0)), channel.confusion)
             truth[np.ix_(rows, self._common)] = surrogates
         return with_outcomes(truth, side.outcomes[tasks]), shares

@@ -1,6 +1,6 @@
 """Scores every report against outcomes or, failing those, against other workers only."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from trueward.models.crowd.peers import Peers
 from trueward.models.crowd.pool import SideInformation, naming_status
 from trueward.models.crowd.reference import Reference
 from trueward.models.crowd.rules import ProperRule, Rule, scores_by_truth
+from trueward.models.crowd.threads import in_parallel
 from trueward.models.crowd.votes import Votes, as_shares, row_sums, with_outcomes
 
 FOLDS = 16
@@ -68,7 +69,8 @@ def score(votes: Votes, folds: Indices, rule: Rule, side: SideInformation) -> Sc
     """
     if rule == "output-agreement" or rule == "correlated-agreement":
         found = Scores(np.full(len(votes), np.nan), ["scored"] * FOLDS)
-        for _, inside, own, peers in _by_fold(Peers.of(votes), folds):
+        by_fold = _Folds(Peers.of(votes), folds)
+        for inside, own, peers in map(by_fold.part, by_fold.used):
             found.of_reports[inside] = _agreement(own, peers, side, rule == "correlated-agreement")
         found.of_reports[side.outcomes[votes.task] == VOID] = np.nan
         return found
@@ -82,16 +84,21 @@ def against_references(
     found, everyone = Scores(np.full(len(votes), np.nan), ["scored"] * FOLDS), Peers.of(votes)
     status = naming_status(everyone, side)
 
+    by_fold = _Folds(everyone, folds)
+
+    def score_fold(side: SideInformation, fold: int) -> None:
+        inside, own, peers = by_fold.part(fold)
+        reference = Reference(peers, side, status)
+        found.of_reports[inside] = earned(own, *reference.truth(own.task))
+        found.statuses[fold] = reference.status
+
     def score_folds(side: SideInformation, only: Status) -> None:
-        for fold, inside, own, peers in _by_fold(everyone, folds):
-            if found.statuses[fold] == only:
-                reference = Reference(peers, side, status)
-                found.of_reports[inside] = earned(own, *reference.truth(own.task))
-                found.statuses[fold] = reference.status
+        due = (fold for fold in by_fold.used if found.statuses[fold] == only)
+        in_parallel([partial(score_fold, side, fold) for fold in due], len(votes))
 
     score_folds(side, "scored")
     # The crowd beats chance if the whole of it, or any fold's peers, clearly agree.
-    statuses = {found.statuses[fold] for fold in np.unique(folds).tolist()}
+    statuses = {found.statuses[fold] for fold in by_fold.used}
     if (
         side.trust_majority
         and "uninformative" in statuses
@@ -102,12 +109,16 @@ def against_references(
     return found
 
 
-def _by_fold(everyone: Peers, folds: Indices) -> Iterator[tuple[int, Indices, Votes, Peers]]:
-    """Each fold, the positions of its votes, those votes, and its peers."""
-    fold_of_report = folds.astype(np.uint8)[everyone.everyone.worker]
-    for fold in np.unique(folds).tolist():
-        own = everyone.everyone[inside := np.flatnonzero(fold_of_report == fold)]
-        yield fold, inside, own, everyone.without(folds == fold, own)
+class _Folds:
+    def __init__(self, everyone: Peers, folds: Indices) -> None:
+        self._everyone, self._of_workers = everyone, folds
+        self._of_reports = folds.astype(np.uint8)[everyone.everyone.worker]
+        self.used: list[int] = np.unique(folds).tolist()
+
+    def part(self, fold: int) -> tuple[Indices, Votes, Peers]:
+        """The positions of a fold's votes, those votes, and its peers."""
+        own = self._everyone.everyone[inside := np.flatnonzero(self._of_reports == fold)]
+        return inside, own, self._everyone.without(self._of_workers == fold, own)
 
 
 def _proper(rule: ProperRule, own: Votes, truth: Floats, shares: Floats) -> Floats:

@@ -49,7 +49,7 @@ class Votes:
         """A row for each report."""
         if self.width == 2:
             return np.column_stack([1 - self.value, self.value])
-        return np.eye(self.width)[self.value.astype(np.intp)]
+        return np.eye(self.width).take(self.value.astype(np.intp), axis=0)
 
     def by_task(self) -> Floats:
         return self._tally(self.task, self.tasks)
@@ -69,9 +69,8 @@ class Votes:
             seconds = np.bincount(owners, self.value, count)
             return np.column_stack([np.bincount(owners, minlength=count) - seconds, seconds])
         cells = owners * self.width + self.value.astype(np.intp)
-        return (
-            np.bincount(cells, minlength=count * self.width).reshape(-1, self.width).astype(float)
-        )
+        sums = np.bincount(cells, np.ones(len(cells)), count * self.width)
+        return sums.reshape(-1, self.width).astype(float, copy=False)
 
 
 def with_outcomes(chances: Floats, outcomes: Indices) -> Floats:

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from trueward.streams.amounts import AMBIGUOUS, GAPS, NULLS, PLAIN, SPELLINGS, gap_words
-from trueward.streams.columnar import Column, as_list
-from trueward.streams.files.chunks import as_objects, finite
+from trueward.streams.columnar import AnyColumn, Coded, Column, as_list
+from trueward.streams.files.chunks import MAX_ROWS, as_objects, finite
 from trueward.streams.files.layout import FileError, Layout
 from trueward.streams.files.money import LIKE_MONEY, currencies, has_thousandths, undecorated
 from trueward.streams.files.times import TimeReader, with_time_joined
@@ -40,17 +40,18 @@ class CellReader:
         self._currency: str | None = None
         self._plain_fields: list[str] = []  # Those that had only plain numbers in the last chunk.
 
-    def read(self, table: Mapping[str, pa.Array], lines: Sequence[int]) -> dict[str, Column]:
+    def read(self, table: Mapping[str, pa.Array], lines: Sequence[int]) -> dict[str, AnyColumn]:
         table = with_time_joined(table, self._layout)
         if self._marks is None:
-            self._survey({f: c for f, c in table.items() if f not in self._layout.text}, lines)
+            head = {f: c[:MAX_ROWS] for f, c in table.items() if f not in self._layout.text}
+            self._survey(head, lines)
         columns = self._cast_together(table)
         for field, cells in table.items():
             if field not in columns:
                 columns[field] = self._column(field, cells, lines)
         return {field: columns[field] for field in table}
 
-    def _cast_together(self, table: Mapping[str, pa.Array]) -> dict[str, Column]:
+    def _cast_together(self, table: Mapping[str, pa.Array]) -> dict[str, AnyColumn]:
         """Each call to Arrow gives up the GIL, and getting it back can cost more than the call."""
         fields = self._plain_fields
         numbers = self._cast(pa.concat_arrays([table[f] for f in fields])) if fields else None
@@ -82,7 +83,7 @@ class CellReader:
         for field, rows in doubtful.items() if self._point_is_decimal() else ():
             _refuse(rows, field, table[field], lines, _RESAVE)
 
-    def _column(self, field: str, cells: pa.Array, lines: Sequence[int]) -> Column:
+    def _column(self, field: str, cells: pa.Array, lines: Sequence[int]) -> AnyColumn:
         if times := self._times.get(field):
             advice = "was rounded by a spreadsheet; export the column again with all its digits"
             _refuse(_matches(cells, _ROUNDED_TIME), field, cells, lines, advice)
@@ -90,7 +91,8 @@ class CellReader:
             texts = pc.if_else(_is_missing(field, cells), None, plain)
             return times.read(texts, lambda row: f"line {lines[row]}")
         if field in self._layout.text:
-            return _texts(field, cells, lines)
+            texts = _texts(field, cells, lines)
+            return texts if self._layout.coded else as_list(texts)
         if (numbers := self._cast(cells)) is not None:
             self._plain_fields.append(field)
             return numbers
@@ -180,8 +182,7 @@ class CellReader:
         return self._marks == {"."} or (not self._marks and self._delimiter != ";")
 
 
-def _texts(field: str, cells: pa.Array, lines: Sequence[int]) -> list[object]:
-    """Equal cells share one object, which is hashed only once."""
+def _texts(field: str, cells: pa.Array, lines: Sequence[int]) -> Coded:
     encoded = cells.dictionary_encode()
     distinct, places = encoded.dictionary, encoded.indices.to_numpy()
     advice = "was rounded by a spreadsheet; export the column again as text"
@@ -189,8 +190,7 @@ def _texts(field: str, cells: pa.Array, lines: Sequence[int]) -> list[object]:
     if field in ("id", "task", "worker"):  # A data frame writes 800.0 if its column has a gap.
         distinct = pc.replace_substring_regex(distinct, r"^(-?(0|[1-9]\d*))\.0$", r"\1")
     kept = pc.if_else(pc.is_in(distinct, pa.array(NULLS)), None, distinct)
-    texts: list[object] = kept.to_numpy(zero_copy_only=False)[places].tolist()
-    return texts
+    return Coded(kept.to_numpy(zero_copy_only=False).tolist(), places.astype(np.intp))
 
 
 def _matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:

@@ -2,25 +2,30 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.streams.columnar import Column
+from trueward.streams.columnar import as_list, taken
 
 MAX_ROWS = 8192
 TARGET_BYTES = 2 << 20
+CODED_BLOCKS = 16  # of that size in a coded chunk, where a name that many rows share is read once
 EXACT_INTEGERS = 2**53  # a float64 holds every whole number below this
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Rows of a table as `columns`, or lines of JSON, whose `columns` is None."""
+    """Rows of a table as `columns`, or lines of JSON, whose `columns` is None.
+
+    Each is a `Column`, or may be `Coded` if the layout asks for that.
+    """
 
     positions: Sequence[int]
     progress: float  # the share of the file read so far
-    columns: dict[str, Column] | None = None
+    columns: dict[str, Any] | None = None
     lines: Sequence[bytes] = ()
     unit: str = "line"
     kind: str | None = None  # of its events, if that is not the kind that was asked for
@@ -35,10 +40,7 @@ class Chunk:
         return f"{self.unit} {self.positions[row]}"
 
     def take(self, rows: Sequence[int]) -> "Chunk":
-        columns = self.columns and {
-            name: [column[i] for i in rows] if isinstance(column, list) else column.take(rows)
-            for name, column in self.columns.items()
-        }
+        columns = self.columns and {name: taken(c, rows) for name, c in self.columns.items()}
         lines = [self.lines[i] for i in rows] if self.lines else ()
         return replace(
             self, positions=[self.positions[i] for i in rows], columns=columns, lines=lines
@@ -54,7 +56,7 @@ class Chunk:
     def rows(self) -> Iterator[tuple[object, ...]]:
         """The cells of each row of a table."""
         columns = (self.columns or {}).values()
-        cells = (c if isinstance(c, list) else as_objects(c).tolist() for c in columns)
+        cells = (as_list(as_objects(c) if isinstance(c, np.ndarray) else c) for c in columns)
         return zip(*cells, strict=True)
 
 

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +13,15 @@ from pyarrow import csv as arrow_csv
 
 from trueward.streams.files import label_studio_table, mturk
 from trueward.streams.files.cells import CellReader
-from trueward.streams.files.chunks import MAX_ROWS, TARGET_BYTES, Chunk
+from trueward.streams.files.chunks import CODED_BLOCKS, MAX_ROWS, TARGET_BYTES, Chunk
 from trueward.streams.files.json_array import read_export
 from trueward.streams.files.layout import HEADER_SEARCH_LINES, FileError, Layout, fold
 from trueward.streams.files.lines import Lines
 
 _DELIMITERS = ",;\t|"
 _TOTALS = {"total", "totals", "grand total"}
+
+_Block = tuple[pa.RecordBatch, Sequence[int]]  # Rows of cells, and their line numbers.
 
 
 def read_delimited(lines: Lines, layout: Layout) -> Iterator[Chunk]:
@@ -48,6 +50,18 @@ def _read_rows(lines: Lines, layout: Layout, header: list[str], delimiter: str) 
     reader = CellReader(layout, delimiter)
     used = (p for p, f in fields.items() if layout.uses(f) and not f.startswith(mturk.ANSWER))
     needed = max(used, default=0) + 1
+    blocks = _split(lines, header, needed, delimiter)
+    while some := list(islice(blocks, CODED_BLOCKS if layout.coded else 1)):
+        table, numbers = _joined(some)
+        size = max(len(numbers), 1) if layout.coded else MAX_ROWS
+        for start in range(0, len(numbers), size):
+            rows, places = table.slice(start, size), numbers[start : start + size]
+            _refuse_strays(rows, places, header)
+            cells = {field: rows.column(position) for position, field in fields.items()}
+            yield Chunk(places, lines.progress(), reader.read(cells, places))
+
+
+def _split(lines: Lines, header: list[str], needed: int, delimiter: str) -> Iterator[_Block]:
     while True:
         first = lines.count + 1
         if not (block := lines.read(TARGET_BYTES)):
@@ -56,12 +70,16 @@ def _read_rows(lines: Lines, layout: Layout, header: list[str], delimiter: str) 
         columns = _split_plain(block, len(numbers), len(header), delimiter)
         if columns is None:
             columns, numbers = _split_by_row(block, first, lines, header, needed, delimiter)
-        table, numbers = _without_empty_rows(columns, numbers)
-        for start in range(0, len(numbers), MAX_ROWS):
-            rows, places = table.slice(start, MAX_ROWS), numbers[start : start + MAX_ROWS]
-            _refuse_strays(rows, places, header)
-            cells = {field: rows.column(position) for position, field in fields.items()}
-            yield Chunk(places, lines.progress(), reader.read(cells, places))
+        yield _without_empty_rows(columns, numbers)
+
+
+def _joined(blocks: list[_Block]) -> _Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    tables, numbers = zip(*blocks, strict=True)
+    if all(isinstance(each, range) for each in numbers):
+        return pa.concat_batches(tables), range(numbers[0].start, numbers[-1].stop)
+    return pa.concat_batches(tables), list(chain(*numbers))
 
 
 def _find_header(lines: Lines, layout: Layout) -> tuple[list[str], str]:
@@ -137,9 +155,7 @@ def _split_by_row(
     return [pa.array([row[i] for row in rows], pa.string()) for i in range(width)], numbers
 
 
-def _without_empty_rows(
-    columns: list[pa.Array], numbers: Sequence[int]
-) -> tuple[pa.RecordBatch, Sequence[int]]:
+def _without_empty_rows(columns: list[pa.Array], numbers: Sequence[int]) -> _Block:
     cells, size = pc.utf8_trim_whitespace(pa.concat_arrays(columns)), len(numbers)
     trimmed = [cells.slice(position * size, size) for position in range(len(columns))]
     table = pa.record_batch(trimmed, names=list(map(str, range(len(columns)))))

@@ -44,6 +44,7 @@ class Layout:
     # The rows that an event gives, from its position and its bytes. Tables have no events.
     expand: Callable[[int, bytes], Iterable[bytes]] | None = None
     uses_others: bool = False  # whether columns that are not named here matter
+    coded: bool = False  # whether chunks are large, with their `text` columns as `Coded`
     # More columns to leave out, given the header, unless the user's options name them.
     skip_by_header: Callable[[Sequence[str]], Iterable[str]] = lambda _: ()
 

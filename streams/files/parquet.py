@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from trueward.streams.columnar import Column
+from trueward.streams.columnar import AnyColumn, Coded, Column, as_list
 from trueward.streams.files.cells import CellReader
 from trueward.streams.files.chunks import (
+    CODED_BLOCKS,
     EXACT_INTEGERS,
     MAX_ROWS,
     TARGET_BYTES,
@@ -22,13 +24,18 @@ from trueward.streams.files.layout import FileError, Layout
 from trueward.streams.files.records import read_records
 from trueward.streams.files.times import TimeReader, with_time_joined
 
+_CODED_ROWS = 1 << 20
+
 
 def read_parquet(path: Path, layout: Layout) -> Iterator[Chunk]:
     # Without these two settings, a whole row group is held in memory, however large.
     with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
         schema, total = file.schema_arrow, file.metadata.num_rows
         size = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
-        batch_rows = min(max(TARGET_BYTES * total // max(size, 1), 1), MAX_ROWS)
+        fitting = max(TARGET_BYTES * total // max(size, 1), 1)
+        batch_rows = (
+            min(CODED_BLOCKS * fitting, _CODED_ROWS) if layout.coded else min(fitting, MAX_ROWS)
+        )
         kept = [column for column in schema if column.name not in layout.skip]
         if layout.nested and any(pa.types.is_nested(column.type) for column in kept):
             batches = file.iter_batches(batch_rows, use_threads=False)
@@ -43,7 +50,7 @@ def read_parquet(path: Path, layout: Layout) -> Iterator[Chunk]:
         for batch in file.iter_batches(batch_rows, columns=list(fields), use_threads=False):
             rows = range(done + 1, done + batch.num_rows + 1)
             table = with_time_joined({f: batch[name] for name, f in fields.items()}, layout)
-            columns = {f: _column(f, cells, layout, times, rows) for f, cells in table.items()}
+            columns = {f: _read(f, cells, layout, times, rows) for f, cells in table.items()}
             for field in (layout.amount, *sorted(layout.dates)):
                 if field and isinstance(written := columns.get(field), list):
                     texts = pa.array(["" if c is None else str(c).strip() for c in written])
@@ -67,9 +74,18 @@ def _without_times(kind: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_timestamp(kind) else kind
 
 
-def _column(field: str, cells: pa.Array, layout: Layout, times: TimeReader, rows: range) -> Column:
+def _read(field: str, cells: pa.Array, layout: Layout, times: TimeReader, rows: range) -> AnyColumn:
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
+    is_name = cells.type in (pa.string(), pa.large_string()) or pa.types.is_integer(cells.type)
+    if not (layout.coded and is_name and field in layout.text):
+        return _column(field, cells, layout, times, rows)
+    encoded = cells.dictionary_encode(null_encoding="encode")
+    values = _column(field, encoded.dictionary, layout, times, rows)
+    return Coded(as_list(values), encoded.indices.to_numpy().astype(np.intp))
+
+
+def _column(field: str, cells: pa.Array, layout: Layout, times: TimeReader, rows: range) -> Column:
     if field == "time" and layout.time_zone and _has_no_zone(cells.type):
         cells = cells.cast(pa.string())
     kind, keep_text = cells.type, field in layout.text

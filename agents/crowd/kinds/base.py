@@ -5,7 +5,6 @@ from ast import literal_eval
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import repeat
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import msgspec
@@ -14,7 +13,7 @@ import numpy as np
 from trueward.agents.reports.events import Outcome, Report, read_name, read_names
 from trueward.models.crowd.arrays import STATES, Floats, Indices, Records
 from trueward.models.crowd.consensus import Consensus
-from trueward.streams.columnar import Column
+from trueward.streams.columnar import AnyColumn, Coded
 from trueward.streams.errors import Refusal
 
 if TYPE_CHECKING:
@@ -23,6 +22,8 @@ if TYPE_CHECKING:
     from trueward.agents.crowd.validation import Validation
 
 K = TypeVar("K", bound="type[Kind]")
+Table = dict[str, list[Any]]
+"""Columns by name."""
 
 KINDS: dict[str | None, "Kind"] = {}
 """By name. Of kinds with the same fields, a new project takes the first."""
@@ -83,7 +84,7 @@ class Kind(ABC):
         """The name of the task that a report answers."""
         return read_name("task", fields.get("task"))
 
-    def read_tasks(self, columns: Mapping[str, Column]) -> list[str]:
+    def read_tasks(self, columns: Mapping[str, AnyColumn]) -> Coded:
         """Every row's, beside `read_columns`."""
         return read_names("task", columns["task"])
 
@@ -91,8 +92,8 @@ class Kind(ABC):
         """An outcome's or a task's fields, with `task` and `label` made from this kind's own."""
         return fields
 
-    def read_columns(self, columns: Mapping[str, Column]) -> Sequence[Any] | None:
-        """Every row's answer, quickly. With None, the rows are read one at a time."""
+    def read_columns(self, columns: Mapping[str, AnyColumn]) -> Coded | Floats | None:
+        """Every row's text or number, quickly. With None, the rows are read one at a time."""
         return None
 
     def report(self, task: str, worker: str, time: float, answer: Any) -> Report:
@@ -107,7 +108,7 @@ class Kind(ABC):
         return [report.value for report in reports]
 
     def check_report(self, report: Report, validation: "Validation") -> None:  # noqa: B027
-        """Raise `Refusal` if the project cannot take an answer that was read without fault."""
+        """Raise `Refusal` if the project cannot take a text that was read without fault."""
 
     def check_task(self, task: str) -> None:  # noqa: B027
         """The same, for the name in an outcome or a task."""
@@ -139,23 +140,35 @@ class Kind(ABC):
         """The `columns` of consensus.csv, for a project with these `class_names`."""
         return self.columns
 
-    def table_rows(self, rows: Sequence[Any]) -> Iterable[Any]:
-        """Tasks' results, which are structs or dicts, as the rows of consensus.csv."""
-        return rows
+    def as_written(self, table: Table) -> Table:
+        """Tasks' results, as the columns of consensus.csv."""
+        return table
 
     @cached_property
     def row(self) -> type[msgspec.Struct]:
         """The type of a task's result, as it is shown and published."""
         return msgspec.defstruct("TaskRow", ["task", *self.columns, "state", "reports", "project"])
 
-    def rows(self, name: str, project: "Project", tasks: Indices) -> list[Any]:
+    def results(self, project: "Project", tasks: Indices, records: Records) -> Table:
+        """The kind's own columns of `row`, for some tasks and their records."""
+        estimates = rounded(project.consensus.estimates(tasks)).T
+        shown = np.where(records["reports"], estimates, np.array(None)).tolist()
+        return dict(zip(self.columns, shown, strict=True))
+
+    def table(self, name: str, project: "Project", tasks: Indices) -> Table:
         """The results of some tasks, in the project of this name."""
-        records = project.consensus.arrays.tasks[tasks]
-        estimates = np.where(
-            records["reports"], rounded(project.consensus.estimates(tasks)).T, np.array(None)
-        )
-        progress = states_of(records), records["reports"].tolist(), repeat(name)
-        return list(map(self.row, project.tasks.of(tasks), *estimates.tolist(), *progress))
+        records = project.consensus.arrays.tasks.take(tasks)
+        return {
+            "task": project.tasks.of(tasks),
+            **self.results(project, tasks, records),
+            "state": np.array(STATES, object)[records["state"]].tolist(),
+            "reports": records["reports"].tolist(),
+            "project": [name] * len(tasks),
+        }
+
+    def rows(self, name: str, project: "Project", tasks: Indices) -> list[Any]:
+        table = self.table(name, project, tasks)
+        return list(map(self.row, *(table[f] for f in self.row.__struct_fields__ if f in table)))
 
     def details(self, project: "Project", task: int) -> dict[str, Any]:
         """What is shown beside its row, when one task is looked up."""
@@ -238,11 +251,6 @@ def read_literal(text: str) -> object:
         with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
             return literal_eval(text)
     return text
-
-
-def states_of(tasks: Records) -> list[str]:
-    states: list[str] = np.array(STATES, object)[tasks["state"]].tolist()
-    return states
 
 
 def rounded(values: Floats) -> Floats:

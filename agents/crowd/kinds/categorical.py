@@ -1,12 +1,11 @@
 """What the kinds share whose result is a class, with a chance for each."""
 
-from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
-from trueward.agents.crowd.kinds.base import Kind, rounded, states_of
+from trueward.agents.crowd.kinds.base import Kind, Table, rounded
 from trueward.models.crowd.arrays import TIED, UNKNOWN, VOIDED, Indices, Records
 
 if TYPE_CHECKING:
@@ -26,17 +25,12 @@ class TaskRow(msgspec.Struct, gc=False, omit_defaults=True):
 class CategoricalKind(Kind):
     row = TaskRow
 
-    def rows(self, name: str, project: "Project", tasks: Indices) -> list[TaskRow]:
-        records = project.consensus.arrays.tasks[tasks]
+    def results(self, project: "Project", tasks: Indices, records: Records) -> Table:
         is_blank, classes = _are_blank(records), np.array([*project.classes.names, None, None], "O")
-        columns = (
-            project.tasks.of(tasks),
-            classes[np.where(is_blank, -1, records["label"])].tolist(),
-            np.where(is_blank, 0, rounded(records["confidence"])).tolist(),
-            states_of(records),
-            records["reports"].tolist(),
-        )
-        return list(map(TaskRow, *columns, repeat(name)))
+        return {
+            "label": classes[np.where(is_blank, -1, records["label"])].tolist(),
+            "confidence": np.where(is_blank, 0, rounded(records["confidence"])).tolist(),
+        }
 
     def details(self, project: "Project", task: int) -> dict[str, Any]:
         """The chance of each class."""

@@ -1,14 +1,14 @@
 """Questions with several options, whose answer is a probability for each."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import repeat
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import msgspec
 import numpy as np
 
-from trueward.agents.crowd.kinds.base import Kind, read_literal, register, rounded, states_of
+from trueward.agents.crowd.kinds.base import Kind, Table, read_literal, register, rounded
 from trueward.agents.crowd.kinds.forecasts import read_probability
 from trueward.agents.reports.events import Outcome, read_optional_name
 from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices, Records
@@ -78,24 +78,20 @@ class Choices(Kind):
         model = project.consensus
         return model.options if isinstance(model, ChoicePool) else project.classes.names
 
-    def rows(self, name: str, project: "Project", tasks: Indices) -> list[ChoiceRow]:
+    def results(self, project: "Project", tasks: Indices, records: Records) -> Table:
         model = cast(ChoicePool, project.consensus)
-        (owners, options, chances), records = model.chances(tasks), model.arrays.tasks[tasks]
+        owners, options, chances = model.chances(tasks)
         tables: list[dict[str, float]] = [{} for _ in tasks]
         names = map(model.names.__getitem__, options.tolist())
         for option, k, chance in sorted(
             zip(names, owners.tolist(), rounded(chances).tolist(), strict=True)
         ):
             tables[k][option] = chance
-        columns = (
-            project.tasks.of(tasks),
-            [max(table, key=table.__getitem__, default=None) for table in tables],
-            [max(table.values(), default=0.0) for table in tables],
-            tables,
-            states_of(records),
-            records["reports"].tolist(),
-        )
-        return list(map(ChoiceRow, *columns, repeat(name)))
+        return {
+            "label": [max(table, key=table.__getitem__, default=None) for table in tables],
+            "confidence": [max(table.values(), default=0.0) for table in tables],
+            "probabilities": tables,
+        }
 
     def plain(self, task: str, answer: Any) -> Any:
         return ChoicePool.parse(answer) if answer.startswith("{") else answer
@@ -115,11 +111,14 @@ class Choices(Kind):
     def table_columns(self, classes: Iterable[str]) -> list[str]:
         return ["option", "probability", *self.columns]
 
-    def table_rows(self, rows: Sequence[Any]) -> Iterator[dict[str, Any]]:
+    def as_written(self, table: Table) -> Table:
         """A row for each option, since each task has its own."""
-        for row in msgspec.to_builtins(rows):
-            for option, chance in row["probabilities"].items() or [(None, None)]:
-                yield row | {"option": option, "probability": chance}
+        tables = [chances or {None: None} for chances in table["probabilities"]]
+        tasks = np.arange(len(tables)).repeat(list(map(len, tables))).tolist()
+        return {name: [column[i] for i in tasks] for name, column in table.items()} | {
+            "option": list(chain.from_iterable(tables)),
+            "probability": list(chain.from_iterable(map(dict.values, tables))),
+        }
 
     def credits(self, project: "Project", reports: Records) -> Floats:
         """The Brier score of the last forecast. That over time rests on others' options."""

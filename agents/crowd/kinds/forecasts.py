@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from trueward.agents.crowd.answers import counting
-from trueward.agents.crowd.kinds.base import register, rounded
-from trueward.agents.crowd.kinds.categorical import CategoricalKind, TaskRow
+from trueward.agents.crowd.kinds.base import Table, register, rounded
+from trueward.agents.crowd.kinds.categorical import CategoricalKind
 from trueward.agents.crowd.revisions import latest
 from trueward.agents.crowd.timeline import standing
 from trueward.agents.domain_events import ForecastsAccepted, ForecastsResolved, Timeline
 from trueward.agents.reports.events import Outcome, Report
 from trueward.models.crowd.arrays import Floats, Indices, Records
 from trueward.models.crowd.forecasts import LogOddsPool
-from trueward.streams.columnar import Column
+from trueward.streams.columnar import AnyColumn
 from trueward.streams.errors import Refusal
 from trueward.streams.events import read_yes_or_no
 
@@ -44,14 +44,14 @@ class Forecasts(CategoricalKind):
             raise Refusal("option", "makes this a choice: send all its options as `probabilities`")
         return probability
 
-    def read_columns(self, columns: Mapping[str, Column]) -> Sequence[Any] | None:
+    def read_columns(self, columns: Mapping[str, AnyColumn]) -> Floats | None:
         chances = np.asarray(columns["probability"], float)
         are_sound = (
             "option" not in columns
             and chances.ndim == 1
             and ((chances >= 0) & (chances <= 1)).all()
         )
-        return chances.tolist() if are_sound else None
+        return chances if are_sound else None
 
     def report(self, task: str, worker: str, time: float, answer: float) -> Report:
         return Report(task, worker, time, None, answer)
@@ -76,11 +76,9 @@ class Forecasts(CategoricalKind):
     def classes(self, used: Iterable[str]) -> list[str]:
         return ["0", "1"]
 
-    def rows(self, name: str, project: "Project", tasks: Indices) -> list[TaskRow]:
-        rows, chances = super().rows(name, project, tasks), project.consensus.estimates(tasks)
-        for row, chance in zip(rows, rounded(chances[:, 1]).tolist(), strict=True):
-            row.probability = chance
-        return rows
+    def results(self, project: "Project", tasks: Indices, records: Records) -> Table:
+        chances = rounded(project.consensus.estimates(tasks)[:, 1]).tolist()
+        return super().results(project, tasks, records) | {"probability": chances}
 
     def credits(self, project: "Project", reports: Records) -> Floats:
         """1 less the Brier score, over the time that the task was open."""

@@ -12,7 +12,7 @@ from trueward.agents.crowd.kinds.categorical import CategoricalKind
 from trueward.agents.reports.events import Report, read_each, read_optional_name
 from trueward.models.crowd.arrays import Floats, Records
 from trueward.models.crowd.dawid_skene import DawidSkene
-from trueward.streams.columnar import Column
+from trueward.streams.columnar import AnyColumn, Coded
 from trueward.streams.errors import Refusal
 from trueward.streams.events import read_yes_or_no
 
@@ -38,9 +38,9 @@ class Labels(CategoricalKind):
     def read(self, fields: Mapping[str, Any]) -> str | None:
         return read_optional_name("label", fields.get("label"))
 
-    def read_columns(self, columns: Mapping[str, Column]) -> Sequence[Any] | None:
+    def read_columns(self, columns: Mapping[str, AnyColumn]) -> Coded | None:
         labels = read_each(partial(read_optional_name, "label"), columns["label"])
-        return labels if all(labels) else None
+        return labels if all(labels.values) else None
 
     def report(self, task: str, worker: str, time: float, answer: str) -> Report:
         return Report(task, worker, time, answer)

@@ -1,20 +1,20 @@
 """Tasks whose answer is a set of labels, which may be empty."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import lru_cache
-from itertools import compress, repeat
+from itertools import compress
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import msgspec
 import numpy as np
 
-from trueward.agents.crowd.kinds.base import Kind, read_literal, register, rounded, states_of
+from trueward.agents.crowd.kinds.base import Kind, Table, read_literal, register, rounded
 from trueward.agents.reports.events import Report, read_each, read_optional_name
 from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices, Records
 from trueward.models.crowd.multi_label import SEPARATOR, MultiLabel
-from trueward.streams.columnar import Column
+from trueward.streams.columnar import AnyColumn, Coded
 from trueward.streams.errors import Refusal
 
 if TYPE_CHECKING:
@@ -51,9 +51,9 @@ class MultiLabels(Kind):
     def read(self, fields: Mapping[str, Any]) -> str | None:
         return _read_set(fields.get("labels"))
 
-    def read_columns(self, columns: Mapping[str, Column]) -> Sequence[Any] | None:
+    def read_columns(self, columns: Mapping[str, AnyColumn]) -> Coded | None:
         answers = read_each(_read_set, columns["labels"])
-        return answers if all(answers) else None
+        return answers if all(answers.values) else None
 
     def as_outcome(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
         answer = None if fields.get("label") else self.read(fields)
@@ -80,21 +80,18 @@ class MultiLabels(Kind):
             return project.consensus.options
         return {label for text in project.classes.names for label in MultiLabel.parse(text)}
 
-    def rows(self, name: str, project: "Project", tasks: Indices) -> list[SetRow]:
+    def results(self, project: "Project", tasks: Indices, records: Records) -> Table:
         model = cast(MultiLabel, project.consensus)
-        records, labels = model.arrays.tasks[tasks], sorted(model.options)
+        labels = sorted(model.options)
         chances = model.estimates(tasks)[:, [model.options[label] for label in labels]]
         has_result = ((records["reports"] > 0) | (records["outcome"] > UNKNOWN)).tolist()
         both = list(zip(rounded(chances).tolist(), has_result, strict=True))
-        columns = (
-            project.tasks.of(tasks),
-            [list(compress(labels, (p > 0.5 for p in row))) if has else None for row, has in both],
-            rounded(records["confidence"] * has_result).tolist(),
-            [dict(zip(labels, row, strict=True)) if has else {} for row, has in both],
-            states_of(records),
-            records["reports"].tolist(),
-        )
-        return list(map(SetRow, *columns, repeat(name)))
+        chosen = (compress(labels, map((0.5).__lt__, row)) if has else None for row, has in both)
+        return {
+            "labels": [each and list(each) for each in chosen],
+            "confidence": rounded(records["confidence"] * has_result).tolist(),
+            "probabilities": [dict(zip(labels, r, strict=True)) if has else {} for r, has in both],
+        }
 
     def plain(self, task: str, answer: Any) -> list[str]:
         return list(MultiLabel.parse(answer))
@@ -102,10 +99,11 @@ class MultiLabels(Kind):
     def table_columns(self, classes: Iterable[str]) -> list[str]:
         return [*self.columns, *(f"probabilities.{label}" for label in sorted(classes))]
 
-    def table_rows(self, rows: Sequence[Any]) -> Iterator[dict[str, Any]]:
-        for row in msgspec.to_builtins(rows):
-            chances = {f"probabilities.{k}": p for k, p in row["probabilities"].items()}
-            yield row | chances | {"labels": SEPARATOR.join(row["labels"] or ())}
+    def as_written(self, table: Table) -> Table:
+        chances, sets = table["probabilities"], table["labels"]
+        labels = set().union(*chances)
+        own = {f"probabilities.{label}": [row.get(label) for row in chances] for label in labels}
+        return table | own | {"labels": [SEPARATOR.join(each or ()) for each in sets]}
 
     def credits(self, project: "Project", reports: Records) -> Floats:
         """The share of the labels in either set that are in both, which needs no other report."""

@@ -1,17 +1,16 @@
 """Tasks whose answer is a number, such as a count or a price, or a rating on a scale."""
 
 import math
-from collections.abc import Mapping, Sequence
-from itertools import repeat
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
-from trueward.agents.crowd.kinds.base import Kind, register, rounded, states_of
-from trueward.models.crowd.arrays import VOID, Floats, Indices
+from trueward.agents.crowd.kinds.base import Kind, Table, register, rounded
+from trueward.models.crowd.arrays import VOID, Floats, Indices, Records
 from trueward.models.crowd.consensus import Consensus
 from trueward.models.crowd.numbers import NOISE, BoundedMean, WeightedMean
-from trueward.streams.columnar import Column
+from trueward.streams.columnar import AnyColumn
 from trueward.streams.errors import Refusal
 
 if TYPE_CHECKING:
@@ -35,10 +34,10 @@ class Numbers(Kind):
     def read(self, fields: Mapping[str, Any]) -> float | None:
         return _read_number("value", fields.get("value"))
 
-    def read_columns(self, columns: Mapping[str, Column]) -> Sequence[Any] | None:
+    def read_columns(self, columns: Mapping[str, AnyColumn]) -> Floats | None:
         values = columns["value"]
         if isinstance(values, np.ndarray) and (np.abs(values) <= _LARGEST).all():
-            return cast(list[float], values.tolist())
+            return values
         return None
 
     def as_outcome(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -52,15 +51,10 @@ class Numbers(Kind):
     def class_names(self, project: "Project") -> list[str]:
         return []
 
-    def rows(self, name: str, project: "Project", tasks: Indices) -> list[Any]:
-        model, records = (
-            cast(WeightedMean, project.consensus),
-            project.consensus.arrays.tasks[tasks],
-        )
-        found = _shown(model, model.estimates(tasks)).T
-        columns = *found, rounded(records["confidence"]).tolist(), states_of(records)
-        names = project.tasks.of(tasks)
-        return list(map(self.row, names, *columns, records["reports"].tolist(), repeat(name)))
+    def results(self, project: "Project", tasks: Indices, records: Records) -> Table:
+        model = cast(WeightedMean, project.consensus)
+        found = *_shown(model, model.estimates(tasks)).T, rounded(records["confidence"])
+        return {name: column.tolist() for name, column in zip(self.columns, found, strict=True)}
 
     def plain(self, task: str, answer: Any) -> float:
         return float(answer)

@@ -1,19 +1,19 @@
 """Comparisons of two items, which give a ranking. A task is a pair, in the order shown."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import msgspec
 import numpy as np
 
-from trueward.agents.crowd.kinds.base import Kind, register, rounded, states_of
+from trueward.agents.crowd.kinds.base import Kind, Table, register, rounded
 from trueward.agents.reports.events import read_each, read_name, read_optional_name
-from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices
+from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices, Records
 from trueward.models.crowd.bradley_terry import ANSWERS, BradleyTerry
 from trueward.models.crowd.next_pairs import next_pairs
-from trueward.streams.columnar import Column
+from trueward.streams.columnar import AnyColumn, Coded, as_list
 from trueward.streams.errors import Refusal
 
 if TYPE_CHECKING:
@@ -62,12 +62,12 @@ class Pairs(Kind):
     def read_task(self, fields: Mapping[str, Any]) -> str:
         return _joined(*_items(fields))
 
-    def read_columns(self, columns: Mapping[str, Column]) -> Sequence[Any] | None:
+    def read_columns(self, columns: Mapping[str, AnyColumn]) -> Floats | None:
         words = list(map(_word, *(_texts(columns, field) for field in self.fields)))
-        return None if None in words else [ANSWERS[word or ""] for word in words]
+        return None if None in words else np.array([ANSWERS[w or ""] for w in words], float)
 
-    def read_tasks(self, columns: Mapping[str, Column]) -> list[str]:
-        return list(map(_joined, *(_texts(columns, side) for side in _SIDES)))
+    def read_tasks(self, columns: Mapping[str, AnyColumn]) -> Coded:
+        return Coded(list(map(_joined, *(_texts(columns, side) for side in _SIDES))))
 
     def as_outcome(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
         if any(fields.get(side) is not None for side in _SIDES):
@@ -100,22 +100,15 @@ class Pairs(Kind):
     def class_names(self, project: "Project") -> list[str]:
         return []
 
-    def rows(self, name: str, project: "Project", tasks: Indices) -> list[Any]:
-        model, names = _model(project), project.tasks.of(tasks)
-        records, (side, chance) = model.arrays.tasks[tasks], model.estimates(tasks).T
-        left, right = np.array(list(map(_split, names)), object).reshape(-1, 2).T
+    def results(self, project: "Project", tasks: Indices, records: Records) -> Table:
+        model = _model(project)
+        side, chance = model.estimates(tasks).T
+        left, right = np.array(list(map(_split, project.tasks.of(tasks))), object).reshape(-1, 2).T
         level = np.where((records["reports"] > 0) | (records["outcome"] > UNKNOWN), "tie", None)  # type: ignore[call-overload]
         labels = np.select([side > 0, side < 0], [left, right], level)
         sure = np.where(records["outcome"] > UNKNOWN, 1, rounded(np.maximum(chance, 1 - chance)))
-        columns = (
-            labels,
-            sure.tolist(),
-            left,
-            right,
-            states_of(records),
-            records["reports"].tolist(),
-        )
-        return list(map(self.row, names, *columns, repeat(name)))
+        found = labels, sure, left, right
+        return {name: column.tolist() for name, column in zip(self.columns, found, strict=True)}
 
     def own_rows(self, name: str, project: "Project") -> list[RankedItem]:
         """Group by group, the largest first, and in each the best item first."""
@@ -158,8 +151,11 @@ def _items(fields: Mapping[str, Any]) -> tuple[str, str]:
     return read_name("left", left), read_name("right", right)
 
 
-def _texts(columns: Mapping[str, Column], field: str) -> list[str]:
-    return read_each(lambda cell: read_name(field, read_optional_name(field, cell)), columns[field])
+def _texts(columns: Mapping[str, AnyColumn], field: str) -> list[str]:
+    texts = read_each(
+        lambda cell: read_name(field, read_optional_name(field, cell)), columns[field]
+    )
+    return as_list(texts)
 
 
 def _word(label: str | None, left: str, right: str) -> str | None:

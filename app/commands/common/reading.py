@@ -101,7 +101,9 @@ def chunks_with_progress(path: Path, layout: Layout) -> Generator[Chunk, None, N
     ):
         # Arrow parses without the GIL, so the next chunks are read while this one is used.
         task, chunks = bar.add_task("Reading", total=1), read_chunks(path, layout)
-        ahead = deque(reader.submit(next, chunks, None) for _ in range(_CHUNKS_AHEAD))
+        ahead = deque(
+            reader.submit(next, chunks, None) for _ in range(1 if layout.coded else _CHUNKS_AHEAD)
+        )
         while chunk := ahead.popleft().result():
             ahead.append(reader.submit(next, chunks, None))
             yield chunk

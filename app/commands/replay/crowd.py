@@ -47,10 +47,9 @@ def crowd(
     config: options.Config = None,
 ) -> None:
     """Find each task's consensus, and each worker's reputation and score."""
-    from collections import Counter
+    from dataclasses import replace
 
     from trueward import settings
-    from trueward.agents.crowd.quality import confusion_rows
     from trueward.commands.common.reading import chunks_with_progress, crowd_layout, with_options
     from trueward.replay.crowd.label_spellings import Spellings
     from trueward.replay.crowd.left_out import LeftOut
@@ -80,7 +79,7 @@ def crowd(
     renames |= {"probability": probability_column, "value": value_column}
     for kind, source, names in (("reports", file, renames), ("outcomes", outcomes, {})):
         if source:
-            layout = crowd_layout(kind, date_format, **names)
+            layout = replace(crowd_layout(kind, date_format, **names), coded=True)
             layout = with_options(layout, time_columns if kind == "reports" else None, time_zone)
             left_out = LeftOut(source)
             with closing(chunks_with_progress(source, layout)) as rows:
@@ -89,16 +88,9 @@ def crowd(
                 replaying.read(kind, source, sound)
             for line in left_out.lines():
                 print(plain(line))
-    states, statuses = Counter[str](), Counter[str]()
     projects = [project for _, project in sorted(replaying.projects.items())]
     with result_files(out, ((p.kind, p.kind.class_names(p)) for p in projects)) as files:
-        for project, (tasks, workers) in zip(projects, replaying.finish(), strict=True):
-            files.write(project.kind, tasks, workers)
-            states.update(row.state for row in tasks)
-            statuses.update(row.score_status for row in workers)
-        for name, project in sorted(replaying.projects.items()):
-            files.write_own(project.kind, project.kind.own_rows(name, project))
-            files.write_confusion(confusion_rows(name, project, None))
+        states, statuses = replaying.write(files)
     for noun, counts in (("tasks", states), ("workers", statuses)):
         print(
             f"{counts.total():,} {noun}: {', '.join(f'{n:,} {k}' for k, n in counts.most_common())}"

@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from unicodedata import normalize
 
-from trueward.streams.columnar import as_list
+from trueward.streams.columnar import Coded, as_list
 from trueward.streams.events import read_text, read_yes_or_no
 from trueward.streams.files import Chunk, FileError
 
@@ -22,14 +22,16 @@ class Spellings:
             columns = chunk.columns or {}
             if "left" in columns and "right" in columns:
                 columns = {}  # Its labels are the names of items.
-            labels = as_list(columns.get("label", columns.get("labels", [])))
-            for cell, label in _each_label(labels, are_sets="label" not in columns):
+            labels = columns.get("label", columns.get("labels", []))
+            cells = labels.values if isinstance(labels, Coded) else as_list(labels)
+            for cell, label in _each_label(cells, are_sets="label" not in columns):
                 if not label or (kind == "outcomes" and read_yes_or_no(label) is not None):
                     continue  # An outcome's yes or no is understood in any spelling.
                 gist = normalize("NFKC", label).casefold().removesuffix(".")
                 if (first := self._first.setdefault(gist, label)) != label:
+                    place = chunk.where(as_list(labels).index(cell))
                     raise FileError(
-                        f"{file}: {chunk.where(labels.index(cell))}: the label {label!r} is nearly "
+                        f"{file}: {place}: the label {label!r} is nearly "
                         f"{first!r}; spell them alike, or pass --exact-labels if they differ"
                     )
             yield chunk

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.agents.crowd.kinds.base import said_fields
-from trueward.streams.columnar import Column
+from trueward.streams.columnar import AnyColumn, as_coded, size_of
 from trueward.streams.errors import Refusal
 from trueward.streams.events import read_fields
 from trueward.streams.files import Chunk, FileError
@@ -63,12 +63,13 @@ def _blank_rows(chunk: Chunk) -> NDArray[np.bool_]:
     return np.asarray(np.all(gaps, axis=0)) if gaps else np.zeros(0, bool)
 
 
-def _gaps(column: Column) -> NDArray[np.bool_]:
-    if not isinstance(column, list):
+def _gaps(column: AnyColumn) -> NDArray[np.bool_]:
+    if isinstance(column, np.ndarray):
         return np.isnan(column)
-    if all(column):
-        return np.zeros(len(column), bool)
-    return np.array([cell in (None, "") for cell in column])
+    values, codes = as_coded(column)
+    if all(values):
+        return np.zeros(size_of(column), bool)
+    return np.array([cell in (None, "") for cell in values])[codes]
 
 
 def _is_blank(event: bytes) -> bool:

@@ -1,17 +1,20 @@
 """Runs files of reports and outcomes through the crowd's processor."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from threading import Thread
 
 import numpy as np
 
 from trueward.agents.crowd.offline import OfflineCrowd, check_prior
 from trueward.agents.crowd.project import Project
+from trueward.agents.crowd.quality import confusion_rows
 from trueward.agents.crowd.reading import Batch, read_columns, read_events
-from trueward.agents.crowd.results import WorkerRow
+from trueward.agents.crowd.results import Leaderboard
 from trueward.agents.crowd.settings import CrowdSettings
-from trueward.agents.reports.events import OUTCOMES, REPORTS
+from trueward.agents.reports.events import DEFAULT_PROJECT, OUTCOMES, REPORTS
+from trueward.replay.crowd.results import ResultFiles
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
 from trueward.streams.files import Chunk, FileError
@@ -24,6 +27,8 @@ class CrowdReplay:
 
     def __init__(self, settings: CrowdSettings) -> None:
         self._crowd = OfflineCrowd(settings)
+        # Numba starts up with the first project, and can do so while Arrow reads the file.
+        Thread(target=Project, args=[settings.for_project(DEFAULT_PROJECT, {})]).start()
 
     @property
     def projects(self) -> dict[str, Project]:
@@ -47,15 +52,21 @@ class CrowdReplay:
                 for project in self.projects.values():
                     project.make_room(int(project.reports / max(chunk.progress, 0.01)))
 
-    def finish(self) -> Iterator[tuple[list[Any], list[WorkerRow]]]:
-        """Each project's tasks and workers."""
-        for name in sorted(self._crowd.projects):
-            results = self._crowd.finish(name)
-            check_prior(name, results.project)
-            leaderboard = results.leaderboard.at(0.0)
-            results.forget()
-            tasks = results.tasks(np.arange(len(results.project.tasks)))
-            yield tasks, leaderboard.rows(leaderboard.ranking)
+    def write(self, files: ResultFiles) -> tuple[Counter[str], Counter[str]]:
+        """Fit each project, and write its results. Counts tasks' states and workers' statuses."""
+        states, statuses = Counter[str](), Counter[str]()
+        for name, project in sorted(self.projects.items()):
+            self._crowd.finish(name)
+            check_prior(name, project)
+            tasks = project.kind.table(name, project, np.arange(len(project.tasks)))
+            files.write_tasks(project.kind, tasks)
+            files.write_own(project.kind, project.kind.own_rows(name, project))
+            files.write_confusion(confusion_rows(name, project, None))
+            leaderboard = Leaderboard(name, project)
+            files.write_workers(workers := leaderboard.rows(leaderboard.ranking))
+            states.update(tasks["state"])
+            statuses.update(row.score_status for row in workers)
+        return states, statuses
 
     def _strays(self, kind: str, batch: Batch) -> dict[int, Refusal]:
         """Outcomes for a project with no reports, which in a file means a mistake in its name."""

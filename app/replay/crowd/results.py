@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trueward.agents.crowd.kinds import Kind
+from trueward.agents.crowd.kinds.base import Table
 from trueward.agents.crowd.kinds.undecided import UNDECIDED
 from trueward.agents.crowd.quality import ConfusionRow
 from trueward.agents.crowd.results import WorkerRow
@@ -23,9 +24,17 @@ class ResultFiles:
         self._files, self.names = files, list(files)
 
     def write(self, kind: Kind, tasks: Sequence[Any], workers: Sequence[WorkerRow]) -> None:
-        """The tasks are structs or dicts, of one kind. Other kinds' columns are left blank."""
-        self._write("consensus.csv", list(kind.table_rows(tasks)))
-        self._write("workers.csv", workers)
+        self.write_tasks(kind, _table(tasks, kind.row.__struct_fields__))
+        self.write_workers(workers)
+
+    def write_tasks(self, kind: Kind, table: Table) -> None:
+        """Other kinds' columns are left blank."""
+        (writer, names), table = self._files["consensus.csv"], kind.as_written(table)
+        blank = [None] * len(table["task"])
+        writer.write_columns(*(table.get(name, blank) for name in names))
+
+    def write_workers(self, rows: Sequence[WorkerRow]) -> None:
+        self._write("workers.csv", rows)
 
     def write_confusion(self, rows: Sequence[ConfusionRow]) -> None:
         if rows:
@@ -37,7 +46,12 @@ class ResultFiles:
 
     def _write(self, file: str, rows: Sequence[Any]) -> None:
         writer, names = self._files[file]
-        writer.write_columns(*(_column(rows, name) for name in names))
+        writer.write_columns(*_table(rows, names).values())
+
+
+def _table(rows: Sequence[Any], names: Iterable[str]) -> Table:
+    """The rows are structs or dicts."""
+    return {name: _column(rows, name) for name in names}
 
 
 def _column(rows: Sequence[Any], name: str) -> list[Any]:
@@ -45,9 +59,7 @@ def _column(rows: Sequence[Any], name: str) -> list[Any]:
         return [row.partners and "|".join(row.partners) for row in rows]
     if rows and isinstance(rows[0], dict):
         return [row.get(name) for row in rows]
-    if rows and hasattr(rows[0], name):
-        return list(map(attrgetter(name), rows))
-    return [None] * len(rows)
+    return list(map(attrgetter(name), rows))
 
 
 @contextmanager

@@ -85,7 +85,7 @@ class ProjectReader:
             p = columns["probability"]
             if isinstance(p, np.ndarray) and ((p >= 0) & (p <= 1)).all():
                 with suppress(Refusal):
-                    experts = read_names("worker", columns["worker"])
+                    experts = as_list(read_names("worker", columns["worker"]))
                     return Forecasts(_tasks(columns), experts, p, _times(chunk))
         return None
 
@@ -122,7 +122,7 @@ class ProjectReader:
 
 
 def _tasks(columns: dict[str, Any]) -> list[bytes]:
-    return list(map(str.encode, read_names("task", columns["task"])))
+    return read_names("task", columns["task"]).read(str.encode)
 
 
 def _times(chunk: Chunk) -> Floats:
