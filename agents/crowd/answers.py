@@ -22,9 +22,10 @@ def arrivals_of(
     """When each report is taken to have arrived. With none `received`, times are believed."""
     arrivals = np.array(received) if len(received) else np.full(len(times), now or math.inf)
     # One that did not wait in a topic came after any outcome that is here, whatever the clock says.
-    resolved = project.consensus.arrays.tasks["resolved"][tasks]
-    if len(ties := np.flatnonzero((resolved >= now) & (arrivals >= now))) and len(received):
-        arrivals[ties] = np.nextafter(resolved[ties], math.inf)
+    if len(received):
+        resolved = project.consensus.arrays.tasks["resolved"][tasks]
+        if len(ties := np.flatnonzero((resolved >= now) & (arrivals >= now))):
+            arrivals[ties] = np.nextafter(resolved[ties], math.inf)
     if project.settings.trust_times or not len(received):
         return np.where(times < (now or math.inf), np.minimum(times, arrivals), arrivals)
     return arrivals

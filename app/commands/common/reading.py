@@ -93,18 +93,19 @@ def with_options(
 
 
 def chunks_with_progress(path: Path, layout: Layout) -> Generator[Chunk, None, None]:
-    console = Console(stderr=True)
+    """Arrow parses without the GIL, so from now on, chunks are read ahead of their use."""
     sys.setswitchinterval(_SWITCH_SECONDS)
-    with (
-        Progress(console=console, transient=True, disable=not sys.stderr.isatty()) as bar,
-        ThreadPoolExecutor(1) as reader,
-    ):
-        # Arrow parses without the GIL, so the next chunks are read while this one is used.
-        task, chunks = bar.add_task("Reading", total=1), read_chunks(path, layout)
-        ahead = deque(
-            reader.submit(next, chunks, None) for _ in range(1 if layout.coded else _CHUNKS_AHEAD)
-        )
-        while chunk := ahead.popleft().result():
-            ahead.append(reader.submit(next, chunks, None))
-            yield chunk
-            bar.update(task, completed=chunk.progress)
+    reader, chunks = ThreadPoolExecutor(1), read_chunks(path, layout)
+    count = 1 if layout.coded else _CHUNKS_AHEAD
+    ahead = deque(reader.submit(next, chunks, None) for _ in range(count))
+
+    def in_turn() -> Generator[Chunk, None, None]:
+        console, is_hidden = Console(stderr=True), not sys.stderr.isatty()
+        with Progress(console=console, transient=True, disable=is_hidden) as bar, reader:
+            task = bar.add_task("Reading", total=1)
+            while chunk := ahead.popleft().result():
+                ahead.append(reader.submit(next, chunks, None))
+                yield chunk
+                bar.update(task, completed=chunk.progress)
+
+    return in_turn()

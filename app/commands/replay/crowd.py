@@ -10,6 +10,8 @@ from trueward.commands.common import options
 from trueward.commands.common.arguments import finite, parse_prior
 from trueward.commands.common.terminal import plain
 
+_WRITTEN = "consensus", "workers", "confusion", "ranking", "payments", "bonuses"
+
 
 def crowd(
     file: options.EventFile,
@@ -49,8 +51,21 @@ def crowd(
     """Find each task's consensus, and each worker's reputation and score."""
     from dataclasses import replace
 
-    from trueward import settings
     from trueward.commands.common.reading import chunks_with_progress, crowd_layout, with_options
+
+    written = {(out / f"{name}.csv").resolve() for name in _WRITTEN}
+    if written & {file.resolve(), (outcomes or file).resolve()}:
+        raise BadParameter("that would overwrite the input", param_hint="--out")
+    renames = {"task": task_column, "worker": worker_column, "label": label_column}
+    renames |= {"probability": probability_column, "value": value_column}
+    layout = with_options(crowd_layout("reports", date_format, **renames), time_columns, time_zone)
+    sources = {"reports": (file, chunks_with_progress(file, replace(layout, coded=True)))}
+    if outcomes:
+        layout = with_options(crowd_layout("outcomes", date_format), None, time_zone)
+        sources["outcomes"] = outcomes, chunks_with_progress(outcomes, layout)
+
+    # These load while the files are being read.
+    from trueward import settings
     from trueward.replay.crowd.label_spellings import Spellings
     from trueward.replay.crowd.left_out import LeftOut
     from trueward.replay.crowd.notices import notices
@@ -68,26 +83,15 @@ def crowd(
     }
     flags = {name: value for name, value in given.items() if value is not None}
     chosen = settings.load(config, crowd=flags)
-    written = {
-        (out / f"{name}.csv").resolve()
-        for name in ("consensus", "workers", "confusion", "ranking", "payments", "bonuses")
-    }
-    if written & {file.resolve(), (outcomes or file).resolve()}:
-        raise BadParameter("that would overwrite the input", param_hint="--out")
     replaying, spellings = CrowdReplay(chosen.crowd), Spellings()
-    renames = {"task": task_column, "worker": worker_column, "label": label_column}
-    renames |= {"probability": probability_column, "value": value_column}
-    for kind, source, names in (("reports", file, renames), ("outcomes", outcomes, {})):
-        if source:
-            layout = replace(crowd_layout(kind, date_format, **names), coded=True)
-            layout = with_options(layout, time_columns if kind == "reports" else None, time_zone)
-            left_out = LeftOut(source)
-            with closing(chunks_with_progress(source, layout)) as rows:
-                chunks = left_out.noted(kind, gathered(kind, source, rows, chosen.crowd.kind))
-                sound = chunks if exact_labels else spellings.checked(kind, source, chunks)
-                replaying.read(kind, source, sound)
-            for line in left_out.lines():
-                print(plain(line))
+    for kind, (source, rows) in sources.items():
+        left_out = LeftOut(source)
+        with closing(rows):
+            chunks = left_out.noted(kind, gathered(kind, source, rows, chosen.crowd.kind))
+            sound = chunks if exact_labels else spellings.checked(kind, source, chunks)
+            replaying.read(kind, source, sound)
+        for line in left_out.lines():
+            print(plain(line))
     projects = [project for _, project in sorted(replaying.projects.items())]
     with result_files(out, ((p.kind, p.kind.class_names(p)) for p in projects)) as files:
         states, statuses = replaying.write(files)

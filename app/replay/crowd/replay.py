@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from threading import Thread
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.quality import confusion_rows
 from trueward.agents.crowd.reading import Batch, read_columns, read_events
 from trueward.agents.crowd.results import Leaderboard
-from trueward.agents.crowd.settings import CrowdSettings
-from trueward.agents.reports.events import DEFAULT_PROJECT, OUTCOMES, REPORTS
+from trueward.agents.crowd.settings import CrowdSettings, ProjectSettings
+from trueward.agents.reports.events import OUTCOMES, REPORTS
 from trueward.replay.crowd.results import ResultFiles
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
@@ -28,7 +27,7 @@ class CrowdReplay:
     def __init__(self, settings: CrowdSettings) -> None:
         self._crowd = OfflineCrowd(settings)
         # Numba starts up with the first project, and can do so while Arrow reads the file.
-        Thread(target=Project, args=[settings.for_project(DEFAULT_PROJECT, {})]).start()
+        Project(ProjectSettings())
 
     @property
     def projects(self) -> dict[str, Project]:
