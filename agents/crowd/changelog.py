@@ -37,8 +37,8 @@ class Add(Change):
     now: float
     """0 where there is no clock, as in a replay."""
     reports: Sequence[Report] = []
-    outcomes: list[Outcome] = []
-    tasks: list[Task] = []
+    outcomes: Sequence[Outcome] = []
+    tasks: Sequence[Task] = []
     received: list[float] = []
     """When each event arrived. Without it, the reports' own times are believed."""
 

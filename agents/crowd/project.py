@@ -214,8 +214,8 @@ class Project:
             map(Answer, times, arrivals, map(self.answer_of, values))
             for times, arrivals, values in (standing.tolist(), new.tolist())
         )
-        for pair, before, after in zip(pairs, *both, strict=True):
-            self.revisions.add(*pair, before, after)
+        for (task, worker), before, after in zip(pairs, *both, strict=True):
+            self.revisions.add(task, worker, before, after)
         has_outcome = self.consensus.arrays.tasks["outcome"][tasks] != UNKNOWN
         self._restore(list(compress(pairs, has_outcome.tolist())))
 

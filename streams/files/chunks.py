@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.streams.columnar import as_list, taken
+from trueward.streams.columnar import Column, as_list, taken
 
 MAX_ROWS = 8192
 TARGET_BYTES = 2 << 20
@@ -25,7 +25,7 @@ class Chunk:
 
     positions: Sequence[int]
     progress: float  # the share of the file read so far
-    columns: dict[str, Any] | None = None
+    columns: dict[str, Column | Any] | None = None
     lines: Sequence[bytes] = ()
     unit: str = "line"
     kind: str | None = None  # of its events, if that is not the kind that was asked for
@@ -56,7 +56,9 @@ class Chunk:
     def rows(self) -> Iterator[tuple[object, ...]]:
         """The cells of each row of a table."""
         columns = (self.columns or {}).values()
-        cells = (as_list(as_objects(c) if isinstance(c, np.ndarray) else c) for c in columns)
+        cells = (
+            as_objects(c).tolist() if isinstance(c, np.ndarray) else as_list(c) for c in columns
+        )
         return zip(*cells, strict=True)
 
 
