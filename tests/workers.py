@@ -39,13 +39,17 @@ def settle(topics, store):
     wait_for(idle)
 
 
-def entity_totals(store):
-    """With one time for all transactions, nothing decays, so these are exact."""
+def entity_histories(store):
+    """Every entity's decayed sums, in the order of their hashes."""
     state = State(store, Shards(store.shard_count, frozenset()), 0.0)
     table = HistoryTable(DECAYED, history.DECAYED_SUMS, [], store, state.shards)
     stored = (store.get_all(Table("entities", shard)) for shard in range(store.shard_count))
-    entities = np.union1d(as_hashes(chain(*stored)), table._foreign["entity"])
-    totals = table.histories(entities, state).sum(axis=0) if len(entities) else history.empty(1)[0]
+    return table.histories(np.union1d(as_hashes(chain(*stored)), table._foreign["entity"]), state)
+
+
+def entity_totals(store):
+    """With one time for all transactions, nothing decays, so these are exact."""
+    totals = entity_histories(store).sum(axis=0)
     return {"transactions": totals[history._COUNT], "frauds": totals[history._FRAUD]}
 
 

@@ -17,7 +17,7 @@ from trueward.agents.fraud.learning.learner import EXAMPLE, Learner
 from trueward.agents.fraud.learning.stored_model import LEARNER_SHARD
 from trueward.agents.fraud.loading import CATCH_UP, CatchUp
 from trueward.agents.fraud.probing.monitor import RETRIES
-from trueward.agents.fraud.review import cases, ranking, requests
+from trueward.agents.fraud.review import cases, requests
 from trueward.agents.fraud.scoring import PAST_TRANSACTIONS, Scoring
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import rule_activity
@@ -61,7 +61,6 @@ class FraudProcessor:
         parts = self.learner, self.entities, self.labelling, packed
         self.scoring = Scoring(settings, entity_key, store, shards, *parts, earlier)
         self._backfill = Backfill(self.entities, packed, self.scoring.reader)
-        self._ranker = ranking.Ranker(settings.amount, self.labelling.reviews, store, shards)
         self._cases = cases.Sweeper()
         self._admin = Context(settings, self.scoring, self.entities)
         self._sweep_at = self._expired_day = 0.0
@@ -99,7 +98,7 @@ class FraudProcessor:
         busy |= self._backfill.step(state) | is_writing
         if not self.learner.is_replay:
             busy |= self.scoring.indexer.step(state) | self.labelling.release_held(state)
-            busy |= self._ranker.step(state) | self._cases.step(state, expired)
+            busy |= self.scoring.ranker.step(state) | self._cases.step(state, expired)
         return self.labelling.give_up_waiting(state) or busy or state.now >= self._sweep_at
 
     def _process_kind(self, state: State, events: Sequence[Event]) -> list[Answer]:

@@ -1,5 +1,7 @@
 """Where the fraud pipeline's tables go when the number of shards changes."""
 
+from array import array
+
 import numpy as np
 
 from trueward.agents.fraud.features import gaps, journal
@@ -52,9 +54,8 @@ def _activity(job: Resharding, name: str) -> None:
 def _immature(job: Resharding, _: str) -> None:
     queue = EventTimeQueue(job.new, job.shards)
     for start, page in waiting_in(job.old, job.old.shard_count):
-        added, times = page.added.tolist(), page.times.tolist()
         for shard, keys, pick in spread(page.keys, job.shards.count):
-            share = Page(list(keys), np.array(pick(added)), np.array(pick(times)))
+            share = Page(list(keys), array("d", pick(page.added)), array("d", pick(page.times)))
             queue.push((start, shard), share, job.state)
         job.commit_if_due()
 

@@ -33,6 +33,7 @@ from trueward.agents.fraud.policy.schema import ByCapacity
 from trueward.agents.fraud.policy.vocabulary import Vocabulary
 from trueward.agents.fraud.probing.monitor import ProbingMonitor
 from trueward.agents.fraud.review import cases
+from trueward.agents.fraud.review.ranking import Ranker
 from trueward.agents.fraud.search.indexer import Indexer
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import (
@@ -111,6 +112,7 @@ class Scoring:
         self._transaction_store = labelling.transaction_store
         self._let_through = ReviewQueue(LET_THROUGH, store, shards)
         self.indexer = Indexer(settings, packed, self.reader, entities.order, store, shards)
+        self.ranker = Ranker(settings.amount, labelling.reviews, store, shards)
         self._latest: tuple[dict[bytes, bytes], Iterator[tuple[bytes, bytes]]] = {}, iter(())
         self.probing = ProbingMonitor(settings, store, shards, learner, self.policy_store, entities)
         self.adopt_policy(store)
@@ -273,6 +275,7 @@ class Scoring:
         self._transaction_store.add(made, effects, state)
         if not self.learner.is_replay:
             self.indexer.note(made)
+            self.ranker.note(made, state)
         self._labelling.entity_order.save(state)
         self._labelling.note_scored(batch.ids, headers, state)
         if is_past:

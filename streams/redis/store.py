@@ -22,9 +22,10 @@ from trueward.streams.redis.layout import Layout
 from trueward.streams.redis.log import LOG, Log
 from trueward.streams.redis.tables import APPLIED, FENCE, REDO, ByTag, RedisTables
 from trueward.streams.redis.transactions import Plan, Transactions, Values
-from trueward.streams.redis.wire import Command, hash_commands
+from trueward.streams.redis.wire import Command
 from trueward.streams.runtime.reads import Read
-from trueward.streams.runtime.state import Writes
+from trueward.streams.runtime.shards import shard_of
+from trueward.streams.runtime.state import Table, Writes
 
 GROUPS = FIRST_GROUP, SECOND_GROUP = "", "crowd"
 """The groups of pipelines. Each owns the shards apart from the other, by fences of its own."""
@@ -34,7 +35,7 @@ StoreError = redis.RedisError
 Change = tuple[str, int, Sequence[bytes], Sequence[bytes | None]]
 """A table's name and shard, some keys, and their new values."""
 
-_decode_redo = msgpack.Decoder(list[Change]).decode
+_decode_redo = msgpack.Decoder(list[list[bytes]]).decode
 _as_bytes = lru_cache(maxsize=1024)(bytes)  # A small commit changes few of its fences.
 _threads = ThreadPoolExecutor(16, "redo")
 
@@ -178,14 +179,12 @@ class RedisStore(RedisTables):
 
         With `past_limit`, a full Redis takes them too, and `was_full` is set.
         """
-        by_shard: defaultdict[int, list[Change]] = defaultdict(list)
+        by_shard: defaultdict[int, list[Command]] = defaultdict(list)
         logging = Log(self).adding(writes[LOG]) if LOG in writes else []
-        for table, changed in writes.items():
-            if table == LOG:
-                continue
-            values = list(changed.values())
-            for shard, keys, pick in self._shares(table, changed):
-                by_shard[shard].append((table.name, shard, keys, pick(values)))
+        tables = [(t, self._commands(t, new)) for t, new in writes.items() if new and t != LOG]
+        for _, theirs in tables:
+            for shard, command in theirs:
+                by_shard[shard].append(command)
         first, expected = self._primaries[0], _stored(fences)
         if not by_shard and not logging:
             # A process with no shard reads a fence too, and so learns of a failover.
@@ -196,13 +195,14 @@ class RedisStore(RedisTables):
         def write(stored: Values) -> list[Command]:
             _check(expected, stored)
             commands = [*logging, self._set_fences(raised)] if raised else [*logging]
-            for shard, changes in by_shard.items():
+            for shard, theirs in by_shard.items():
                 if self._tag_of(shard):
-                    commands.append((b"SET", self._redo_key(shard), msgpack.encode(changes)))
+                    commands.append((b"SET", self._redo_key(shard), msgpack.encode(theirs)))
                 else:
-                    commands += self._commands(changes)
+                    commands += theirs
             # A backup that has only just begun gets an empty entry, and knows that it missed this.
-            entry = msgpack.encode([*chain(*by_shard.values())]) if first.is_marked else b""
+            changes = (_as_change(table, *each) for table, theirs in tables for each in theirs)
+            entry = msgpack.encode(list(changes)) if first.is_marked else b""
             return [*commands, (b"RPUSHX", self.journal, entry)]
 
         first.run(self._fence_keys(fences), write, expected, past_limit=past_limit)
@@ -221,7 +221,7 @@ class RedisStore(RedisTables):
     def _apply(
         self,
         fences: Mapping[int, Fence],
-        redo: Callable[[int], list[Change] | None],
+        redo: Callable[[int], Sequence[Command] | None],
         before: Mapping[int, Fence] | None = None,
     ) -> dict[int, int]:
         """Apply the last commit to each shard that lacks just that. Returns how many each has."""
@@ -234,8 +234,8 @@ class RedisStore(RedisTables):
                 commands: list[Command] = []
                 for shard, key, applied in zip(shards, keys, stored, strict=True):
                     commits = fences[shard].commits
-                    if int(applied or 0) == commits - 1 and (changes := redo(shard)):
-                        commands += *self._commands(changes), (b"SET", key, b"%d" % commits)
+                    if int(applied or 0) == commits - 1 and (theirs := redo(shard)):
+                        commands += *theirs, (b"SET", key, b"%d" % commits)
                 return commands
 
             expected = before and [_count(before[shard].commits) for shard in shards]
@@ -255,11 +255,29 @@ class RedisStore(RedisTables):
             for client, marker in zip(self._clients, markers, strict=True)
         ]
 
-    def _commands(self, changes: Iterable[Change]) -> list[Command]:
-        each = (hash_commands(self._key(*change[:2]), *change[2:]) for change in changes)
-        return list(chain.from_iterable(each))
+    def _commands(
+        self, table: Table, changed: Mapping[bytes, bytes | None]
+    ) -> list[tuple[int, Command]]:
+        """The commands that set and delete a table's keys, each with its shard.
 
-    def _stored_redo(self, shard: int) -> list[Change] | None:
+        It visits each key only once, since a large batch's keys do not fit the CPU's cache.
+        """
+        (name, only), count = table, self.shard_count
+        sets, deletions = defaultdict[int, list[bytes]](list), defaultdict[int, list[bytes]](list)
+        for key, value in changed.items():
+            shard = shard_of(key, count) if only is None else only
+            if value is None:
+                deletions[shard].append(key)
+            else:
+                sets[shard] += key, value
+        commands: list[tuple[int, Command]] = []
+        for verb, by_shard in (b"HDEL", deletions), (b"HSET", sets):
+            for shard, arguments in by_shard.items():
+                arguments[:0] = verb, self._key(name, shard)
+                commands.append((shard, arguments))
+        return commands
+
+    def _stored_redo(self, shard: int) -> Sequence[Command] | None:
         stored = self.client.get(self._redo_key(shard))
         return _decode_redo(stored) if stored else None
 
@@ -276,6 +294,13 @@ class RedisStore(RedisTables):
 
     def _redo_key(self, shard: int) -> bytes:
         return self._key(self.named(REDO), shard, 0)
+
+
+def _as_change(table: Table, shard: int, command: Command) -> Change:
+    verb, _, *arguments = command
+    if verb == b"HDEL":
+        return table.name, shard, arguments, [None] * len(arguments)
+    return table.name, shard, arguments[::2], arguments[1::2]
 
 
 def _count(commits: int) -> bytes | None:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from copy import copy
 from functools import lru_cache
@@ -21,7 +21,7 @@ from trueward.streams.redis.transactions import Transactions
 from trueward.streams.redis.usage import usage
 from trueward.streams.redis.wire import Command, exchange_with_each
 from trueward.streams.runtime.reads import Read
-from trueward.streams.runtime.shards import Share, spread, whole
+from trueward.streams.runtime.shards import spread, whole
 from trueward.streams.runtime.state import Table
 
 FORMAT = 2
@@ -193,7 +193,10 @@ class RedisTables:
         self, table: Table, keys: Sequence[bytes] | None, step: tuple[int, int] | None
     ) -> list[tuple[int, Command]]:
         if keys is not None:
-            shares = self._shares(table, keys)
+            is_spread = table.shard is None or not keys
+            shares = (
+                spread(keys, self.shard_count) if is_spread else [whole(table.shard or 0, keys)]
+            )
             return [(n, (b"HMGET", self._key(table.name, n), *asked)) for n, asked, _ in shares]
         assert table.shard is not None
         key = self._key(table.name, table.shard)
@@ -256,11 +259,6 @@ class RedisTables:
         tag = self._tag_of(shard) if tag is None else tag
         return _key(self.tags[tag], shard, self._generation, table)
 
-    def _shares(self, table: Table, keys: Iterable[bytes]) -> list[Share]:
-        if table.shard is None:
-            return spread(keys, self.shard_count)
-        return [whole(table.shard, listed)] if (listed := list(keys)) else []
-
 
 def require_known_format(metadata: Mapping[str, str]) -> None:
     if int(metadata["format"]) > FORMAT:
@@ -283,6 +281,8 @@ def _result(read: Read, replies: list[tuple[Command, Any]]) -> object:
     if read.keys is None:
         [(_, reply)] = replies
         return (int(reply[0]), _pairs(reply[1])) if read.step else _pairs(reply)
+    if len(replies) == 1:  # One shard has them all, in the order that they were asked for.
+        return replies[0][1]
     found: dict[bytes, bytes | None] = {}
     for command, values in replies:
         if values.count(None) < len(values):  # New transactions find nothing.

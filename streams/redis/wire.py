@@ -1,13 +1,22 @@
 """Commands sent to Redis in one write, past the work that its client does for each argument."""
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import compress
+from collections.abc import Sequence
 from typing import Any
 
 Command = Sequence[bytes]
 
-_argument_header = lru_cache(maxsize=4096)(b"\r\n$%d\r\n".__mod__)
+_LONGEST_REMEMBERED = 4096
+
+
+class _ArgumentHeaders(dict[int, bytes]):
+    """By an argument's length. A look-up here takes half the time of one in an `lru_cache`."""
+
+    def __missing__(self, length: int) -> bytes:
+        header = b"\r\n$%d\r\n" % length
+        return self.setdefault(length, header) if length <= _LONGEST_REMEMBERED else header
+
+
+_argument_header = _ArgumentHeaders().__getitem__
 
 
 def exchange(connection: Any, commands: Sequence[Command]) -> list[Any]:
@@ -41,15 +50,3 @@ def packed(command: Command) -> bytes:
     parts = [b"*%d" % len(command), *command, *command, b"\r\n"]
     parts[1:-1:2], parts[2::2] = map(_argument_header, map(len, command)), command
     return b"".join(parts)
-
-
-def hash_commands(hash_: bytes, keys: Sequence[bytes], values: Sequence[Any]) -> Iterator[Command]:
-    """Set each key to its value, or delete it if that is None."""
-    if not all(values) and None in values:
-        yield b"HDEL", hash_, *compress(keys, (value is None for value in values))
-        keys = list(compress(keys, (value is not None for value in values)))
-        values = [value for value in values if value is not None]
-    if keys:
-        command = [b"HSET", hash_, *keys, *values]
-        command[2::2], command[3::2] = keys, values
-        yield command

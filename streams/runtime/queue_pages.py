@@ -3,42 +3,41 @@
 Batches add to a queue's last page until it is full, so a key costs the same in any size of batch.
 """
 
+from array import array
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate
+from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
 from cramjam import zstd
 from msgspec import msgpack
-from numpy.typing import NDArray
 
 FULL = 64
 """The keys on a full page: enough to spread the cost of a Redis entry, and quick to rewrite."""
 
 
 class Page(NamedTuple):
+    """Its times are not in numpy's arrays, which take far longer to join when they are short."""
+
     keys: list[bytes]
-    added: NDArray[np.float64]
-    times: NDArray[np.float64]
+    added: "array[float]"
+    times: "array[float]"
     """Empty unless the keys have times of their own."""
 
     @classmethod
     def of(cls, keys: Sequence[bytes], added: float, times: Sequence[float] = ()) -> "Page":
-        return cls(
-            list(keys), np.array([added], np.float64).repeat(len(keys)), np.array(times, np.float64)
-        )
+        return cls(list(keys), array("d", [added]) * len(keys), array("d", times))
 
     def joined(self, later: "Page") -> "Page":
-        added = np.concatenate([self.added, later.added])
-        return Page(self.keys + later.keys, added, np.concatenate([self.times, later.times]))
+        return Page(self.keys + later.keys, self.added + later.added, self.times + later.times)
 
 
 def encode(page: Page, may_grow: bool = False) -> bytes:
     """A page as bytes, compressed by byte planes unless it `may_grow` and is soon rewritten."""
     if may_grow and len(page.keys) < FULL:
-        return msgpack.encode((page.keys, page.added.data, page.times.data))
-    steps = np.concatenate([page.added, page.times]).view(np.int64)
+        return msgpack.encode((page.keys, page.added.tobytes(), page.times.tobytes()))
+    steps = np.frombuffer(page.added + page.times, np.int64)
     steps[1:] -= steps[:-1]
     times = bytes(zstd.compress(_transposed(steps.tobytes(), len(steps)), 1))
     return msgpack.encode((len(page.keys), *_compressed(tuple(page.keys)), times))
@@ -58,14 +57,13 @@ def decode(stored: bytes) -> Page:
     if len(fields) == 2:  # Format 1: one batch's time and its keys.
         return Page.of(fields[1], fields[0])
     if len(fields) == 3:
-        return Page(fields[0], *map(np.frombuffer, fields[1:]))
+        return Page(fields[0], array("d", fields[1]), array("d", fields[2]))
     count, lengths, *parts = fields
     keys, steps = (bytes(zstd.decompress(part)) for part in parts)
     if isinstance(lengths, int):
         keys, lengths = _transposed(keys, lengths), [lengths] * count
-    ends = list(accumulate(lengths))
-    times = np.frombuffer(_transposed(steps, 8), np.int64).cumsum().view(np.float64)
-    split = list(map(keys.__getitem__, map(slice, [0, *ends], ends)))
+    times = array("d", np.frombuffer(_transposed(steps, 8), np.int64).cumsum().tobytes())
+    split = list(map(BytesIO(keys).read, lengths))
     return Page(split, times[:count], times[count:])
 
 

@@ -3,6 +3,7 @@
 import math
 import random
 import struct
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
@@ -52,7 +53,7 @@ class TimerQueue:
 
     def add_as_of(self, state: State, added: Sequence[float], keys: Sequence[bytes]) -> None:
         for shard, theirs, pick in spread(keys, state.shards.count):
-            self._queues[shard].push(state, Page(list(theirs), np.array(pick(added)), np.zeros(0)))
+            self._queues[shard].push(state, Page(list(theirs), array("d", pick(added)), array("d")))
 
     def pages(self, shard: int) -> range:
         """The numbers of the pages that a shard's queue holds, from memory."""
@@ -103,7 +104,7 @@ def read_keys(
     for start in range(0, len(numbers), _PAGES_PER_READ):
         some = numbers[start : start + _PAGES_PER_READ]
         for page in pages_by_number(store, Table(name, shard), some).values():
-            yield from compress(zip(page.added.tolist(), page.keys, strict=True), page.keys)
+            yield from compress(zip(page.added, page.keys, strict=True), page.keys)
 
 
 def read_numbered(
@@ -111,7 +112,7 @@ def read_numbered(
 ) -> dict[int, tuple[float, list[bytes]]]:
     """By number, when each page last grew and its keys. Pages that have gone are left out."""
     found = pages_by_number(source, Table(name, shard), list(numbers))
-    return {number: (float(page.added.max()), page.keys) for number, page in found.items()}
+    return {number: (max(page.added), page.keys) for number, page in found.items()}
 
 
 def pages_by_number(source: State | Store, table: Table, numbers: Sequence[int]) -> dict[int, Page]:
@@ -192,7 +193,7 @@ class _Queue:
 
 def _due(page: Page, added_by: float) -> tuple[list[bytes], int]:
     """The keys before the first that is not due, and that one's place."""
-    if (is_waiting := page.added > added_by).any():
+    if (is_waiting := np.asarray(page.added) > added_by).any():
         is_waiting &= np.fromiter(map(bool, page.keys), np.bool_)
     end = int(is_waiting.argmax()) if is_waiting.any() else len(page.keys)
     return list(filter(None, page.keys[:end])), end

@@ -13,7 +13,7 @@ from itertools import count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from cramjam import zstd
+from cramjam import lz4
 from numpy.typing import NDArray
 
 from trueward.agents.fraud.store.records import rows_as_bytes
@@ -124,9 +124,9 @@ def _row_type(change_bytes: int) -> np.dtype[Any]:
 
 def _encode(rows: Changes) -> bytes:
     width = rows.dtype["change"].itemsize.to_bytes(_WIDTH_BYTES, "little")
-    return width + zstd.compress(rows.view(np.uint8).data, 1)
+    return width + bytes(lz4.compress_block(rows.view(np.uint8).data))
 
 
 def _decode(stored: bytes) -> Changes:
     width = int.from_bytes(stored[:_WIDTH_BYTES], "little")
-    return np.frombuffer(bytes(zstd.decompress(stored[_WIDTH_BYTES:])), _row_type(width))
+    return np.frombuffer(bytes(lz4.decompress_block(stored[_WIDTH_BYTES:])), _row_type(width))

@@ -1,9 +1,9 @@
 """Ids that fall due by their events' own times, in whatever order they arrived."""
 
 import math
-from collections import defaultdict
+from array import array
 from collections.abc import Iterator, Sequence
-from itertools import compress
+from itertools import compress, pairwise
 
 import msgspec
 import numpy as np
@@ -58,11 +58,11 @@ class EventTimeQueue:
         self, state: State, ids: Sequence[bytes], times: NDArray[np.float64], width: int
     ) -> None:
         """Add ids by their times, to buckets `width` seconds wide, which must be a day at most."""
-        seconds = times.tolist()
-        for shard, keys, pick in spread(ids, state.shards.count):
-            buckets = _by_bucket(list(keys), list(pick(seconds)), width)
-            for start, (theirs, own) in buckets.items():
-                self.push((start, shard), Page.of(theirs, state.now, own), state, len(buckets) == 1)
+        stretches = _by_bucket(ids, times, width)
+        for start, theirs, seconds in stretches:
+            for shard, keys, pick in spread(theirs, state.shards.count):
+                page = Page.of(keys, state.now, pick(seconds))
+                self.push((start, shard), page, state, len(stretches) == 1)
 
     def take(self, state: State, until: float, added_by: float) -> list[bytes]:
         """Remove a bounded share of those with a time up to `until`, the oldest bucket first."""
@@ -101,14 +101,14 @@ class EventTimeQueue:
 
     def push(self, place: _Place, page: Page, state: State, may_grow: bool = False) -> None:
         """Add a page to a bucket. If it `may_grow`, it is left uncompressed for now."""
-        bucket = self._buckets.get(place) or _Bucket(0, 0, float(page.added.min()), math.inf)
+        bucket = self._buckets.get(place) or _Bucket(0, 0, min(page.added), math.inf)
         before = bucket.end, bucket.earliest
         if growing := self._growing.pop(place, None):
             page = growing.joined(page)
         else:
             bucket.end += 1
         if bucket.end == bucket.first + 1:
-            bucket.earliest = float(page.times.min())
+            bucket.earliest = min(page.times)
         if (last := self._uncompressed.pop(place[1], place)) in self._growing:
             _put(last, self._buckets[last].end - 1, self._growing[last], state)
         if may_grow:
@@ -138,14 +138,16 @@ class EventTimeQueue:
         """Move what is due of some pages into `taken`. True if that was all of them."""
         for stored in state.get(*self._next_pages(place)):
             page = decode(stored or b"")
-            due = (page.times <= until) & (page.added <= added_by)
+            due = (np.asarray(page.times) <= until) & (np.asarray(page.added) <= added_by)
             due &= due.cumsum() <= _IDS_PER_TURN - len(taken)
             taken += compress(page.keys, due.tolist())
             if due.any() and bucket.first == bucket.end - 1:
                 self._growing.pop(place, None)
             if not due.all():
-                page = Page(list(compress(page.keys, ~due)), page.added[~due], page.times[~due])
-                bucket.added, bucket.earliest = float(page.added.min()), float(page.times.min())
+                left = (~due).tolist()
+                added, times = (array("d", compress(column, left)) for column in page[1:])
+                page = Page(list(compress(page.keys, left)), added, times)
+                bucket.added, bucket.earliest = min(added), min(times)
                 if due.any():
                     _put(place, bucket.first, page, state)
                 return False
@@ -173,16 +175,17 @@ def waiting_in(store: Store, shard_count: int) -> Iterator[tuple[int, Page]]:
 
 
 def _by_bucket(
-    ids: list[bytes], times: list[float], width: int
-) -> dict[int, tuple[list[bytes], list[float]]]:
-    if (number := min(times) // width) == max(times) // width:
-        return {int(number) * width: (ids, times)}
-    buckets: dict[int, tuple[list[bytes], list[float]]] = defaultdict(lambda: ([], []))
-    for id_, time in zip(ids, times, strict=True):
-        theirs, own = buckets[int(time // width) * width]
-        theirs.append(id_)
-        own.append(time)
-    return buckets
+    ids: Sequence[bytes], times: NDArray[np.float64], width: int
+) -> list[tuple[int, Sequence[bytes], list[float]]]:
+    """Each bucket's first second, ids and times."""
+    seconds = times.tolist()
+    if not seconds or min(seconds) // width == max(seconds) // width:
+        return [(int(first // width) * width, ids, seconds) for first in seconds[:1]]
+    order = (times // width).argsort(kind="stable")
+    numbers, seconds = times[order] // width, times[order].tolist()
+    ids = list(map(ids.__getitem__, order.tolist()))
+    bounds = pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(ids)])
+    return [(int(numbers[a]) * width, ids[a:b], seconds[a:b]) for a, b in bounds]
 
 
 def _key(place: _Place, number: int) -> bytes:

@@ -28,6 +28,7 @@ KEPT_SECONDS = 90 * DAY
 
 _TABLE = Table("retries", LEARNER_SHARD)
 _NOTES = b"notes"
+_TESTS_AT_ONCE = 6  # Each holds up payments for about half a millisecond.
 _StoredBucket = tuple[float, float, float, float, float, float, dict[str, bytes]]
 
 
@@ -57,23 +58,27 @@ class Evidence:
         notes = msgpack.decode(packed, type=_Notes) if packed else _Notes()
         self.probed, self.faded, self.moved = notes.probed, notes.faded, notes.moved
         self.counts = RetryCounts(map(_unpack, stored.values()))
+        self._untested: dict[str, None] = {}
 
     @property
     def has_gaming(self) -> bool:
         return bool(self.probed or self.faded)
 
     def add(self, observations: Iterable[Observation], state: State) -> None:
-        helped: set[str] = set()
         for seen in observations:
             self.counts.add(seen, state.now)
-            helped.update(field for field, change in seen.changes.items() if change.helped)
-        for field in sorted(helped):
+            self._untested |= {name: None for name, change in seen.changes.items() if change.helped}
+        self.counts.compact({seen.since for seen in self.probed.values()})
+        self._save_buckets(state)
+
+    def test_some(self, state: State) -> None:
+        """Test some of the fields that have helped since their last tests, in turn."""
+        for field in list(self._untested)[: _TESTS_AT_ONCE * bool(self.counts.buckets)]:
+            del self._untested[field]
             is_further = self.probed and field not in self.probed
             threshold = THRESHOLD_IF_KNOWN if is_further else THRESHOLD
             if (since := self.counts.start_of_probing(field, threshold)) is not None:
                 self._renew(self.probed.setdefault(field, Seen(since, -math.inf)), state)
-        self.counts.compact({seen.since for seen in self.probed.values()})
-        self._save_buckets(state)
 
     def note_model(self, model: Ensemble, state: State) -> None:
         moved = [response.key for response in model.linear.responses()]

@@ -1,7 +1,6 @@
 """Watches each worker's decisions for retries, and raises an alarm when probing starts."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from msgspec import msgpack
@@ -26,7 +25,7 @@ from trueward.streams.runtime.state import State, Store
 
 RETRIES = "retries"
 
-_MOST_WAITING = 4096
+_MOST_WAITING = 1024  # Payments wait while these are linked.
 _PER_MESSAGE = 64
 
 
@@ -77,8 +76,7 @@ class ProbingMonitor:
         if self._evidence:
             self._learner.expand_cheap(self._cheap_keys)  # A shadow or an import is a new model.
             self._evidence.expire(state)
-            with self._alarming(self._evidence, state):
-                self._evidence.note_model(self._learner.live.model, state)
+            self._weigh(self._evidence, state)
 
     def _link(self, state: State) -> None:
         if self._waiting:
@@ -89,18 +87,17 @@ class ProbingMonitor:
 
     def _count(self, observations: list[Observation], state: State) -> None:
         if self._evidence:
-            with self._alarming(self._evidence, state):
-                self._evidence.add(observations, state)
+            self._evidence.add(observations, state)
             return
         for first in range(0, len(observations), _PER_MESSAGE):
             body = msgpack.encode(observations[first : first + _PER_MESSAGE])
             state.send(LEARNER_SHARD, Event(RETRIES, body, state.now))
 
-    @contextmanager
-    def _alarming(self, evidence: Evidence, state: State) -> Iterator[None]:
-        """Raise the alarm if the block finds the first evidence, so that both commit together."""
+    def _weigh(self, evidence: Evidence, state: State) -> None:
+        """The first evidence, of whatever kind, is committed together with its alarm."""
         was_calm = not evidence.has_gaming
-        yield
+        evidence.test_some(state)
+        evidence.note_model(self._learner.live.model, state)
         if was_calm and evidence.has_gaming:
             self._learner.drift_monitor.note_probing(state)
         state.after_commit.append(partial(metrics.PROBING.set, evidence.has_gaming))

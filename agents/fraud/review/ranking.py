@@ -16,6 +16,13 @@ from numpy.typing import NDArray
 from trueward.agents.fraud.search.searching import Query
 from trueward.agents.fraud.search.segments import rows_of
 from trueward.agents.fraud.store import transaction_store
+from trueward.agents.fraud.store.records import (
+    DECISIONS,
+    REVIEW,
+    SHORT_NUMBERS,
+    Records,
+    rows_as_bytes,
+)
 from trueward.agents.fraud.store.review_queue import REVIEWS, RUN, ReviewQueue, ShardQueue
 from trueward.streams.errors import Refusal
 from trueward.streams.runtime.shards import Shards
@@ -29,7 +36,7 @@ MOST_READ, MOST_RUNS = 20_000, 2048
 _RANK = np.dtype([("added", "<f8"), ("score", "<f4"), ("amount", "<f4"), ("rule", "<u4")])
 """What is stored of each ticket to filter and sort by. `added` is 0 where nothing is known."""
 _PROGRESS = b"ranked"
-_FEWEST_NEW = 64
+_FEWEST_NEW, _MOST_NOTED = 64, 2**16
 
 
 class Ranker:
@@ -42,6 +49,17 @@ class Ranker:
         self._progress: dict[int, dict[int, int]] = {
             shard: msgpack.decode(each) if each else {} for shard, each in stored.items()
         }
+        self._noted: dict[tuple[int, int], bytes] = {}  # By shard and shortened ticket.
+
+    def note(self, made: Records, state: State) -> None:
+        """Keep the ranks of a large batch's reviews, which saves reading their records again."""
+        if len(made.ids) >= _FEWEST_NEW and len(self._noted) < _MOST_NOTED:
+            found = made.take(np.flatnonzero(made.headers["decision"] == DECISIONS.index(REVIEW)))
+            places = zip(
+                map(state.shards.of, found.ids), found.headers["ticket"].tolist(), strict=True
+            )
+            ranks = _ranks(found, state.now, self._amount)
+            self._noted.update(zip(places, rows_as_bytes(ranks), strict=True))
 
     def step(self, state: State) -> bool:
         """Rank about one run of tickets, and drop runs that have emptied.
@@ -60,6 +78,8 @@ class Ranker:
                 budget -= self._rank(shard, run, progress[run], state) + _FEWEST_NEW
             if progress != before:
                 state.put(table, [(_PROGRESS, msgpack.encode(progress) if progress else None)])
+        if budget > 0:
+            self._noted.clear()
         return budget <= 0
 
     def _rank(self, shard: int, run: int, size: int, state: State) -> int:
@@ -69,7 +89,11 @@ class Ranker:
         ranks, places = np.zeros(size, _RANK), queue.tickets_in(run) % RUN
         ranks[places] = earlier[places]
         new = places[ranks["added"][places] == 0]
-        ranks[new] = _read_ranks(state, queue, new + run * RUN, self._amount)
+        tickets, blank = ((new + run * RUN) % SHORT_NUMBERS).tolist(), bytes(_RANK.itemsize)
+        noted = b"".join([self._noted.pop((shard, ticket), blank) for ticket in tickets])
+        ranks[new] = np.frombuffer(noted, _RANK)
+        if len(new := new[ranks["added"][new] == 0]):
+            ranks[new] = _read_ranks(state, queue, new + run * RUN, self._amount)
         state.put(_table(shard), [(b"%d" % run, ranks.tobytes())])
         return len(new)
 
@@ -163,11 +187,16 @@ def _read_ranks(
     entries = queue.entries_of(source, tickets.tolist())
     places = {entries[t][1]: i for i, t in enumerate(tickets.tolist()) if t in entries}
     found = transaction_store.read(list(places), source)
-    ranks, rows = np.zeros(len(tickets), _RANK), rows_of(found, amount)
-    at = [places[id_] for id_ in found.ids]
-    ranks["added"][at] = [entries[ticket][0] for ticket in tickets[at].tolist()]
+    ranks, at = np.zeros(len(tickets), _RANK), [places[id_] for id_ in found.ids]
+    ranks[at] = _ranks(found, [entries[ticket][0] for ticket in tickets[at].tolist()], amount)
+    return ranks
+
+
+def _ranks(records: Records, added: list[float] | float, amount: str) -> NDArray[Any]:
+    ranks, rows = np.zeros(len(records.ids), _RANK), rows_of(records, amount)
+    ranks["added"] = added
     for name in ("score", "amount", "rule"):
-        ranks[name][at] = rows[name]
+        ranks[name] = rows[name]
     return ranks
 
 

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Sequence
+from io import BytesIO
 from string import ascii_letters, ascii_lowercase, ascii_uppercase, digits
 from typing import Any, NamedTuple
 
@@ -61,8 +62,8 @@ def padded(parts: Sequence[Any], size: int) -> Buffer:
 
 
 def split(data: Bytes, starts: Places) -> list[bytes]:
-    whole, bounds = data[: starts[-1]].tobytes(), starts.tolist()
-    return list(map(whole.__getitem__, map(slice, bounds, bounds[1:])))
+    lengths = (starts[1:] - starts[:-1]).tolist()
+    return list(map(BytesIO(data[: starts[-1]].data).read, lengths))
 
 
 def as_array(data: bytes) -> Bytes:

@@ -11,7 +11,7 @@ import redis
 from deploy.kafka.launch import is_listening
 from tests.pipeline import START, encode, traffic
 from tests.services import Process, RedisServer, wait_for
-from tests.workers import STORED_HISTORY
+from tests.workers import entity_histories
 from trueward.agents.fraud.admin.inspection import describe_model
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings
@@ -229,11 +229,6 @@ def test_a_later_format_is_refused(store):
         RedisStore(store.url, "test", shards=4)
 
 
-def histories(store):
-    stored = {k: v for s in EVERY for k, v in store.get_all(Table("entities", s)).items()}
-    return np.frombuffer(b"".join(stored[k] for k in sorted(stored)), STORED_HISTORY)["history"]
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_owners_that_restart_and_repeat_their_messages_agree_with_a_single_one(store, seed):
     random = np.random.default_rng(seed)
@@ -264,7 +259,7 @@ def test_owners_that_restart_and_repeat_their_messages_agree_with_a_single_one(s
     assert {json.loads(d)["id"] for d in decisions.values()} == {t["id"] for t in transactions}
     frauds = sum(label["label"] for label in labels)
     assert describe_model(SETTINGS, store, 4)["labels"] == {"honest": 400 - frauds, "fraud": frauds}
-    np.testing.assert_allclose(histories(store), histories(single))
+    np.testing.assert_allclose(entity_histories(store), entity_histories(single))
 
 
 def test_a_worker_with_no_shard_answers_a_retry_from_before_the_roles_changed(store):
