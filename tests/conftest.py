@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 
@@ -5,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from deploy.kafka.launch import missing_programs
+from tests import services
 from tests.secured import Certificates, SecuredBroker
 from tests.services import KVROCKS, KvrocksServer, RedisServer, Topics
 from tests.workers import Deployment
@@ -12,6 +14,18 @@ from trueward.agents.warm_up import warm_up
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+services.FORKING = True
+gc.set_threshold(100_000)  # As in the service.
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would look through all the modules and tests.
+
+
+@pytest.fixture
+def fresh_processes(monkeypatch):
+    """Services and commands start as they do for users, and import only what they ask for."""
+    monkeypatch.setattr(services, "FORKING", False)
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import urllib.error
@@ -25,6 +26,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from prometheus_client.parser import text_string_to_metric_families
 
 from deploy.kafka.launch import free_port
+from tests.forks import Fork
 from trueward.agents.groups import CROWD, FRAUD, group_of
 from trueward.streams.kafka.cluster import Cluster
 from trueward.streams.kafka.publisher import kafka_publisher
@@ -34,6 +36,9 @@ from trueward.streams.runtime.outbox import Outbox
 
 _ROOT = Path(__file__).parents[1]
 KVROCKS = shutil.which("kvrocks") or shutil.which(_ROOT / "build/kvrocks/bin/kvrocks")
+PROGRAM = [sys.executable, "-P", "-m", "trueward"]
+FORKING = False
+"""Whether `PROGRAM` starts as a fork. Tests turn it on, and benchmarks time a real start."""
 
 
 def wait_for(condition, seconds=90):
@@ -49,11 +54,23 @@ def environment(**variables):
     return inherited | {f"TRUEWARD_{k.upper()}": str(v) for k, v in variables.items()}
 
 
+def _launch(command, folder, env, stdout, stderr):
+    command = list(map(str, command))
+    if FORKING and command[: len(PROGRAM)] == PROGRAM:
+        return Fork(command[len(PROGRAM) :], folder, env, stdout, stderr)
+    with stdout.open("ab") as out, stderr.open("ab") as err:
+        return subprocess.Popen(command, cwd=folder, env=env, stdout=out, stderr=err)
+
+
 def trueward(*arguments, cwd=None, **variables):
-    command = [sys.executable, "-P", "-m", "trueward", *map(str, arguments)]
-    return subprocess.run(
-        command, cwd=cwd, env=environment(**variables), capture_output=True, text=True, timeout=300
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = Path(folder, "stdout"), Path(folder, "stderr")
+        process = _launch([*PROGRAM, *arguments], cwd, environment(**variables), *outputs)
+        try:
+            status = process.wait(300)
+        finally:
+            process.kill()
+        return subprocess.CompletedProcess(arguments, status, *map(Path.read_text, outputs))
 
 
 def request(url, body=None, headers=None, seconds=60, method=None):
@@ -73,13 +90,13 @@ class Process:
     """A child process that logs to a file, and is stopped when its block ends."""
 
     def __init__(self, command, folder, env=None):
-        self._arguments = {"args": list(map(str, command)), "cwd": folder, "env": env}
+        self._arguments = command, folder, env
         self._log = folder / f"{uuid.uuid4().hex[:8]}.log"
+        self._log.touch()
         self.start()
 
     def start(self):
-        with self._log.open("ab") as log:
-            self.process = subprocess.Popen(**self._arguments, stdout=log, stderr=log)
+        self.process = _launch(*self._arguments, self._log, self._log)
 
     @property
     def log(self):
@@ -211,7 +228,7 @@ class HostedRedis(ExitStack):
 
 
 class Service(Process):
-    program = sys.executable, "-P", "-m", "trueward"
+    program = tuple(PROGRAM)
 
     def __init__(self, folder, *arguments, **variables):
         self.port = port = free_port()

@@ -18,7 +18,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
-def test_the_quick_start_runs(tmp_path, compiled):
+def test_the_quick_start_runs(tmp_path, compiled, fresh_processes):
     transactions, labels = map(pd.DataFrame, traffic(500))
     days = pd.date_range("2026-01-01", periods=500, freq="2h")
     transactions.merge(labels).assign(time=days).to_csv(tmp_path / "history.csv", index=False)
@@ -38,7 +38,7 @@ def test_the_quick_start_runs(tmp_path, compiled):
             assert (result.returncode, bool(result.stdout)) == (0, True), result
 
 
-def test_the_demo_runs_and_reports():
+def test_the_demo_runs_and_reports(fresh_processes):
     result = trueward("demo", "--port", 0, "--seconds", 1)
     assert (result.returncode, "The dashboard is at http://127.0.0.1:" in result.stdout) == (
         0,

@@ -1,10 +1,10 @@
 """The deployment under test, and what the faults do to it or wait for."""
 
-import multiprocessing
 import signal
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import count
 from random import Random
 
@@ -14,6 +14,7 @@ import redis
 from benchmarks.faults import worker
 from benchmarks.faults.traffic import Traffic
 from deploy.kafka.launch import free_port
+from tests.forks import CONTEXT, Fork
 from tests.services import Topics, environment, request, wait_for
 from trueward.agents.fraud.store import records, transaction_store
 from trueward.agents.router import KINDS
@@ -25,20 +26,14 @@ PARTITIONS = 4
 WORKERS = 2
 TOKENS = {"submit_token": "a-submitters-token", "operator_token": "an-operators-token"}
 
-# Forked from a server that has loaded the code, a worker starts in a fraction of a second.
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([worker.__name__])
-
 
 class Worker:
     def __init__(self, log, variables, step, number, command=None):
         self._log, self.port = log, free_port()
-        self._trap = _FORKS.RawArray("i", 2)
+        self._trap = CONTEXT.RawArray("i", 2)
         self.set_trap(step, number)
-        command = list(map(str, command or ["run", "--port", self.port]))
-        arguments = command, environment(**variables), log, self._trap
-        self.process = _FORKS.Process(target=worker.main, args=arguments)
-        self.process.start()
+        command, prepare = command or ["run", "--port", self.port], partial(worker.wrap, self._trap)
+        self.process = Fork(command, log.parent, environment(**variables), log, log, prepare)
 
     @property
     def log(self):
@@ -46,7 +41,7 @@ class Worker:
 
     @property
     def has_ended(self):
-        return self.process.exitcode is not None
+        return self.process.poll() is not None
 
     @property
     def is_frozen(self):
@@ -125,7 +120,7 @@ class Rig(ExitStack):
 
         def check():
             for ended in (w for w in self.workers if w.has_ended):
-                code = ended.process.exitcode
+                code = ended.process.poll()
                 raise AssertionError(f"a worker ended by itself, with {code}:\n{ended.log[-4000:]}")
             return condition()
 
@@ -137,12 +132,12 @@ class Rig(ExitStack):
             self.callback(leaving.signal, signal.SIGKILL)
         self.wait(lambda: all(w.has_ended for w in workers))
         for ended in workers:
-            assert ended.process.exitcode == code, ended.log[-4000:]
+            assert ended.process.poll() == code, ended.log[-4000:]
 
     def kill_all(self):
         for victim in self.workers:
             victim.signal(signal.SIGKILL)
-            victim.process.join()
+            victim.process.wait()
         self.workers.clear()
 
     def signal_all(self, number):

@@ -4,20 +4,18 @@ The pipelines ignore a repeated event, which would hide a record that was read t
 record also sends a message to some shard, which counts it; and each commit notes its outputs.
 """
 
+import atexit
 import faulthandler
 import os
 import random
-import sys
 from collections import Counter
 from functools import wraps
 
 import xxhash
 
-from trueward import cli
 from trueward.agents.resharding import RULES
 from trueward.agents.router import Router
-from trueward.agents.warm_up import warm_up
-from trueward.service import child, kafka_parts, serve  # noqa: F401  Loaded before any fork.
+from trueward.service import child
 from trueward.streams.events import Event
 from trueward.streams.kafka.publisher import KafkaPublisher
 from trueward.streams.kafka.reader import KafkaReader
@@ -44,23 +42,16 @@ TALLY = Table("harness-tally")
 OUTPUTS = "harness-outputs"
 POISON = b"poison"
 
-warm_up()
-
 
 def digest(*parts):
     return xxhash.xxh3_64_hexdigest(b"\0".join(parts)).encode()
 
 
-def main(arguments, environment, log, trap):
+def wrap(trap):
     """`trap` is shared with the harness: a step's number, and the signal to get there, or 0."""
     os.setpgid(0, 0)  # With its child, which runs the crowd.
-    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    for stream in (1, 2):
-        os.dup2(descriptor, stream)
-    faulthandler.enable(descriptor)
-    os.chdir(log.parent)
-    os.environ.clear()
-    os.environ.update(environment)
+    faulthandler.enable()
+    atexit.register(faulthandler.dump_traceback_later, 15)  # If a thread keeps it alive.
 
     def is_set(step):
         return trap[1] and STEPS[trap[0]] == step
@@ -73,11 +64,6 @@ def main(arguments, environment, log, trap):
     _keep_tallies()
     child.main = child_main
     _set_traps(is_set, reach)
-    sys.argv = ["trueward", *arguments]
-    try:
-        cli.main()
-    finally:
-        faulthandler.dump_traceback_later(15, file=descriptor)  # If a thread keeps it alive.
 
 
 def child_main(*arguments, real=child.main):

@@ -44,7 +44,7 @@ def assert_holds(found, noted, path="answer"):
 
 
 @pytest.fixture(params=["folder", "backup", "resharded"])
-def service(request, tmp_path, monkeypatch, compiled):
+def service(request, tmp_path, monkeypatch, compiled, fresh_processes):
     # The service's clock is set back to when the data was made, or it would all have expired.
     behind = time.time() - NOTED["made_at"]
     clock = f"import time\nreal = time.time\ntime.time = lambda: real() - {behind}\n"

@@ -93,7 +93,7 @@ def test_metrics_are_all_ours_and_exist_from_the_start(service):
     assert service.metric("labels_total", outcome="expired") == 0
 
 
-def test_state_survives_kill_9_and_a_clean_stop_leaves_nothing_running(tmp_path):
+def test_state_survives_kill_9_and_a_clean_stop_leaves_nothing_running(tmp_path, fresh_processes):
     folder = tmp_path / ("long name " * 12)  # Too long for a socket's path.
     transactions, labels = traffic(300)
     with Service(tmp_path, "--data-dir", folder, "--entity", "card") as service:
