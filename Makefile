@@ -7,7 +7,7 @@ EXTRAS := dev$(if $(shell command -v redis-server || command -v valkey-server),,
 # The tests start hundreds of processes, each of which would compile our source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint peers bench docs reference install
+.PHONY: demo kernels test lint peers bench docs reference install
 
 demo: install
 	$(BIN)/trueward demo
@@ -15,10 +15,12 @@ demo: install
 # Once, or each process of the tests would compile the same kernels beside the others.
 compile = $(BIN)/python -c 'from trueward.agents import groups, warm_up; warm_up.warm_up([groups.$1])'
 
-# Many tests wait for a server, so a third process keeps two cores busy.
-test: install
+kernels: install
 	$(call compile,FRAUD) & $(call compile,CROWD); wait
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+# Many tests wait for a server, so a third process keeps two cores busy. Spare threads would spin.
+test: kernels
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -204,7 +204,7 @@ def test_no_row_can_cause_an_error_or_change_how_another_is_read(tmp_path, delim
     assert read(row) == read(b"a|1")
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # Of other tests' garbage.
 @given(st.lists(st.text("0123456789.,-+e()$% \u2212\uff11inf", max_size=8) | st.text(), min_size=1))
 def test_a_cell_means_the_same_in_any_company(cells):
     def read(values):
