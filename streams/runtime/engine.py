@@ -28,10 +28,9 @@ T = TypeVar("T")
 
 TIMER_SECONDS = 0.5
 RETRY_SECONDS = 0.5
-LINGER_SECONDS = 0.002
 DRAIN_SECONDS = 5
 
-_MANY_CALLERS = 8
+_MANY_CALLERS, _LINGER_TURNS = 8, 200
 _STOPPING = "the service is stopping"
 
 log = logging.getLogger(__name__)
@@ -256,9 +255,15 @@ class Engine:
                 self._waiting.fail_all(OUT_OF_MEMORY)
 
     async def _linger(self, answered: int) -> None:
-        """Wait a moment for the callers just answered, who mostly return and share a commit."""
-        expected, until = len(self._waiting) + answered, time.monotonic() + LINGER_SECONDS
-        while len(self._waiting) < expected and time.monotonic() < until:
+        """Callers who were answered together mostly come straight back, and can share a commit.
+
+        The wait is counted in turns of the event loop. They pass within a millisecond if it is
+        idle, and otherwise last as long as it has requests to read.
+        """
+        expected = len(self._waiting) + answered
+        for _ in range(_LINGER_TURNS):
+            if len(self._waiting) >= expected:
+                break
             await asyncio.sleep(0)
 
     async def _sleep(self, seconds: float) -> None:

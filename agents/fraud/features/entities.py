@@ -224,8 +224,13 @@ class EntityHistory:
         """Delete an entity, if this process owns it. Returns 1 if it had any history."""
         return max([table.erase(entity, state) for table in self.tables])
 
+    def keep_in_memory(self) -> None:
+        """For a replay: from now on, store nothing that fits in memory until `write_back`."""
+        for table in self.tables:
+            table.is_durable = False
+
     def write_back(self, state: State) -> None:
-        """Empty the journals."""
+        """Store every entity under its own key, and empty the journals."""
         for table in self.tables:
             table.write_back(state)
 

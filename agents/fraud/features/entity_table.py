@@ -39,6 +39,10 @@ class EntityTable:
 
     A process that owns every shard puts a large batch's changes in a `Journal`. Several workers
     keep none, since each reads the others' entities for every batch.
+
+    Attributes:
+        is_durable: False in a replay, which stores entities only when `write_back` is called or the
+            cache is full.
     """
 
     _foreign: Changes
@@ -49,12 +53,13 @@ class EntityTable:
     _changed_at: NDArray[np.float64]
     _is_cached: NDArray[np.bool_]
     _is_dirty: NDArray[np.bool_]
-    """Whether it has changes that only the journal stores."""
+    """Whether it has changes that its own value in the store lacks."""
 
     def __init__(self, suffix: str, change_bytes: int, store: Store, shards: Shards) -> None:
         self._suffix, self._change_bytes = suffix, change_bytes
         self.changes_kind, self.seed_kind = f"entity-changes{suffix}", f"seed-entities{suffix}"
         self._table = Table(f"entities{suffix}")
+        self.is_durable = True
         self._original: Self | None = None
         self._quiet_timers = 0
         self._notes = f"entity-notes{suffix}"
@@ -104,27 +109,24 @@ class EntityTable:
 
         Each is to the loaded entity that `owners` gives the place of.
         """
-        if not len(owners):
-            return
         changed = found.slots[np.bincount(owners, minlength=len(found.slots)) > 0]
         is_large, stamps = len(changed) >= _FEWEST_JOURNALLED, self._changed_at[changed]
-        if not state.shards.owns_all or not (is_large or self._has_dirty(changed)):
-            self._changed_at[changed] = np.maximum(stamps, state.now)
+        self._changed_at[changed] = np.maximum(stamps, state.now)
+        if not self.is_durable:
+            self._is_dirty[changed] = True
+        elif state.shards.owns_all and (is_large or self._has_dirty(changed)):
+            self._quiet_timers *= not is_large
+            self._changed_at[changed] = np.maximum(np.nextafter(stamps, np.inf), state.now)
+            entities = found.hashes, self._changed_at[found.slots], self._shards[found.slots]
+            self._journal.add(*entities, owners, changes, self._make_dirty(changed), state)
+        elif len(changed):
             self._write_changes(found, owners, changes, state)
-            return
-        self._quiet_timers *= not is_large
-        self._changed_at[changed] = np.maximum(np.nextafter(stamps, np.inf), state.now)
-        entities = found.hashes, self._changed_at[found.slots], self._shards[found.slots]
-        self._journal.add(*entities, owners, changes, self._make_dirty(changed), state)
 
-    def write_back(self, state: State, keeping: int = 0) -> None:
-        """Write entities back, until the journal has at most so many changes."""
-        journal, slots = self._journal, []
-        while journal.size > keeping or len(journal.entries) > _MOST_ENTRIES:
-            slots.append(journal.drop_oldest(state).slots)
-        if slots and len(dirty := (due := np.concatenate(slots))[self._is_dirty[due]]):
-            self._is_dirty[dirty] = False
-            self._write_whole(dirty, state)
+    def write_back(self, state: State) -> None:
+        """Write every dirty entity, and empty the journal."""
+        self._shorten_journal(0, state)
+        if not self.is_durable:
+            self._write_dirty(np.arange(self._slots.count), state)
 
     def tend_journal(self, state: State, retention: float) -> bool:
         """Write back some of what has waited for long. True if more is due."""
@@ -137,7 +139,7 @@ class EntityTable:
         entries, life = self._journal.entries, min(DAY, retention / _JOURNAL_LIVES_PER_RETENTION)
         is_old = bool(entries) and entries[0].added_at <= state.now - life
         if is_old or self._quiet_timers > _QUIET_TIMERS:
-            self.write_back(state, max(self._journal.size - _DROPPED_PER_TURN, 0))
+            self._shorten_journal(max(self._journal.size - _DROPPED_PER_TURN, 0), state)
         return is_old
 
     def scratch_copy(self) -> Self:
@@ -238,6 +240,19 @@ class EntityTable:
         self._delete(idle := [k for k in keys if k not in dirty and k not in written], state)
         return len(idle)
 
+    def _shorten_journal(self, most: int, state: State) -> None:
+        """Write entities back, until the journal has at most so many changes."""
+        journal, slots = self._journal, []
+        while journal.size > most or len(journal.entries) > _MOST_ENTRIES:
+            slots.append(journal.drop_oldest(state).slots)
+        if slots:
+            self._write_dirty(np.concatenate(slots), state)
+
+    def _write_dirty(self, slots: Places, state: State) -> None:
+        if len(slots := slots[self._is_dirty[slots]]):
+            self._is_dirty[slots] = False
+            self._write_whole(slots, state)
+
     def _has_dirty(self, slots: Places) -> bool:
         return bool(self._journal.entries and self._is_dirty[slots].any())
 
@@ -260,8 +275,9 @@ class EntityTable:
         room = _CACHED_ENTITIES - self._slots.count
         if self._journal.entries:
             most = min(_MOST_JOURNALLED, 4 * max(room, 0))
-            self.write_back(state, most if state.shards.owns_all else 0)
+            self._shorten_journal(most if state.shards.owns_all else 0, state)
         if room < 0:
+            self.write_back(state)
             self._clear()
 
     def _clear(self) -> None:

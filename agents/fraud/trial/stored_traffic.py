@@ -104,6 +104,7 @@ class StoredTraffic:
         labelled = np.argsort(known_from, kind="stable")
         memory, due_at = MemoryStore(), known_from[labelled]
         history = EntityHistory(self._settings, memory, memory.shards)
+        history.keep_in_memory()
         history.ask_for(feature.name for feature in wanted)
         cuts = {*range(0, len(ids), _BATCH), len(ids), *known_from[is_fraud].tolist()}
         for start, end in pairwise(sorted(cuts - {len(ids) + 1})):
