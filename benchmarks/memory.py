@@ -55,6 +55,8 @@ def measure(count, batch, labelled=False, entities=(), **kind):
     with scratch() as folder, RedisServer(folder) as redis:
         with Service(folder, redis=redis.url, **settings) as service:
             send(service.ready(), payments(count, **kind), batch, labelled)
+            for field in entities[:1]:  # Any erasure empties the journals.
+                service.post("fraud/erase-entity", {"field": field, "value": "nobody"})
             time.sleep(SECONDS_TO_INDEX)
         return bytes_by_part(redis.client)
 

@@ -263,19 +263,15 @@ class RedisStore(RedisTables):
         It visits each key only once, since a large batch's keys do not fit the CPU's cache.
         """
         (name, only), count = table, self.shard_count
-        sets, deletions = defaultdict[int, list[bytes]](list), defaultdict[int, list[bytes]](list)
+        sets: dict[int, list[bytes]] = {}
+        deletions: dict[int, list[bytes]] = {}
         for key, value in changed.items():
             shard = shard_of(key, count) if only is None else only
-            if value is None:
-                deletions[shard].append(key)
-            else:
-                sets[shard] += key, value
-        commands: list[tuple[int, Command]] = []
-        for verb, by_shard in (b"HDEL", deletions), (b"HSET", sets):
-            for shard, arguments in by_shard.items():
-                arguments[:0] = verb, self._key(name, shard)
-                commands.append((shard, arguments))
-        return commands
+            commands, arguments = (deletions, (key,)) if value is None else (sets, (key, value))
+            if shard not in commands:
+                commands[shard] = [b"HDEL" if value is None else b"HSET", self._key(name, shard)]
+            commands[shard] += arguments
+        return [*deletions.items(), *sets.items()]
 
     def _stored_redo(self, shard: int) -> Sequence[Command] | None:
         stored = self.client.get(self._redo_key(shard))

@@ -96,6 +96,7 @@ def test_an_entitys_page_shows_what_only_the_journal_has(busy):
     page = busy.call(GetEntity, field="shop", value="s")
     assert (page["transactions"], page["amount"]) == (300, 300 * 7.25)
     assert {linked["transactions"] for linked in page["linked"]} == {2}
+    assert busy.call(GetEntity, field="shop", value="unknown") is None
 
 
 def test_an_erasure_leaves_no_journal(busy):
