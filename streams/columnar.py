@@ -4,10 +4,10 @@ import struct
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
-from itertools import chain, count
-from operator import attrgetter
+from itertools import chain, count, repeat
+from operator import contains, sub
 from typing import Any, NamedTuple
 
 import msgspec
@@ -102,18 +102,22 @@ def are_plain_names(values: list[Any]) -> bool:
 
 
 def read_times(column: AnyColumn) -> NDArray[np.float64]:
-    """`read_time` of each value, quickly if they are all epoch seconds, or all have a zone."""
+    """`read_time` of each value, quickly if they are all epoch numbers, or all ISO 8601."""
     if isinstance(column, Coded):
         return read_times(column.values)[column.codes]
     if isinstance(column, np.ndarray) or set(map(type, column)) <= {float, int, type(None)}:
         with suppress(OverflowError):
             times = np.array(column, np.float64)
-            if not (np.abs(times) > LAST_EPOCH_SECOND).any():
+            if not (np.abs(times) >= 2**53).any():
+                while (are_finer := np.abs(times) > LAST_EPOCH_SECOND).any():
+                    times[are_finer] /= 1000
                 return times
     with suppress(TypeError, ValueError):
-        moments = list(map(datetime.fromisoformat, as_list(column)))
-        if all(map(attrgetter("tzinfo"), moments)):
-            return np.fromiter(map(datetime.timestamp, moments), np.float64, len(moments))
+        moments = list(map(datetime.fromisoformat, texts := as_list(column)))
+        if texts and all(map(contains, texts, repeat("-"))):  # Or one may be a number.
+            epoch = datetime(1970, 1, 1, tzinfo=moments[0].tzinfo and UTC)
+            spans = map(sub, moments, repeat(epoch))  # Which fails if only some have a zone.
+            return np.fromiter(map(timedelta.total_seconds, spans), np.float64, len(moments))
     return np.array(list(map(read_time, as_list(column))))
 
 

@@ -185,7 +185,7 @@ class Export(ProjectRequest[tuple[list[Any], list[WorkerRow]] | None], kw_only=T
         results = context.stored.latest()
         leaderboard = results.leaderboard.at(context.state.now)
         tasks, workers = (
-            np.flatnonzero(np.array(list(map(archive.bucket_of, names))) == self.part)
+            np.flatnonzero(archive.buckets_of(names) == self.part)
             for names in (results.project.tasks.names, leaderboard.names)
         )
         retired = archive.tasks_in(context.state, context.stored, self.part).values()
@@ -199,7 +199,7 @@ class ExportConfusion(ProjectRequest[list[ConfusionRow] | None], kw_only=True):
 
     def answer(self, context: Context) -> list[ConfusionRow]:
         project = context.stored.latest().project
-        parts = np.array(list(map(archive.bucket_of, project.workers.names)))
+        parts = archive.buckets_of(project.workers.names)
         return confusion_rows(self.project, project, np.flatnonzero(parts == self.part))
 
 

@@ -1,7 +1,7 @@
 """What outlasts a project's working memory: retired tasks' results, and closed pay periods."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any
 from zlib import crc32
@@ -30,9 +30,9 @@ def keep_tasks(state: State, stored: StoredProject, rows: list[Any]) -> None:
     hashes = _hashes([row.task for row in rows]).tobytes()
     state.put_large(stored.table, {_hashes_key(stored, number): hashes})
     buckets, stored.retired = defaultdict(list), None
-    for row in rows:
+    for row, bucket in zip(rows, buckets_of(row.task for row in rows).tolist(), strict=True):
         row.state = "retired"
-        buckets[bucket_of(row.task)].append(row)
+        buckets[bucket].append(row)
     keyed = ((_tasks_key(stored, number, bucket), rows) for bucket, rows in buckets.items())
     state.put_large(stored.table, {key: compressed(rows) for key, rows in keyed})
 
@@ -44,7 +44,7 @@ def tasks_in(state: State, stored: StoredProject, bucket: int) -> dict[str, dict
 
 
 def find_task(state: State, stored: StoredProject, task: str) -> dict[str, Any] | None:
-    return tasks_in(state, stored, bucket_of(task)).get(task)
+    return tasks_in(state, stored, buckets_of([task]).item()).get(task)
 
 
 def retired_among(state: State, stored: StoredProject, tasks: Sequence[str]) -> list[int]:
@@ -106,8 +106,8 @@ def forget(state: State, stored: StoredProject, before: float) -> None:
     header.assumed = [period for period in header.assumed if period in header.periods]
 
 
-def bucket_of(task: str) -> int:
-    return crc32(task.encode()) % BUCKETS
+def buckets_of(names: Iterable[str]) -> Indices:
+    return np.fromiter(map(crc32, map(str.encode, names)), np.int64) % BUCKETS
 
 
 def _retired(state: State, stored: StoredProject) -> Indices:

@@ -83,7 +83,7 @@ class Refit(Change):
         return project.consensus.changes(np.arange(len(project.tasks)))
 
     def cost(self, project: Project) -> int:
-        return project.size // 2
+        return project.size // 5
 
 
 class Refine(Change):

@@ -10,11 +10,11 @@ import numpy as np
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.scoring import score_reports
 from trueward.models.crowd import assignment
-from trueward.models.crowd.arrays import SETTLED, Floats, Indices
+from trueward.models.crowd.arrays import SETTLED, Indices
 from trueward.models.crowd.consensus import Consensus
 
 _GROWTH_PER_SCORING = 1.05
-_scored: WeakKeyDictionary[Consensus, tuple[int, Floats]] = WeakKeyDictionary()
+_scored: WeakKeyDictionary[Consensus, tuple[int, assignment.Offsets]] = WeakKeyDictionary()
 """A model's offsets, and its reports at the time. A refit makes a new model."""
 
 
@@ -61,14 +61,13 @@ def best_workers(
     return list(dict.fromkeys([*held, *able]))[: min(count, max(room, len(held)))]
 
 
-def _offsets(project: Project) -> Floats:
+def _offsets(project: Project) -> assignment.Offsets:
     consensus = project.consensus
-    reports, offsets = _scored.get(consensus, (0, np.zeros(0)))
-    if project.reports > reports * _GROWTH_PER_SCORING:
-        scores, blind = score_reports(project).of_reports, consensus.blind_score(project.rule)
-        offsets = assignment.score_offsets(consensus, scores, blind)
-        _scored[consensus] = project.reports, offsets
-    return np.append(offsets, np.zeros(project.reports - len(offsets)))
+    if consensus not in _scored or project.reports > _scored[consensus][0] * _GROWTH_PER_SCORING:
+        scores = score_reports(project).of_reports if project.reports else np.zeros(0)
+        blind = consensus.blind_score(project.rule)
+        _scored[consensus] = project.reports, assignment.score_offsets(consensus, scores, blind)
+    return _scored[consensus][1]
 
 
 def _by_number(counts: Mapping[str, int], numbers: Mapping[str, int]) -> Indices:

@@ -1,7 +1,7 @@
 """A project in memory: its model, and the names of the tasks, workers and classes in it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any
 
@@ -11,7 +11,7 @@ from trueward.agents.crowd import answers, timeline
 from trueward.agents.crowd.kinds import KINDS, Kind, kind_named
 from trueward.agents.crowd.kinds.undecided import UNDECIDED
 from trueward.agents.crowd.names import Names, feature_row
-from trueward.agents.crowd.report_columns import ReportColumns
+from trueward.agents.crowd.report_columns import ReportColumns, about
 from trueward.agents.crowd.revisions import Answer, Revisions
 from trueward.agents.crowd.settings import ProjectSettings
 from trueward.agents.reports.events import Outcome, Report, Task
@@ -113,8 +113,7 @@ class Project:
         if now:  # A replay forgets nothing.
             self.revisions.keep_within(self.settings.max_reports)
         timeline.set_lags(self, tasks)
-        if columns is not reports:
-            self._describe([r for r in reports if r.topic or r.group or r.features])
+        self._describe(tasks, columns.about, () if columns is reports else reports)
         if self.leases:
             for task, worker in zip(as_list(columns.tasks), as_list(columns.workers), strict=True):
                 self.leases.get(task, {}).pop(worker, None)
@@ -147,7 +146,7 @@ class Project:
     def add_tasks(self, tasks: Sequence[Task], now: float) -> Indices:
         self._take_kind(next((task.kind for task in tasks if task.kind), None))
         numbers = self._touch(Coded([task.task for task in tasks]), now)
-        self._describe(tasks)
+        self._describe(numbers, about(tasks), tasks)
         self.consensus.arrays.tasks["unseen"][numbers] += 1
         self.consensus.arrays.tasks["declared"][numbers] = 1
         return numbers
@@ -243,19 +242,22 @@ class Project:
         self.consensus.arrays.tasks["active"][tasks] = now
         return tasks[names.codes]
 
-    def _describe(self, events: Sequence[Report | Task]) -> None:
-        for event in events:
-            number = self.tasks.numbers[event.task]
-            task = self.consensus.arrays.tasks[number]
-            if event.topic:
-                task["topic"] = self.topics.add([event.topic])[0] + 1
-            if event.group:
-                task["group"] = self.groups.add([event.group])[0] + 1
+    def _describe(
+        self, tasks: Indices, fields: Mapping[str, Coded], events: Sequence[Report | Task]
+    ) -> None:
+        """Give tasks their topics and groups, and the features of any events."""
+        for field, (values, codes) in fields.items():
+            if given := list(filter(None, values)):
+                links, names = np.zeros(len(values), int), getattr(self, f"{field}s")
+                links[list(map(bool, values))] = names.add(given) + 1
+                rows = np.flatnonzero(links := links[codes])
+                self.consensus.arrays.tasks[field][tasks[rows]] = links[rows]
+        for i, event in enumerate(events):
             if event.features:
                 row = feature_row(self.columns, event.features)
                 if len(row) > self.consensus.arrays.features.shape[1]:
                     self.make_room(0)
-                self.consensus.arrays.features[number] = row
+                self.consensus.arrays.features[tasks[i]] = row
 
     def _class_numbers(self, labels: Sequence[str]) -> Indices:
         known, numbers = len(self.classes), self.classes.add(labels)

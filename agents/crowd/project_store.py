@@ -20,7 +20,8 @@ from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import State, Store, Table
 from trueward.streams.runtime.write_ahead import STEP_BYTES
 
-# Costs are in reports. A snapshot is due once the changelog would take longer to load.
+# Costs are in reports. A snapshot is due once the changelog costs a quarter of the project's
+# size: a report takes some ten times as long to apply again as to store in a snapshot.
 _COST_OF_A_CHANGE = 50
 _COST_OF_A_SNAPSHOT = 10_000
 _MOST_REPORTS_TO_REFIT_FOR_A_READ = 5_000  # Up to this many it takes milliseconds.
@@ -101,7 +102,7 @@ class StoredProject:
         if self.offline:
             return changed
         self.header.cost += _COST_OF_A_CHANGE + change.cost(self.project)
-        if self.header.cost > _COST_OF_A_SNAPSHOT + 2 * self.project.size:
+        if self.header.cost > _COST_OF_A_SNAPSHOT + self.project.size // 4:
             self.save(state)
         else:
             self._append(state, change)

@@ -13,7 +13,7 @@ import numpy as np
 
 from trueward.agents.crowd.kinds import KINDS, Kind, answer_fields, kind_named
 from trueward.agents.crowd.kinds.base import said_fields
-from trueward.agents.crowd.report_columns import ReportColumns
+from trueward.agents.crowd.report_columns import ABOUT, ReportColumns
 from trueward.agents.reports.events import (
     OUTCOMES,
     REPORTS,
@@ -29,7 +29,7 @@ from trueward.agents.reports.events import (
     read_task,
 )
 from trueward.models.crowd.arrays import Floats
-from trueward.streams.columnar import AnyColumn, as_coded, as_list, read_table, read_times
+from trueward.streams.columnar import AnyColumn, Coded, as_coded, as_list, read_table, read_times
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event, read_fields, read_time
 
@@ -73,8 +73,8 @@ class Batch(NamedTuple):
 def read_events(kind: str, events: Sequence[Event], kind_of: KindOf) -> Batch:
     if kind == REPORTS and len(events) >= _FEWEST_FOR_A_TABLE:
         bodies = [event.body for event in events]
-        fields = tuple(sorted(_COMMON_FIELDS.union(answer_fields())))
-        exact = _NAMING_FIELDS.union(answer_fields(text_only=True))
+        fields = tuple(sorted(_COMMON_FIELDS.union(_optional_fields())))
+        exact = _NAMING_FIELDS.union(answer_fields(text_only=True), ABOUT, [KIND_FIELD])
         # Reports from one source mostly have the same fields, and a column of gaps costs as much.
         likely = tuple(field for field in fields if field in _ALWAYS or field.encode() in bodies[0])
         columns = read_table(bodies, likely, exact) or read_table(bodies, fields, exact)
@@ -194,23 +194,38 @@ def _read_plain_reports(
     columns: Mapping[str, AnyColumn], received: Floats, kind_of: KindOf
 ) -> Batch | None:
     """Each distinct value is read once. None unless all are sound, and of one kind."""
-    if any(name.startswith(("topic", "group", "features", KIND_FIELD)) for name in columns):
+    filled = {f for f in _optional_fields() if f in columns and not _is_blank(columns[f])}
+    if any(name.startswith("features") for name in columns):
         return None
     gaps = np.full(len(received), np.nan)
     given = defaultdict(lambda: gaps, columns)
-    filled = {
-        field for field in answer_fields() if field in columns and not _is_blank(columns[field])
-    }
-    kind = next((kind for kind in KINDS.values() if filled == set(kind.fields)), None)
+
+    def names(field: str) -> Coded:
+        return read_each(partial(read_optional_name, field), given[field])
+
     with suppress(Refusal, TypeError, ValueError, OverflowError):
         projects = read_each(lambda value: read_project({"project": value}), given["project"])
-        known = {each.fields for each in map(kind_of, set(projects.values)) if each}
-        if kind and known <= {kind.fields} and (said := kind.read_columns(given)) is not None:
+        fields, known = filled - {KIND_FIELD, *ABOUT}, set(map(kind_of, set(projects.values)))
+        if is_stated := KIND_FIELD in filled:
+            [stated] = set(names(KIND_FIELD).values)
+            known = {kind_named(stated)}
+        kind = next(iter(known)) if len(known) == 1 else None
+        if kind and kind.takes_label and fields == {"label"}:
+            given[kind.fields[0]], fields = given["label"], set(kind.fields)
+        kind = kind or next((k for k in KINDS.values() if fields == set(k.fields)), None)
+        agree = all(fields == set(each.fields) for each in known if each)
+        if kind and agree and (said := kind.read_columns(given)) is not None:
             tasks, workers = kind.read_tasks(given), read_names("worker", given["worker"])
             times = read_times(given["time"])
-            times = np.where(np.isnan(times), received, times)
-            return Batch(as_list(projects), ReportColumns(kind, tasks, workers, times, said), {})
+            own = tasks, workers, np.where(np.isnan(times), received, times), said
+            about = {field: names(field) for field in ABOUT if field in filled}
+            reports = ReportColumns(kind, own, about, is_stated=is_stated)
+            return Batch(as_list(projects), reports, {})
     return None
+
+
+def _optional_fields() -> list[str]:
+    return [*answer_fields(), *ABOUT, KIND_FIELD]
 
 
 def _is_blank(column: AnyColumn) -> bool:

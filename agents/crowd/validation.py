@@ -127,9 +127,7 @@ class Validation:
 
 def _are_measurements(reports: Sequence[Report]) -> bool:
     """Whether a project's first reports have numbers for labels, with no kind stated."""
-    if not isinstance(reports, ReportColumns) and any(report.other_kind for report in reports):
-        return False
     columns = ReportColumns.of(reports, labels := KINDS["labels"])
-    return columns.kind is labels and numeric_labels.are_measurements(
-        columns.tasks, cast(Coded, columns.answers)
-    )
+    if columns.is_stated or columns.kind is not labels:
+        return False
+    return numeric_labels.are_measurements(columns.tasks, cast(Coded, columns.answers))

@@ -147,8 +147,9 @@ def read_each(read: Callable[[Any], Any], column: AnyColumn) -> Coded:
     if isinstance(column, np.ndarray) and np.isnan(column).all():
         return Coded([read(None)], np.zeros(len(column), np.intp))
     values = as_list(column)
+    others = set(map(type, values)) - _TEXT
+    if len(others) > 1 or not all(issubclass(each, int | float) for each in others):
+        return Coded(list(map(read, values)))  # A dict takes true and 1 for the same, and no list.
     places = dict(zip(dict.fromkeys(values), count()))
-    if set(map(type, places)) - _TEXT and len(set(map(type, values)) - _TEXT) > 1:
-        return Coded(list(map(read, values)))  # A dict takes true and 1 for the same.
     codes = np.fromiter(map(places.__getitem__, values), np.intp, len(values))
     return Coded(list(map(read, places)), codes)

@@ -5,12 +5,15 @@ who have hardly been tried. A worker's record is their surrogate score (Liu and 
 what pays best also wins the next task.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from trueward.models.crowd.arrays import SETTLED, Arrays, Floats, Indices
 from trueward.models.crowd.consensus import Consensus
 from trueward.models.crowd.sampling import sample_of
+from trueward.models.crowd.task_reports import reports_on
 from trueward.models.crowd.votes import as_shares
 
 _SHORTLIST = 256
@@ -23,28 +26,39 @@ _EXPLORATION = 0.5
 _SIMILARITY_POWER = 4  # Of the cosine, so that only close tasks count.
 
 
+class Offsets(NamedTuple):
+    """What turns each report's credit into its score, on the scale of credit.
+
+    Scores are slow to compute, so a report that came after them goes by its credit for a while.
+    """
+
+    of_reports: Floats
+    """With a last 0, which stands for those that came after."""
+    of_workers: Floats
+    """Their sums."""
+
+    def at(self, reports: Indices) -> Floats:
+        return self.of_reports.take(reports, mode="clip")
+
+
 def upper_bounds(mean: Floats, count: Floats, total: float) -> Floats:
     """The most that a mean from 0 to 1 may plausibly be."""
     spread = np.maximum(mean * (1 - mean), 0.05) * np.log(total + 2)
     return np.asarray(mean + np.sqrt(_EXPLORATION * spread / (count + 0.5)))
 
 
-def score_offsets(consensus: Consensus, scores: Floats, blind: float) -> Floats:
-    """What turns each report's credit into its score, on the scale of credit.
-
-    Scores are slow to compute, so a report that came after them goes by its credit for a while.
-    """
-    scored, offsets = np.flatnonzero(~np.isnan(scores)), np.zeros(len(scores))
+def score_offsets(consensus: Consensus, scores: Floats, blind: float) -> Offsets:
+    scored, offsets = np.flatnonzero(~np.isnan(scores)), np.zeros(len(scores) + 1)
     credit, scores = consensus.credit_for(scored)[0], scores[scored]
     if len(scored) and scores.mean() > blind:
         scale = max(credit.mean() - 1 / consensus.width, _LEAST_LEAD) / (scores.mean() - blind)
         workers = consensus.view.reports["worker"][scored]
         trust = 1 / (1 + _NO_OFFSET / np.bincount(workers)[workers])
         offsets[scored] = trust * (credit.mean() + scale * (scores - scores.mean()) - credit)
-    return offsets
+    return Offsets(offsets, np.bincount(consensus.view.reports["worker"], offsets[:-1]))
 
 
-def worker_bounds(consensus: Consensus, task: int, busy: Indices, offsets: Floats) -> Floats:
+def worker_bounds(consensus: Consensus, task: int, busy: Indices, offsets: Offsets) -> Floats:
     """How well each worker might do the task, and last, how well a newcomer might.
 
     It is minus infinity for those who, or whose rings, have answered it.
@@ -60,7 +74,7 @@ def worker_bounds(consensus: Consensus, task: int, busy: Indices, offsets: Float
         workers = view.reports["worker"][recent]
         sums = (
             np.bincount(workers, w, len(mean))
-            for w in (weight * (credit + offsets[recent]), weight)
+            for w in (weight * (credit + offsets.at(recent)), weight)
         )
         mean, count = _localised(mean, count, *sums)
         for worker in np.flatnonzero(discount):  # A lapse on other tasks says little of this one.
@@ -71,9 +85,8 @@ def worker_bounds(consensus: Consensus, task: int, busy: Indices, offsets: Float
     # Work under way counts as tried, so that an unknown worker is not sent every task at once.
     usual = (mean @ count + 1) / (count.sum() + 2)
     bounds = upper_bounds(np.append(mean, usual), np.append(count + busy, 0), count.sum())
-    bounds[:-1][
-        _have_answered(view, view.reports["worker"][view.reports["task"] == task])
-    ] = -np.inf
+    places, _ = reports_on(view.tasks, view.reports, np.array([task]))
+    bounds[:-1][_have_answered(view, view.reports["worker"][places])] = -np.inf
     return bounds
 
 
@@ -83,7 +96,7 @@ def rank_tasks(
     leases: Indices,
     allowed: NDArray[np.bool_],
     count: int,
-    offsets: Floats,
+    offsets: Offsets,
 ) -> Indices:
     """The tasks on which a worker would do the most good. `leases` is by task."""
     view = consensus.view
@@ -95,12 +108,12 @@ def rank_tasks(
     tasks = np.flatnonzero(allowed)
     doubt = np.where(view.tasks["reports"][tasks], 1 - view.tasks["confidence"][tasks], 1.0)
     need = doubt / (1 + leases[tasks]) ** 2
-    shortlist = np.argsort(-need, kind="stable")[: max(count, _SHORTLIST)]
+    shortlist = _greatest(need, max(count, _SHORTLIST))
     tasks, need = tasks[shortlist], need[shortlist]
     if worker is not None and len(own):
         own = own[-_REPORTS_OF_A_WORKER:]
         credit, weight = consensus.credit_for(own)
-        credit = credit + offsets[own]
+        credit = credit + offsets.at(own)
         weights = _similarity(view, tasks, view.reports["task"][own]) * weight
         means, counts = _records(consensus, offsets)
         mean, tried = _localised(means[worker], counts[worker], weights @ credit, weights.sum(1))
@@ -109,13 +122,18 @@ def rank_tasks(
     return tasks[np.argsort(-need, kind="stable")[:count]]
 
 
-def _records(consensus: Consensus, offsets: Floats) -> tuple[Floats, Floats]:
+def _greatest(values: Floats, count: int) -> Indices:
+    """Their positions, the greatest first, and equal ones in order."""
+    least = np.partition(values, -count)[-count] if count < len(values) else -np.inf
+    places = np.flatnonzero(values >= least)
+    return places[np.argsort(-values[places], kind="stable")[:count]]
+
+
+def _records(consensus: Consensus, offsets: Offsets) -> tuple[Floats, Floats]:
     credit, count = consensus.worker_credit()
     crowd = (credit.sum() + 1) / (count.sum() + 2)
-    view = consensus.view
-    offset = np.bincount(view.reports["worker"], offsets, len(count)) / view.workers[
-        "reports"
-    ].clip(1)
+    sums = np.append(offsets.of_workers, np.zeros(len(count) - len(offsets.of_workers)))
+    offset = sums / consensus.view.workers["reports"].clip(1)
     return (credit + crowd) / (count + 1) + offset, count
 
 

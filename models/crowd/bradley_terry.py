@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from trueward.models.crowd.arrays import UNKNOWN, VOID, Arrays, Floats, Indices, Records
+from trueward.models.crowd.arrays import UNKNOWN, VOID, Arrays, Floats, Indices
 from trueward.models.crowd.comparisons import Comparisons
 from trueward.models.crowd.consensus import Consensus
 from trueward.models.crowd.distinct import distinct
@@ -20,7 +20,7 @@ from trueward.models.crowd.peer_prediction import (
 )
 from trueward.models.crowd.reputation import Z_95, Reputations
 from trueward.models.crowd.scores import FOLDS, Scores
-from trueward.models.crowd.task_reports import reports_on
+from trueward.models.crowd.task_reports import columns_of, reports_on
 
 ANSWERS = {"left": 1.0, "tie": 0.0, "right": -1.0}
 SLOPE, SIDE = range(2)  # The columns of `seen`. The slope is stored less 1.
@@ -116,8 +116,11 @@ class BradleyTerry(Consensus):
 
     def differences(self, pairs: Indices) -> tuple[Floats, Floats]:
         """The left score less the right, with its variance."""
-        scores, variances = self.scores(pairs)
-        return scores[:, 0] - scores[:, 1], variances.sum(axis=1)
+        if pairs.size < len(self.items):
+            scores, variances = self.scores(pairs.T)
+        else:
+            scores, variances = (column.take(pairs.T) for column in self.scores())
+        return scores[0] - scores[1], variances[0] + variances[1]
 
     def estimates(self, tasks: Indices) -> Floats:
         """The better side, as in an answer, and the chance that the left item is the better."""
@@ -176,7 +179,7 @@ class BradleyTerry(Consensus):
         They are ranked by least squares, from nothing, so no trace of the report is in it.
         """
         view, graph = self.view, Comparisons(self.pairs, len(self.items))
-        task, worker, y = (view.reports[field] for field in ("task", "worker", "value"))
+        task, worker, y = columns_of(view.reports)
         weights = view.workers["weight"][worker] * (view.tasks["outcome"][task] != VOID) * is_used
         z, fold = np.full(len(y), np.nan), folds[worker]
         for own in (fold == number for number in np.unique(fold)):
@@ -201,7 +204,7 @@ class BradleyTerry(Consensus):
             return
         reports, pairs = a.reports[places[is_new]], self.pairs[tasks[rows[is_new]]]
         gap, variance = self.differences(pairs)
-        gain, curvature = self._terms(reports, gap, variance)
+        gain, curvature = self._terms(reports["worker"], reports["value"], gap, variance)
         items, ends = np.unique(pairs, return_inverse=True)
         graph, (scores, variances) = (
             Comparisons(ends.reshape(-1, 2), len(items)),
@@ -239,16 +242,17 @@ class BradleyTerry(Consensus):
         view, count = self.view, len(self.view.workers)
         if not len(view.reports):
             return
-        task, worker, y = (view.reports[field] for field in ("task", "worker", "value"))
+        task, worker, y = columns_of(view.reports)
         gap, variance = (column[task] for column in self.differences(self.pairs))
-        gain, curvature = self._terms(view.reports, gap, variance)
+        gain, curvature = self._terms(worker, y, gap, variance)
         gap -= gain * variance / (1 - curvature * variance).clip(0.25)
-        truth, is_live = self._truth(task), view.tasks["outcome"][task] != VOID
+        truth = self._truth(np.arange(len(view.tasks)))[task]
+        is_live = (view.tasks["outcome"] != VOID)[task]
         gap = np.where(np.isnan(truth), gap, truth * np.maximum(np.abs(gap), 2))
         is_checked = is_live & (np.abs(gap) > 0.1)
-        view.reports["row"] = is_checked
-        view.reports["merit"] = is_checked * (1 + y * np.sign(gap)) / 2
-        view.workers["credit"] = np.bincount(worker, view.reports["merit"], count)
+        merits = is_checked * (1 + y * np.sign(gap)) / 2
+        view.reports["row"], view.reports["merit"] = is_checked, merits
+        view.workers["credit"] = np.bincount(worker, merits, count)
         view.workers["count"] = np.bincount(worker, is_checked, count)
 
         slope, side = view.seen[:, SLOPE], view.seen[:, SIDE]
@@ -266,24 +270,23 @@ class BradleyTerry(Consensus):
     def _pair_terms(self) -> tuple[Floats, Floats]:
         """The sums of `_terms` by task, with what its outcome adds."""
         view, (gap, variance), count = self.view, self.differences(self.pairs), len(self.pairs)
-        task, truth, lean = view.reports["task"], self._truth(np.arange(count)), np.tanh(gap / 2)
-        is_live, terms = (
-            view.tasks["outcome"] != VOID,
-            self._terms(view.reports, gap[task], variance[task]),
-        )
+        truth, lean = self._truth(np.arange(count)), np.tanh(gap / 2)
+        (task, worker, y), is_live = columns_of(view.reports), view.tasks["outcome"] != VOID
+        terms = self._terms(worker, y, gap[task], variance[task])
         gain, curvature = (is_live * np.bincount(task, term, count) for term in terms)
         return (
             gain + _OUTCOME_IN_REPORTS * np.nan_to_num(truth - lean) / 2,
             curvature + _OUTCOME_IN_REPORTS * ~np.isnan(truth) * (1 - lean**2) / 4,
         )
 
-    def _terms(self, reports: Records, gap: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    def _terms(
+        self, workers: Indices, y: Floats, gap: Floats, variance: Floats
+    ) -> tuple[Floats, Floats]:
         """The gradient and curvature of each report's log-likelihood, in its pair's difference."""
-        workers, y = reports["worker"], reports["value"]
         seen, weight = self.arrays.seen, self.arrays.workers["weight"][workers]
-        slope = 1 + seen[workers, SLOPE]
+        slope = 1 + seen[:, SLOPE][workers]
         slope /= np.sqrt(1 + np.pi / 8 * slope**2 * variance)  # Averaged over the unsure scores.
-        lean = np.tanh((slope * gap + seen[workers, SIDE]) / 2)
+        lean = np.tanh((slope * gap + seen[:, SIDE][workers]) / 2)
         return weight * slope * (y - lean) / 2, weight * slope**2 * (1 - lean**2) / 4
 
     def _store(self, items: Indices | slice, scores: Floats, variances: Floats) -> None:

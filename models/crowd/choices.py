@@ -81,6 +81,15 @@ class ChoicePool(Forecasting, OptionsConsensus):
         chances = np.where(is_known, cells.is_true, self._pool(cells))
         return Entries(cells.task, cells.option, chances)
 
+    def options_of(self, task: int) -> set[str]:
+        """Those that its timely forecasts or its outcome name."""
+        records, reports = self.arrays.tasks, self.arrays.reports
+        own = reports.take(reports_on(records, reports, np.array([task]))[0])
+        if (outcome := records["outcome"][task]) != UNKNOWN:
+            own = own[~self.are_late(own)]
+        named = {*map(int, own["value"].tolist()), *([outcome - 1] if outcome > UNKNOWN else ())}
+        return {option for k in named for option in self.parse(self.classes[k])}
+
     def estimates(self, tasks: Indices) -> Floats:
         """A column for each of `options`. A task that has none yet gets even chances."""
         rows, options, chances = self.chances(tasks)
@@ -220,22 +229,20 @@ class ChoicePool(Forecasting, OptionsConsensus):
     def _cells(self, tasks: Indices, among: Indices | None = None) -> Cells:
         records, reports = self.arrays.tasks, self.arrays.reports
         places, owners = reports_on(records, reports, tasks)
-        kept = ~self.are_late(reports[places]) if among is None else np.isin(places, among)
+        kept = ~self.are_late(reports.take(places)) if among is None else np.isin(places, among)
         places, owners = places[kept], owners[kept]
         entries, outcomes = self.entries(reports["value"][places]), records["outcome"][tasks]
         known = np.flatnonzero(outcomes > UNKNOWN)
         true = known << 32 | self.entries(outcomes[known] - 1).option
-        keys, which = np.unique(
-            np.r_[owners[entries.row] << 32 | entries.option, true], return_inverse=True
-        )
-        of_entries = which[: len(entries.row)]
-        return Cells(
-            places, owners, entries, of_entries, keys >> 32, keys & 0xFFFFFFFF, np.isin(keys, true)
-        )
+        named = owners[entries.row] << 32 | entries.option
+        keys = distinct(np.append(named, true))
+        (is_true := np.zeros(len(keys), bool))[np.searchsorted(keys, true)] = True
+        of_entries = np.searchsorted(keys, named)
+        return Cells(places, owners, entries, of_entries, keys >> 32, keys & 0xFFFFFFFF, is_true)
 
     def _pool(self, cells: Cells) -> Floats:
         """Each cell's chance. Logarithms are from the least chance, so an omitted option adds 0."""
-        workers = self.arrays.workers[self.arrays.reports["worker"][cells.reports]]
+        workers = self.arrays.workers.take(self.arrays.reports["worker"][cells.reports])
         merit = workers["credit"] / (workers["count"] + PRIOR_FORECASTS)
         weights, (rows, _, values) = (
             workers["weight"] * np.exp(WEIGHT_PER_MERIT * merit),

@@ -22,7 +22,7 @@ from trueward.models.crowd.reputation import FLAGS, Reputations
 from trueward.models.crowd.sampling import sample_of
 from trueward.models.crowd.scale import FENCE, Scale, median, weighted_medians
 from trueward.models.crowd.scores import Scores
-from trueward.models.crowd.task_reports import reports_on
+from trueward.models.crowd.task_reports import columns_of, reports_on
 
 MEAN, SCATTER, WEIGHT, COUNT = range(4)  # The columns of `belief`.
 BIAS, LOG_VARIANCE, DOUBT = range(3)  # Of `seen`. Zeros describe a usual worker.
@@ -85,10 +85,11 @@ class WeightedMean(Consensus):
 
     def estimates(self, tasks: Indices) -> Floats:
         """The value and the ends of its 95% interval. NaN where nothing is known."""
-        records, mean = self.arrays.tasks[tasks], self.arrays.belief[tasks, MEAN]
+        records, mean = self.arrays.tasks.take(tasks), self.arrays.belief[tasks, MEAN]
         variance, freedom = self._variance(tasks)
         shared = self.arrays.totals[0]["shared_error"]
-        margin = np.sqrt(stdtrit(freedom, 0.975) ** 2 * variance + 4 * shared)
+        few, which = np.unique(freedom, return_inverse=True)
+        margin = np.sqrt(stdtrit(few, 0.975)[which] ** 2 * variance + 4 * shared)
         found = self.scale.values((mean + self._correction(mean) + [[0], [-1], [1]] * margin).T)
         if self.is_bounded:
             found = found.clip(*self.arrays.classes[RANGE, :2])
@@ -163,7 +164,7 @@ class WeightedMean(Consensus):
         if not len(tasks := distinct(tasks[a.tasks["reports"][tasks] > 0])):
             return
         places, rows = reports_on(a.tasks, a.reports, tasks)
-        worker = a.reports["worker"][places]
+        worker = a.reports["worker"][places].astype(np.intp)
         said = scale.units(a.reports["value"][places])
         y, trust = said - a.seen[worker, BIAS], self._trust(worker)
         # A number far beyond every task's counts for less in the median.
@@ -234,12 +235,9 @@ class WeightedMean(Consensus):
         view = self.view
         if not len(view.reports):
             return
-        task, worker, values = (view.reports[field] for field in ("task", "worker", "value"))
+        task, worker, values = columns_of(view.reports)
         ladder = np.sort(values[sample_of(len(values), _VALUES_RANKED)])
-        y, truth = (
-            np.searchsorted(ladder, v) + np.searchsorted(ladder, v, "right") + 0.0
-            for v in (values, self._truth(np.arange(len(view.tasks))))
-        )
+        y, truth = (_ranks(v, ladder) for v in (values, self._truth(np.arange(len(view.tasks)))))
         is_gold = view.tasks["outcome"][task] > UNKNOWN
         for _ in range(rounds):
             trust = self._trust(worker)
@@ -252,7 +250,7 @@ class WeightedMean(Consensus):
 
     def _fit_workers(self) -> None:
         view = self.view
-        worker, count = view.reports["worker"], len(view.workers)
+        worker, count = view.reports["worker"].astype(np.intp), len(view.workers)
         error = view.reports["logit"] - view.seen[worker, BIAS]
         used = view.reports["row"] * _inliers(error)
         if not used.any():
@@ -344,6 +342,13 @@ class BoundedMean(WeightedMean):
     """For ratings. No result is beyond the lowest or highest rating that has been given."""
 
     is_bounded = True
+
+
+def _ranks(values: Floats, ladder: Floats) -> Floats:
+    """Twice each one's place in a sorted array, which is far quicker to search in order."""
+    ordered, ranks = values[order := np.argsort(values)], np.empty(len(values))
+    ranks[order] = np.searchsorted(ladder, ordered) + np.searchsorted(ladder, ordered, "right")
+    return ranks
 
 
 def _inliers(gaps: Floats) -> Floats:

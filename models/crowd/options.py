@@ -99,10 +99,9 @@ class OptionsConsensus(Consensus):
 
     def _are_checkable(self, reports: Indices) -> Indices:
         """Whether each has an outcome or another report to be compared with."""
-        tasks = self.arrays.tasks[["reports", "outcome"]][self.arrays.reports["task"][reports]]
-        return np.asarray(
-            (tasks["reports"] > (tasks["outcome"] == UNKNOWN)) & (tasks["outcome"] != VOID)
-        )
+        tasks = self.arrays.reports["task"][reports].astype(np.intp)
+        count, outcome = (self.arrays.tasks[field][tasks] for field in ("reports", "outcome"))
+        return np.asarray((count > (outcome == UNKNOWN)) & (outcome != VOID))
 
     def _replace_merits(self, places: Indices, merits: Floats, counted: Indices) -> None:
         reports, workers = self.arrays.reports, self.arrays.workers

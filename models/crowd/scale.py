@@ -51,7 +51,8 @@ class Scale(NamedTuple):
 def weighted_medians(values: Floats, rows: Indices, weights: Floats, towards: float) -> Floats:
     """Each row's. Where two values share the middle, it is the one nearer to `towards`."""
     order = np.argsort(values)
-    order = order[np.argsort(rows[order], kind="stable")]
+    if rows.any():  # A stable sort by row, several times as fast as `argsort` makes it.
+        order = order[np.sort(rows[order] << 32 | np.arange(len(order))) & 0xFFFFFFFF]
     totals = np.bincount(rows, weights)
     shares = (weights / totals[rows])[order].cumsum()
     halves = np.arange(len(totals)) + 0.5

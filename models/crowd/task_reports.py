@@ -3,7 +3,7 @@
 import numpy as np
 
 from trueward.models.compiled import kernel
-from trueward.models.crowd.arrays import Indices, Records
+from trueward.models.crowd.arrays import Floats, Indices, Records
 
 
 def reports_on(records: Records, reports: Records, tasks: Indices) -> tuple[Indices, Indices]:
@@ -11,6 +11,12 @@ def reports_on(records: Records, reports: Records, tasks: Indices) -> tuple[Indi
     rows = np.repeat(np.arange(len(tasks)), records["reports"][tasks])
     _follow(records, reports, np.array(tasks, np.intp), places := np.empty_like(rows))
     return places, rows
+
+
+def columns_of(reports: Records) -> tuple[Indices, Indices, Floats]:
+    """Tasks, workers and values as arrays of their own, which is worth it for a second use."""
+    task, worker = (reports[name].astype(np.intp) for name in ("task", "worker"))
+    return task, worker, reports["value"].copy()
 
 
 @kernel

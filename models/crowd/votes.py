@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from trueward.models.crowd.arrays import UNKNOWN, Arrays, Floats, Indices
+from trueward.models.crowd.task_reports import columns_of
 
 Counts = Any
 """Reports by task and class: an array or, where there are many classes, a `csr_array`."""
@@ -28,9 +29,9 @@ class Votes:
 
     @classmethod
     def of(cls, view: Arrays) -> Self:
-        task, worker = (view.reports[name].astype(np.intp) for name in ("task", "worker"))
-        sizes = len(view.tasks), len(view.workers), view.belief.shape[1]
-        return cls(task, worker, view.reports["value"].copy(), *sizes)
+        return cls(
+            *columns_of(view.reports), len(view.tasks), len(view.workers), view.belief.shape[1]
+        )
 
     def __getitem__(self, chosen: NDArray[Any]) -> Self:
         return replace(

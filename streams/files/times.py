@@ -68,7 +68,7 @@ class TimeReader:
             if _all(cells, f"^{_NUMBER.pattern}$"):
                 return finite(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
             if not self._home and _all(cells, f"^{_ISO.pattern}$"):
-                return list(cells.to_pylist())
+                return list(cells.to_numpy(zero_copy_only=False).tolist())
         texts = cells.to_pylist()
         parts = [_split(text or "") for text in texts]
         if not self.has_format:

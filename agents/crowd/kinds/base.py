@@ -249,6 +249,8 @@ def read_literal(text: str) -> object:
     """A list or an object that a table's cell holds, as JSON or Python writes it. Else the text."""
     if text.startswith(("[", "{")):
         with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            with suppress(msgspec.DecodeError):
+                return msgspec.json.decode(text)
             return literal_eval(text)
     return text
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from trueward.agents.crowd.kinds.base import Kind, Table, read_literal, register, rounded
 from trueward.agents.crowd.kinds.forecasts import read_probability
-from trueward.agents.reports.events import Outcome, read_optional_name
+from trueward.agents.reports.events import Outcome, read_each, read_optional_name
 from trueward.models.crowd.arrays import UNKNOWN, Floats, Indices, Records
 from trueward.models.crowd.choices import ChoicePool
+from trueward.streams.columnar import AnyColumn, Coded
 from trueward.streams.errors import Refusal
 
 if TYPE_CHECKING:
@@ -45,7 +46,14 @@ class Choices(Kind):
     row = ChoiceRow
 
     def read(self, fields: Mapping[str, Any]) -> str | None:
-        if (given := fields.get("probabilities")) in (None, "") or given != given:
+        return self._read(fields.get("probabilities"))
+
+    def read_columns(self, columns: Mapping[str, AnyColumn]) -> Coded | None:
+        answers = read_each(self._read, columns["probabilities"])
+        return answers if all(answers.values) else None
+
+    def _read(self, given: Any) -> str | None:
+        if given in (None, "") or given != given:
             return None
         given = read_literal(given) if isinstance(given, str) else given
         if not isinstance(given, dict) or len(given) > _MOST_OPTIONS:
@@ -68,11 +76,11 @@ class Choices(Kind):
 
     def check_resolution(self, outcome: Outcome, project: "Project") -> None:
         task = project.tasks.numbers.get(outcome.task)
-        if task is not None and project.consensus.arrays.tasks["reports"][task]:
-            [row] = self.rows("", project, np.array([task]))
-            if outcome.label not in row.probabilities:
-                options = ", ".join(list(row.probabilities)[:10])
-                raise Refusal("label", f"is none of the task's options ({options}); if so, void it")
+        if task is None or not project.consensus.arrays.tasks["reports"][task]:
+            return
+        if outcome.label not in (own := cast(ChoicePool, project.consensus).options_of(task)):
+            options = ", ".join(sorted(own)[:10])
+            raise Refusal("label", f"is none of the task's options ({options}); if so, void it")
 
     def class_names(self, project: "Project") -> Iterable[str]:
         model = project.consensus

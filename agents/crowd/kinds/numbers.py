@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
 from trueward.agents.crowd.kinds.base import Kind, Table, register, rounded
+from trueward.agents.reports.events import read_each
 from trueward.models.crowd.arrays import VOID, Floats, Indices, Records
 from trueward.models.crowd.consensus import Consensus
 from trueward.models.crowd.numbers import NOISE, BoundedMean, WeightedMean
@@ -35,10 +37,10 @@ class Numbers(Kind):
         return _read_number("value", fields.get("value"))
 
     def read_columns(self, columns: Mapping[str, AnyColumn]) -> Floats | None:
-        values = columns["value"]
-        if isinstance(values, np.ndarray) and (np.abs(values) <= _LARGEST).all():
-            return values
-        return None
+        if not isinstance(values := columns["value"], np.ndarray):
+            numbers, codes = read_each(partial(_read_number, "value"), values)
+            values = np.array(numbers, float)[codes]
+        return values if (np.abs(values) <= _LARGEST).all() else None
 
     def as_outcome(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
         value = self.read(fields)

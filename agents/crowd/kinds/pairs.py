@@ -63,11 +63,12 @@ class Pairs(Kind):
         return _joined(*_items(fields))
 
     def read_columns(self, columns: Mapping[str, AnyColumn]) -> Floats | None:
-        words = list(map(_word, *(_texts(columns, field) for field in self.fields)))
+        words = list(map(_word, *(as_list(_texts(columns, f)) for f in self.fields)))
         return None if None in words else np.array([ANSWERS[w or ""] for w in words], float)
 
     def read_tasks(self, columns: Mapping[str, AnyColumn]) -> Coded:
-        return Coded(list(map(_joined, *(_texts(columns, side) for side in _SIDES))))
+        sides = (_texts(columns, side).read(_escaped) for side in _SIDES)
+        return Coded(list(map("|".join, zip(*sides, strict=True))))
 
     def as_outcome(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
         if any(fields.get(side) is not None for side in _SIDES):
@@ -151,11 +152,8 @@ def _items(fields: Mapping[str, Any]) -> tuple[str, str]:
     return read_name("left", left), read_name("right", right)
 
 
-def _texts(columns: Mapping[str, AnyColumn], field: str) -> list[str]:
-    texts = read_each(
-        lambda cell: read_name(field, read_optional_name(field, cell)), columns[field]
-    )
-    return as_list(texts)
+def _texts(columns: Mapping[str, AnyColumn], field: str) -> Coded:
+    return read_each(lambda cell: read_name(field, read_optional_name(field, cell)), columns[field])
 
 
 def _word(label: str | None, left: str, right: str) -> str | None:
@@ -172,13 +170,18 @@ def _word(label: str | None, left: str, right: str) -> str | None:
 
 
 def _joined(*items: str) -> str:
-    return "|".join([item.replace("\\", "\\\\").replace("|", "\\|") for item in items])
+    return "|".join(map(_escaped, items))
+
+
+def _escaped(item: str) -> str:
+    return item.replace("\\", "\\\\").replace("|", "\\|")
 
 
 def _split(task: str) -> tuple[str, str]:
     """A name from before the project had a kind may be no pair. It is one item, twice."""
+    left, _, right = task.partition("|")
+    if left and right and "|" not in right and "\\" not in task:
+        return left, right
     if not (found := _NAME.fullmatch(task)):
         return task, task
-    if "\\" not in task:
-        return found[1], found[2]
     return _ESCAPE.sub(r"\1", found[1]), _ESCAPE.sub(r"\1", found[2])
