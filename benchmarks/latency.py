@@ -23,6 +23,8 @@ TICK = 0.005  # Java's producer lingers this long.
 def p99(hosts, job, turns=1):
     with kafka.deployment(hosts, **job.variables) as (topics, [worker], _):
         train(topics, worker, job)
+        # The broker shares our cores, and needs a whole one until Java has compiled its code.
+        measure(topics, worker, job, PER_SECOND, SECONDS, seed=1)
         median, p99 = measure(topics, worker, job, PER_SECOND, math.ceil(turns * SECONDS), seed=2)
     return {"Trueward": Measured(p99, {"median": median})}
 
