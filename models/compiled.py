@@ -1,6 +1,7 @@
 """The one way the models compile their inner loops."""
 
 import ast
+import re
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -33,6 +34,7 @@ _OPTIONS: dict[str, Any] = {
 }
 _HELPER_OPTIONS = _OPTIONS | {"nopython": True, "forceinline": True, "no_cpython_wrapper": True}
 _PATIENCE_SECONDS = 60
+_FIRST_DEFINITION = re.compile(rb"\n\n\n(?:@|def |class )")
 
 before_compiling: list[Callable[[], object]] = []
 """Each is called once, when a kernel is next found missing from a cache that can be written."""
@@ -49,12 +51,21 @@ def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Res
         # Where no folder is writable Numba refuses to cache, and each process compiles for itself.
         with suppress(RuntimeError):
             compiled.enable_caching()
+            # Numba would first import all that it needs to compile, which takes half a second.
+            compiled._cache.load_overload = compiled._cache._load_overload  # noqa: SLF001
             folder = Path(compiled.stats.cache_path)
             module = Path(function.__code__.co_filename).stem
             _delete_outdated(folder, module, checksum)
             lock = folder / f"{module}.{function.__name__}.lock"
             compiled.compile = partial(_compile_in_turn, compiled.compile, lock)
     return cast(Callable[_Arguments, _Result], compiled)
+
+
+def long_kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """A kernel that lets other threads run. A short one would then wait to get the GIL back."""
+    compiled = kernel(function)
+    getattr(compiled, "targetoptions", {})["nogil"] = True
+    return compiled
 
 
 def helper(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -141,7 +152,8 @@ def _read(module: str, file: Path) -> tuple[bytes, list[str]]:
     """A module's digest, and the modules that its global names come from."""
     source, imported = file.read_bytes(), []
     package = module if file.stem == "__init__" else module.rpartition(".")[0]
-    for statement in ast.parse(source).body:
+    # To parse only the top of each file saves every process a tenth of a second.
+    for statement in ast.parse(_FIRST_DEFINITION.split(source, 1)[0]).body:
         for node in () if isinstance(statement, ast.FunctionDef) else ast.walk(statement):
             if isinstance(node, ast.Import):
                 imported += [alias.name for alias in node.names]
