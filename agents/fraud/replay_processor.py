@@ -37,6 +37,7 @@ class ReplayProcessor(FraudProcessor):
             settings, entity_key, *place, refit_inline=True, transaction_store=self._records
         )
         self.learner.is_replay = True
+        self.entities.keep_in_memory()
 
     def decide(self, batch: Transactions, state: State) -> tuple[Decided, list[int]]:
         """Also gives the positions of transactions whose id was already used with another body."""

@@ -176,6 +176,7 @@ class Replay:
         self._now = max(self._now, self._latest) + _TICK_SECONDS
         self._catch_up(math.inf)
         self._processor.learner.store_models(state := self._state())
+        self._processor.entities.write_back(state)
         self.store.commit(state.writes)
 
     def _extent(self, clock: NDArray[np.float64], start: int) -> int:
