@@ -10,9 +10,8 @@ from contextlib import suppress
 from trueward.models.compiled import before_compiling
 
 _PROGRAM = """
-import gc, sys
+import gc
 gc.set_threshold(100_000)
-sys.modules["sklearn"] = None  # LightGBM would import it.
 from {} import {} as warm_up
 warm_up()
 """

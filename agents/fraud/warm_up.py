@@ -4,11 +4,11 @@ import numpy as np
 
 from trueward.agents.alarms import monitor
 from trueward.agents.fraud.features import json_columns
+from trueward.agents.fraud.learning.warm_up import warm_up_refits
 from trueward.agents.fraud.processor import LABELS, TRANSACTIONS, FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store.records import HEADER, Records
 from trueward.agents.fraud.store.transaction_store import PackedStore
-from trueward.models.ensemble import screening
 from trueward.models.features import cells
 from trueward.models.features.rows import Rows
 from trueward.streams.events import Event
@@ -36,8 +36,7 @@ def warm_up() -> None:
     model = _process(_WITH_ALL, _PAYMENTS + _LABELS).learner.live.model
     json_columns.read_columns([event.body for event in _PAYMENTS])
     cells.as_written(np.zeros(1))
-    screening.bins_of(np.zeros(1), np.zeros(1))
-    model.start_refit()  # Imports LightGBM.
+    warm_up_refits()
     model.linear.check()
     monitor.warm_up()
 

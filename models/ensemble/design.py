@@ -1,19 +1,24 @@
 """The sample as a design matrix: a column of numbers for each field that is worth fitting."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
-from trueward.models.ensemble.forest import MOST_COLUMNS, category_ids
+from trueward.models.compiled import kernel
+from trueward.models.ensemble.binning import Binned
+from trueward.models.ensemble.forest import MOST_COLUMNS, category_ids, place_of
 from trueward.models.ensemble.sample import Weighted
 from trueward.models.ensemble.screening import lasting_columns, periods_of
 from trueward.models.features import cells
+from trueward.models.features.rows import Rows
 
 Floats = NDArray[np.float64]
 Matrix = NDArray[np.float32]
+_Columns = tuple[NDArray[np.uint32], Matrix, list[Binned]]
 
 MOST_CATEGORIES = 1024
 """For each field."""
@@ -30,6 +35,7 @@ class Design(NamedTuple):
     sample: Weighted
     keys: NDArray[np.uint32]
     matrix: Matrix
+    binned: list[Binned]
     categories: NDArray[np.uint64]
     rates: NDArray[np.float32]
     usual_rate: float
@@ -38,25 +44,27 @@ class Design(NamedTuple):
     @classmethod
     def of(cls, sample: Weighted) -> Self:
         """The sample must hold both labels."""
-        keys, matrix = _as_matrix(sample)
-        lasting = lasting_columns(matrix, keys & 1 == 1, sample)
-        keys, matrix = keys[lasting], matrix[:, lasting]
+        keys, matrix, binned = _as_columns(sample.rows)
+        lasting = lasting_columns(binned, keys & 1 == 1, sample)
+        keys, matrix, binned = _only(lasting, keys, matrix, binned)
         rate = float(np.average(sample.labels, weights=sample.weights))
-        categories, rates = _rate_categories(keys, matrix, sample, rate)
-        return cls(sample, keys, matrix, categories, rates, rate, _period_offsets(sample, rate))
+        table = _rate_categories(keys, matrix, binned, sample, rate)
+        return cls(sample, keys, matrix, binned, *table, rate, _period_offsets(sample, rate))
 
     def first(self, count: int) -> Self:
         """Of the earliest rows. It has no later field, and no later label is in its rates."""
         rows = cells.take(self.sample.rows, np.arange(count))
         rows = cells.only(rows, np.isin(rows.keys, self.keys))
         sample = Weighted._make([rows, *(each[:count] for each in self.sample[1:])])
-        (keys, matrix), rate = _as_matrix(sample), self.usual_rate
-        categories, rates = _rate_categories(keys, matrix, sample, rate)
-        return type(self)(sample, keys, matrix, categories, rates, rate, self.offsets[:count])
+        columns, rate = _as_columns(sample.rows), self.usual_rate
+        table = _rate_categories(*columns, sample, rate)
+        return type(self)(sample, *columns, *table, rate, self.offsets[:count])
 
     def without(self, keys: Sequence[int]) -> Self:
-        kept = ~of_fields(self.keys, keys)
-        return self._replace(keys=self.keys[kept], matrix=self.matrix[:, kept])
+        kept, matrix, binned = _only(
+            ~of_fields(self.keys, keys), self.keys, self.matrix, self.binned
+        )
+        return self._replace(keys=kept, matrix=matrix, binned=binned)
 
 
 def of_fields(keys: NDArray[np.uint32], others: Sequence[int]) -> NDArray[np.bool_]:
@@ -64,16 +72,29 @@ def of_fields(keys: NDArray[np.uint32], others: Sequence[int]) -> NDArray[np.boo
     return np.isin(keys | 1, np.array(others, np.uint32) | 1)
 
 
-def _as_matrix(sample: Weighted) -> tuple[NDArray[np.uint32], Matrix]:
-    rows = sample.rows
+def _as_columns(rows: Rows) -> _Columns:
     keys, sightings = np.unique(rows.keys, return_counts=True)
-    matrix = np.full((min(len(keys), MOST_COLUMNS) + 1, rows.size), np.nan, np.float32)
-    # The cells of the fields that are left out all go to a last column, which is thrown away.
-    kept, columns = _commonest(sightings, MOST_COLUMNS), np.full(len(keys), -1)
-    columns[kept] = np.arange(len(kept))
-    row_of = np.repeat(np.arange(rows.size), rows.lengths)
-    matrix[columns[np.searchsorted(keys, rows.keys)], row_of] = rows.values
-    return keys[kept], matrix[: len(kept)].T
+    keys = keys[_commonest(sightings, MOST_COLUMNS)]
+    # Columns whose length is a power of two would all compete for the same lines of the cache.
+    columns = np.full((len(keys), rows.size + 16), np.nan, np.float32)
+    _fill(rows, keys, columns)
+    columns = columns[:, : rows.size]
+    return keys, columns.T, list(map(Binned.of, columns, keys & 1 == 1))
+
+
+@kernel
+def _fill(rows: Rows, keys: NDArray[np.uint32], columns: Matrix) -> None:
+    for row in range(len(rows.starts) - 1):
+        for cell in range(rows.starts[row], rows.starts[row + 1]):
+            column = place_of(keys, rows.keys[cell])
+            if column >= 0:
+                columns[column, row] = rows.values[cell]
+
+
+def _only(
+    kept: NDArray[np.bool_], keys: NDArray[np.uint32], matrix: Matrix, binned: list[Binned]
+) -> _Columns:
+    return keys[kept], matrix if kept.all() else matrix[:, kept], list(compress(binned, kept))
 
 
 def _commonest(sightings: NDArray[np.intp], most: int) -> NDArray[np.intp]:
@@ -82,31 +103,30 @@ def _commonest(sightings: NDArray[np.intp], most: int) -> NDArray[np.intp]:
 
 
 def _rate_categories(
-    keys: NDArray[np.uint32], matrix: Matrix, sample: Weighted, usual: float
+    keys: NDArray[np.uint32], matrix: Matrix, binned: list[Binned], sample: Weighted, usual: float
 ) -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
     """Replace each category by its rate of fraud, and return the table of those rates."""
     ids, rates = [np.zeros(0, np.uint64)], [np.zeros(0)]
+    fold, of_frauds = periods_of(len(matrix), FOLDS), sample.weights * sample.labels
     for column in np.flatnonzero(keys & 1).tolist():
-        rows = np.flatnonzero(~np.isnan(matrix[:, column]))
-        codes, which, sightings = np.unique(
-            matrix[rows, column], return_inverse=True, return_counts=True
+        codes, which = binned[column].highest, binned[column].bins.astype(np.intp)
+        common = _commonest(binned[column].sizes, MOST_CATEGORIES)
+        places = which * FOLDS + fold
+        frauds, totals = (
+            np.bincount(places, weights, (len(codes) + 1) * FOLDS).reshape(-1, FOLDS)
+            for weights in (of_frauds, sample.weights)
         )
-        common = _commonest(sightings, MOST_CATEGORIES)
-        frauds, totals = np.zeros((2, len(codes), FOLDS))
-        folds = which, periods_of(len(matrix), FOLDS)[rows]
-        np.add.at(frauds, folds, sample.weights[rows] * sample.labels[rows])
-        np.add.at(totals, folds, sample.weights[rows])
-        all_frauds, all_totals = frauds.sum(axis=1), totals.sum(axis=1)
+        all_frauds, all_totals = (each.sum(axis=1, keepdims=True) for each in (frauds, totals))
         overall = _shrunk(all_frauds, all_totals, usual)
-        seen = overall[which]
+        seen = np.full(frauds.shape, usual)
+        seen[common], seen[-1] = overall[common], np.nan
         if len(common) > FEW_CATEGORIES:
             # A row's own label would show in its category's rate, as would the rest of its burst.
-            seen = _shrunk(
-                all_frauds[which] - frauds[folds], all_totals[which] - totals[folds], usual
-            )
-        matrix[rows, column] = np.where(np.isin(which, common), seen, usual)
+            seen[common] = _shrunk(all_frauds - frauds, all_totals - totals, usual)[common]
+        matrix[:, column] = seen.take(places)
+        binned[column] = Binned.of(matrix[:, column])
         ids.append(category_ids(keys[column : column + 1], codes[common]))
-        rates.append(overall[common])
+        rates.append(overall[common, 0])
     return np.concatenate(ids), np.concatenate(rates).astype(np.float32)
 
 

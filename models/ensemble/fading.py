@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from trueward.models.ensemble.design import Design, Floats, of_fields
 from trueward.models.ensemble.floor import GAMED
 from trueward.models.ensemble.logistic import Logistic, fit_logistic
-from trueward.models.ensemble.screening import bins_of
 
 BINS = 10
 PRIOR_FRAUDS = 5.0
@@ -39,19 +38,17 @@ def most_telling(design: Design) -> tuple[NDArray[np.intp], Floats]:
     labels, weights = design.sample.labels, design.sample.weights
     of_frauds, of_honest = weights * labels, weights * (1 - labels)
     of_honest *= of_frauds.sum() / of_honest.sum()
-    evidence, divergences = np.empty(design.matrix.shape, order="F"), []
-    for j, column in enumerate(design.matrix.T):
-        ordered = np.sort(column[~np.isnan(column)])
-        edges = np.append(ordered[np.arange(1, BINS) * len(ordered) // BINS], np.inf)
-        if len(values := np.unique(ordered)) <= 2 * BINS:
-            edges = values
-        bins = bins_of(np.nextafter(edges.astype(float), np.inf), column)  # Gaps have their own.
-        frauds, honest = np.bincount(bins, of_frauds), np.bincount(bins, of_honest)
+    tables, divergences = [], []
+    sides = np.where(labels, of_frauds, of_honest)
+    for column in design.binned:
+        wide = column.merged(BINS) if column.distinct > 2 * BINS else np.arange(column.gap + 1)
+        sums = np.bincount(2 * column.bins + labels, sides, 2 * len(wide))
+        honest, frauds = np.bincount(wide, sums[::2]), np.bincount(wide, sums[1::2])
         ratios = np.log((frauds + PRIOR_FRAUDS) / (honest + PRIOR_FRAUDS))
-        evidence[:, j] = ratios[bins]
+        tables.append(ratios[wide])
         divergences.append((frauds - honest) @ ratios)
     chosen = np.sort(np.argsort(divergences, kind="stable")[-MOST_TELLING:])
-    return chosen, evidence[:, chosen]
+    return chosen, np.array([tables[j].take(design.binned[j].bins) for j in chosen]).T
 
 
 def find_faded(

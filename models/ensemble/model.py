@@ -14,6 +14,7 @@ from trueward.models.ensemble import guard, pooling
 from trueward.models.ensemble.floor import Floor, floored
 from trueward.models.ensemble.forest import MOST_SCORES, Forest
 from trueward.models.ensemble.pooling import FIRST_SCORE, LINEAR, TREES, Responses
+from trueward.models.ensemble.refit import refit
 from trueward.models.ensemble.registry import BUILT_IN, MEMBERS, member_names
 from trueward.models.ensemble.sample import Sample, Tags
 from trueward.models.features import cells
@@ -217,8 +218,6 @@ class Ensemble:
 
     def start_refit(self) -> Callable[[], Refit]:
         """A job that fits trees, sharing nothing with the model. `take_refit` takes its result."""
-        from trueward.models.ensemble.refit import refit  # LightGBM is slow to import.
-
         members = [(number_key(name), copy.deepcopy(m)) for name, m in self._registered.items()]
         known = self.floor.gamed["key"]
         # Against those who answer the weights by moving numbers, the linear learner does better

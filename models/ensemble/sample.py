@@ -5,6 +5,7 @@ draw, and the highest stay. Frauds matter most, then honest rows that looked lik
 """
 
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from trueward.models.compiled import kernel
 from trueward.models.features import cells
 from trueward.models.features.rows import Rows, number_key, starts_of
+from trueward.models.features.runs import Places, gather
 from trueward.models.strategic import Examples
 from trueward.models.strategic.fields import mix_bits
 from trueward.models.strategic.state import Floats
@@ -43,7 +45,7 @@ ENTRY = np.dtype(
 )
 _CELL_BYTES = 4
 _MARGIN = np.array([number_key("sample:margin")], np.uint32)
-"""The key of one more cell that a row is kept with. The rows of format 1 lack it."""
+"""The key of a last cell that a row is kept with. The rows of format 1 lack it."""
 
 Tags = Callable[[int], bytes]
 """Bytes to keep beside a row, by which its owner can find it again."""
@@ -72,15 +74,27 @@ class Snapshot(NamedTuple):
         slots = slots[np.argsort(self.entries["position"][slots])]
         entries, lengths = self.entries[slots], self.entries["cells"][slots].astype(np.int64)
         bodies = [self.bodies[slot] for slot in slots.tolist()]
-        parts = list(zip(bodies, (_CELL_BYTES * lengths).tolist(), strict=True))
-        keys = np.frombuffer(bytearray().join([body[:n] for body, n in parts]), np.uint32)
-        values = np.frombuffer(bytearray().join([body[n : 2 * n] for body, n in parts]), np.float32)
+        firsts = starts_of(np.fromiter(map(len, bodies), np.int64, len(bodies)))[:-1]
+        joined, sizes = np.frombuffer(bytearray().join(bodies), np.uint8), _CELL_BYTES * lengths
+
+        def cells_at(
+            places: Places, counts: Places
+        ) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
+            keys, values = (
+                gather(joined, p, _CELL_BYTES * counts) for p in (places, places + sizes)
+            )
+            return keys.view(np.uint32), values.view(np.float32)
+
+        is_filled, margins = lengths > 0, np.full(len(slots), np.nan)
+        last_keys, last_values = cells_at(firsts + sizes - _CELL_BYTES * is_filled, 1 * is_filled)
+        has_margin = np.flatnonzero(is_filled)[last_keys == _MARGIN]
+        margins[has_margin] = last_values[last_keys == _MARGIN]
+        lengths[has_margin] -= 1
+        rows = Rows(starts_of(lengths), *cells_at(firsts, lengths))
         log_weights = np.maximum(entries["clock"], self.bar - np.log(entries["importance"]))
         weights = np.exp(log_weights - log_weights.max())
         # The rarer class keeps weights near 1, so that the trees' penalties count its rows.
         weights /= min(weights[entries["label"] == label].mean() for label in (0, 1))
-        rows = Rows(starts_of(lengths), keys, values)
-        margins, rows = cells.column(rows, _MARGIN[0]), cells.only(rows, keys != _MARGIN)
         return Weighted(rows, entries["label"], weights, entries["added_at"], margins)
 
 
@@ -102,10 +116,9 @@ class Sample:
         self, examples: Examples, scores: Floats, margins: Floats, now: float, tags: Tags
     ) -> None:
         """Offer labelled rows. A correction takes the place of the row with the other label."""
-        rows, totals = cells.with_numbers(examples.rows, _MARGIN, margins[:, None]), self.totals[0]
+        totals = self.totals[0]
         self.take_back(examples.seeds, examples.previous)
-        offered = np.zeros(rows.size, ENTRY)
-        offered["added_at"], offered["cells"] = now, rows.lengths
+        offered = np.zeros(len(scores), ENTRY)
         _prioritise(self.totals, examples.labels, examples.seeds, scores, offered)
         chosen = np.flatnonzero(offered["priority"] > totals["bar"])
         if not len(chosen):
@@ -117,12 +130,14 @@ class Sample:
         totals["bar"] = max(totals["bar"], priorities[lowest].max())
         slots = lowest[lowest < SIZE]
         chosen = np.delete(chosen, lowest[lowest >= SIZE] - SIZE)
+        rows = cells.with_numbers(cells.take(examples.rows, chosen), _MARGIN, margins[chosen, None])
+        offered["added_at"], offered["cells"][chosen] = now, rows.lengths
         self.entries[slots] = offered[chosen]
         totals["added"] += np.bincount(examples.labels[chosen], minlength=2)
-        bounds = rows.starts[chosen].tolist(), rows.starts[chosen + 1].tolist()
-        for slot, i, start, end in zip(slots.tolist(), chosen.tolist(), *bounds, strict=True):
-            body = rows.keys[start:end].tobytes() + rows.values[start:end].tobytes()
-            self._bodies[slot] = body + tags(i)
+        keys, values = rows.keys.tobytes(), rows.values.tobytes()
+        bounds = pairwise((_CELL_BYTES * rows.starts).tolist())
+        for slot, i, (start, end) in zip(slots.tolist(), chosen.tolist(), bounds, strict=True):
+            self._bodies[slot] = keys[start:end] + values[start:end] + tags(i)
         self._changed.update(slots.tolist())
 
     def take_back(self, seeds: NDArray[np.uint64], labels: NDArray[np.int8]) -> None:

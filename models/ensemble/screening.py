@@ -15,16 +15,15 @@ that is pure noise to neither, which does little harm. The latest period is left
 because an attack that began there may still be going on.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from trueward.models.compiled import kernel
+from trueward.models.ensemble.binning import Binned
 from trueward.models.ensemble.sample import Weighted
 
 PERIODS = 8
 BINS = 32
+"""Of a number. Each category is a bin."""
 FEW_VALUES = 16
 """So few cannot single anyone out."""
 CLUSTERING = 0.5
@@ -38,30 +37,8 @@ def periods_of(size: int, count: int) -> NDArray[np.intp]:
     return np.arange(size) * count // size
 
 
-def bins_of(edges: NDArray[Any], values: NDArray[Any]) -> NDArray[np.intp]:
-    """How many of the sorted edges each value reaches. A gap reaches them all.
-
-    This is `np.searchsorted` to the right, without the branches that a CPU cannot predict.
-    """
-    bins = np.zeros(len(values), np.intp)
-    _search(edges.astype(np.float64), values.astype(np.float64), bins)
-    return bins
-
-
-@kernel
-def _search(
-    edges: NDArray[np.float64], values: NDArray[np.float64], bins: NDArray[np.intp]
-) -> None:
-    span = len(edges)
-    while span:
-        step = (span + 1) >> 1
-        for i in range(len(values)):
-            bins[i] += step * (not values[i] < edges[np.uintp(bins[i] + step - 1)])
-        span -= step
-
-
 def lasting_columns(
-    matrix: NDArray[np.float32], is_category: NDArray[np.bool_], sample: Weighted
+    binned: list[Binned], is_category: NDArray[np.bool_], sample: Weighted
 ) -> NDArray[np.bool_]:
     """Whether each column may be used. The rows are in the order of their labels."""
     labels, weights = sample.labels, sample.weights
@@ -70,18 +47,17 @@ def lasting_columns(
     residuals = weights * (labels - rates[period])
     own_squares = residuals**2 * (period < PERIODS - 1)
     rows_per_fraud = weights.sum() / weights[labels == 1].sum()
-    kept = np.ones(matrix.shape[1], np.bool_)
-    for j, column in enumerate(matrix.T):
-        ordered = np.sort(column[~np.isnan(column)])
-        if len(values := np.unique(ordered)) <= FEW_VALUES:
+    kept = np.ones(len(binned), np.bool_)
+    for j, column in enumerate(binned):
+        if column.distinct <= FEW_VALUES:
             continue
-        edges = values if is_category[j] else ordered[periods_of(BINS, len(ordered))]
-        edges = np.append(edges, np.inf)  # Gaps sort last, into a bin of their own.
-        bins, count = bins_of(edges, column), len(edges) + 1
-        sizes = np.bincount(bins, weights, count) + rows_per_fraud
-        excess = np.bincount(bins * PERIODS + period, residuals, count * PERIODS)
-        excess = excess.reshape(count, PERIODS) / np.sqrt(sizes)[:, None]
-        by_chance = (own_squares / sizes[bins]).sum()
+        bins = (np.arange(column.gap + 1) if is_category[j] else column.merged(BINS)).take(
+            column.bins
+        )
+        sizes = np.bincount(bins, weights) + rows_per_fraud
+        excess = np.bincount(bins * PERIODS + period, residuals, len(sizes) * PERIODS)
+        excess = excess.reshape(-1, PERIODS) / np.sqrt(sizes)[:, None]
+        by_chance = (np.bincount(bins, own_squares) / sizes).sum()
         within = (excess[:, :-1] ** 2).sum() - by_chance
         between, error = _sum_of_pairs(excess), np.sqrt(2 * max(_sum_of_pairs(excess**2), 0))
         slight = CLUSTERING * by_chance

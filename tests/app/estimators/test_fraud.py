@@ -124,4 +124,4 @@ def test_a_replay_fits_trees_without_importing_scikit_learn(tmp_path):
     loaded = subprocess.check_output(
         [*command, "--out", "out.csv"], cwd=tmp_path, text=True
     ).split()
-    assert "lightgbm" in loaded and "sklearn.base" not in loaded
+    assert "trueward.models.ensemble.refit" in loaded and "sklearn.base" not in loaded

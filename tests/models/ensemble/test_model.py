@@ -1,4 +1,3 @@
-import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,16 +37,16 @@ def curved(count, seed=0):
     return X, random.random(count) < truth, truth
 
 
-def test_flattened_trees_score_as_lightgbm_does_and_their_effects_add_up(monkeypatch):
+def test_flattened_trees_score_as_they_were_fitted_and_their_effects_add_up(monkeypatch):
     X, y, _ = curved(1500)
     X[::5, 1], X[::7, 2], X[:, 3] = np.nan, np.nan, X[:, 3].round() * 1e29
-    kept, boosters, train = sample.Sample(), [], lightgbm.train
+    kept, results, boost = sample.Sample(), [], fitting.boost
     offer(kept, batch := examples(X, y))
-    monkeypatch.setattr(lightgbm, "train", lambda *a: boosters.append(train(*a)) or boosters[0])
+    monkeypatch.setattr(fitting, "boost", lambda *a: results.append(boost(*a)) or results[0])
     design = Design.of(kept.snapshot().weighted())
     forest = Forest.of_bytes(fitting.fit_forest(design).as_bytes())
     walked = forest.score(batch.rows)
-    assert np.ptp(walked.margins - boosters[0].predict(design.matrix, raw_score=True)) < 1e-4
+    assert np.ptp(walked.margins - results[0][1]) < 1e-4 < np.ptp(walked.margins)
     explained = np.add.reduceat(walked.effects, batch.rows.starts[:-1])
     assert np.ptp((walked.margins - explained)[~np.isnan(X).any(axis=1)]) < 1e-4
 

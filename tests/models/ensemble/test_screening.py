@@ -4,8 +4,9 @@ import pytest
 from scipy.special import expit
 
 from trueward import FraudModel
+from trueward.models.ensemble.binning import Binned
 from trueward.models.ensemble.sample import Weighted
-from trueward.models.ensemble.screening import bins_of, lasting_columns
+from trueward.models.ensemble.screening import lasting_columns
 from trueward.models.evaluation import average_precision
 
 
@@ -36,7 +37,8 @@ def test_fields_that_only_name_past_victims_do_not_wreck_the_model(seed):
 
 def is_kept(column, fraud, is_category=False):
     sample = Weighted(None, fraud.astype(np.int8), np.ones(len(fraud)), None, None)
-    return lasting_columns(np.float32(column)[:, None], np.array([is_category]), sample)[0]
+    binned = [Binned.of(np.float32(column), is_category)]
+    return lasting_columns(binned, np.array([is_category]), sample)[0]
 
 
 def test_names_and_clocks_are_screened_out_and_real_signs_are_not():
@@ -62,11 +64,3 @@ def test_a_merchant_that_always_draws_fraud_is_kept():
     merchant = random.integers(200, size=16_000)
     fraud = random.random(len(merchant)) < np.where(merchant < 5, 0.5, 0.01)
     assert is_kept(merchant, fraud, is_category=True)
-
-
-def test_bins_are_those_of_searchsorted_with_ties_gaps_and_any_number_of_edges():
-    rng = np.random.default_rng(0)
-    values = np.append(rng.integers(-1, 12, 200), np.nan).astype(np.float32)
-    for count in range(20):
-        edges = np.sort(rng.integers(10, size=count))
-        assert np.array_equal(bins_of(edges, values), np.searchsorted(edges, values, side="right"))
