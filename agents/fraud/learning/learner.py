@@ -41,7 +41,7 @@ class Learner:
 
     Trees are refitted in another thread, unless `refit_inline`: then as soon as it is due, so that
     the same events always give the same model. If `is_replay`, no queues or statistics are kept for
-    operators, and the model is stored only by `store_models`.
+    operators, the model is stored only by `store_models`, and refits follow `refit_beside`.
     """
 
     def __init__(
@@ -139,6 +139,7 @@ class Learner:
 
     def store_models(self, state: State) -> None:
         for stored in self._models():
+            stored.finish_refit(state)
             stored.publish(state)
 
     def on_timer(self, state: State) -> None:
@@ -227,8 +228,10 @@ class Learner:
             stored.model.sample.take_back(examples.seeds[lost], examples.previous[lost])
             theirs = examples._replace(previous=np.where(lost, records.NO_LABEL, examples.previous))
             stored.model.learn(theirs, members, state.now, lambda row: entities[row].tobytes())
-            if not self.is_replay:
-                stored.publish(state)
+            if self.is_replay:
+                stored.refit_beside(state)
+                continue
+            stored.publish(state)
             if self._refit_inline:
                 stored.refit_now(state)
         if self.is_replay:

@@ -29,6 +29,9 @@ LABELS_TO_TRUST = 5
 """Of each class. A model that has seen only fraud, say, would decline everybody."""
 REST_PER_REFIT = 30
 """A service waits this many times a refit's CPU time before it starts the next."""
+FRAUDS_TO_LAG = 1000
+LAG_SHARE, MOST_LAG = 0.2, 8192
+"""A replay keeps its old trees for this share of the labels so far, but for no more than these."""
 
 Pages = Mapping[bytes, bytes]
 """All that scoring needs: the arrays' pages, the trees, the version and its `skipped` spans."""
@@ -148,7 +151,7 @@ class StoredModel(LoadedModel):
         self._table, self._sample_table = tables_of(name)
         super().__init__(settings, store.get_all(self._table))
         self._job: Future[tuple[Refit, float]] | None = None
-        self._rest_until = 0.0
+        self._rest_until = self._take_at = 0.0
         if writer:
             self._load_sample(store.get_all(self._sample_table), saved=True)
 
@@ -215,6 +218,26 @@ class StoredModel(LoadedModel):
     def refit_now(self, state: State) -> None:
         if self.model.refit_is_due:
             self._take_refit(*self.model.start_refit()(), state)
+
+    def refit_beside(self, state: State) -> None:
+        """Refit in another thread, and wait for the result a fixed number of labels later.
+
+        So the scores never depend on timing. While frauds are few, each matters, and none waits.
+        """
+        labels = self.model.sample.totals[0]["labels"]
+        if labels >= self._take_at:
+            self.finish_refit(state)
+        if self.model.forest.metadata[0]["fraud"] < FRAUDS_TO_LAG:
+            self.refit_now(state)
+        elif self._job is None and self.model.refit_is_due:
+            self._job = _fitter.submit(_timed, self.model.start_refit())
+            self._take_at = labels + min(LAG_SHARE * labels, MOST_LAG)
+
+    def finish_refit(self, state: State) -> None:
+        """Wait for any refit that is under way, and take it up."""
+        job, self._job = self._job, None
+        if job:
+            self._take_refit(*job.result()[0], state)
 
     def refit_in_background(self, state: State) -> None:
         """Start a refit in another thread, or take up its result. A lost one is just redone."""

@@ -1,12 +1,14 @@
 """A replay, the embedded service and `FraudModel` give the same events the same scores."""
 
 import json
+import time
 
 import pytest
 
 from tests.pipeline import Pipeline, traffic
 from tests.services import Service
 from trueward import FraudModel
+from trueward.agents.fraud.learning import stored_model
 from trueward.agents.fraud.settings import FraudSettings
 from trueward.replay.fraud.replay import LabelDelay, Replay
 from trueward.streams.files import Chunk
@@ -64,6 +66,14 @@ def test_they_agree_on_the_trees_if_the_service_does_not_put_off_its_refits():
     assert sent(lambda kind, events: pipeline.send(kind, *events), steps) == scores
     assert modelled(model, steps) == scores
     assert model.weights_["trees"] > 0
+
+
+def test_a_replay_that_refits_in_another_thread_does_not_depend_on_timing(monkeypatch):
+    inline, timed = replayed(400)[0], stored_model._timed
+    monkeypatch.setattr(stored_model, "FRAUDS_TO_LAG", 1)
+    prompt = replayed(400)[0].expected
+    monkeypatch.setattr(stored_model, "_timed", lambda fit: time.sleep(0.2) or timed(fit))
+    assert prompt == replayed(400)[0] and prompt != inline
 
 
 def test_a_replay_and_the_service_agree_on_entity_history(tmp_path):
