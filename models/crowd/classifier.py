@@ -8,7 +8,6 @@ References:
 """
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
 from trueward.models.crowd.arrays import Floats, Indices
@@ -22,6 +21,8 @@ _PENALTY = 2.0  # Without one, the loss on surrogates may have no minimum.
 
 def fit(features: Floats, surrogates: Floats) -> Floats:
     """Softmax weights with the intercepts last, whose loss averages to that on the true labels."""
+    from scipy.optimize import minimize  # Slow to import, and seldom needed.
+
     inputs = _with_ones(features)
     shape = inputs.shape[1], surrogates.shape[1]
 

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from scipy.special import rel_entr
 
 from trueward.models.crowd.arrays import Floats, Indices
@@ -151,5 +150,9 @@ class NamingLikelihood:
 
 def best_match(gains: Floats) -> Indices:
     """A different column for each row, with the greatest total."""
-    source: Indices = linear_sum_assignment(gains, maximize=True)[1]
+    source: Indices = gains.argmax(axis=1)
+    if len(set(source.tolist())) < len(source):
+        from scipy.optimize import linear_sum_assignment  # Slow to import, and seldom needed.
+
+        source = linear_sum_assignment(gains, maximize=True)[1]
     return source

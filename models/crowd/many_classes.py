@@ -1,12 +1,12 @@
 """A pool's confusion matrix, from agreement between two and three of its workers."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from scipy.sparse import issparse
 from scipy.special import logsumexp
 
 from trueward.models.crowd.arrays import Floats
 from trueward.models.crowd.channel import FEWEST_TASKS, Channel, NoReference, agree_beyond_chance
+from trueward.models.crowd.label_switching import best_match
 from trueward.models.crowd.sampling import sample_of
 from trueward.models.crowd.votes import Counts, as_shares, row_sums
 
@@ -29,7 +29,7 @@ def estimate(counts: Counts) -> Channel:
     fit = _among_those_reported(counts) if issparse(counts) else _best_of_two_starts(counts)
     if np.linalg.eigvalsh(fit.confusion @ fit.confusion.T)[0] < WEAKEST_DIRECTION**2:
         raise NoReference("uninformative")
-    order = linear_sum_assignment(fit.confusion.T, maximize=True)[1]
+    order = best_match(fit.confusion.T)
     return Channel(fit.confusion[order], fit.shares[order], counts.shape[0])
 
 
