@@ -81,7 +81,8 @@ class Leaderboard:
         self._rings = {view.workers["ring"][m[0]]: m for m in members_by_ring(view.workers["ring"])}
         self.reputations.flag[view.workers["ring"] > 0] = FLAGS.index("ring")
         by_name = project.workers.in_order(np.arange(count))
-        self.ranking = by_name[np.argsort(-self.reputations.reputation[by_name], kind="stable")]
+        as_shown = rounded(self.reputations.reputation)  # So that no rounding error breaks a tie.
+        self.ranking = by_name[np.argsort(-as_shown[by_name], kind="stable")]
 
     def _rate(self, project: Project) -> None:
         """All that does not rest on scores."""

@@ -32,8 +32,10 @@ def weight_of(a: Arrays, report: Any) -> float:
 
 
 @helper
-def _weighted(chance: float, weight: float) -> float:
-    return chance if weight == 1 else math.exp(weight * math.log(chance))
+def _ends_a_product(a: Arrays, link: int, taken: int, weight: float) -> bool:
+    """Reports in a row that have one weight share a logarithm. `link` is to the next."""
+    is_full = taken % _REPORTS_PER_LOGARITHM == 0
+    return bool(not link or is_full or weight_of(a, a.reports[link - 1]) != weight)
 
 
 @helper
@@ -104,12 +106,12 @@ def add_by_class(
         for k in range(len(logs)):
             said = a.confusion[row, k] - is_in * own[k] + pull * (guess + skill * (k == label))
             seen = a.seen[worker, k] - is_in * own[k] + pull
-            detailed[k] *= _weighted((said + flat) / (seen + _CHANCE_IN_A_CLASS), weight)
-        plain[label] *= _weighted(1 + skill / guess, weight)
+            detailed[k] *= (said + flat) / (seen + _CHANCE_IN_A_CLASS)
+        plain[label] *= 1 + skill / guess
         link, taken, voters = report["next"], taken + 1, voters + weight
-        if not link or taken % _REPORTS_PER_LOGARITHM == 0:
-            _take_logs(detailed, 1 - _SHARE_OF_ONE_SKILL, logs)
-            _take_logs(plain, _SHARE_OF_ONE_SKILL, logs)
+        if _ends_a_product(a, link, taken, weight):
+            _take_logs(detailed, weight * (1 - _SHARE_OF_ONE_SKILL), logs)
+            _take_logs(plain, weight * _SHARE_OF_ONE_SKILL, logs)
     return voters
 
 
@@ -140,10 +142,10 @@ def add_by_subtype(
                 state = k * SUBTYPES + subtype
                 said = a.confusion[row, state] - is_in * own[state] + prior
                 seen = a.seen[worker, state] - is_in * own[state] + pull + _CHANCE_IN_A_CLASS
-                products[state] *= _weighted(said / seen, weight)
+                products[state] *= said / seen
         link, taken, voters = report["next"], taken + 1, voters + weight
-        if not link or taken % _REPORTS_PER_LOGARITHM == 0:
-            _take_logs(products, 1.0, logs)
+        if _ends_a_product(a, link, taken, weight):
+            _take_logs(products, weight, logs)
     return voters
 
 
