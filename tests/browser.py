@@ -6,14 +6,16 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import sync_playwright
 
-needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+# The shell opens a page for a third of the whole browser's CPU.
+CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
 
 
 @contextmanager
 def opened(path):
     """The page, which must load nothing else and raise no error."""
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
         page, requests, errors = browser.new_page(offline=True), [], []
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))

@@ -1,10 +1,10 @@
 """Fixtures and checks for the console's pages, in Chromium."""
 
-import shutil
-
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
+
+from tests.browser import CHROMIUM
 
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 700}
 MARKUP = '<script>alert(1)</script><img src=x onerror="alert(2)"><a href="//x.test">%{y}</a>'
@@ -15,10 +15,10 @@ expect.set_options(timeout=30_000)
 @pytest.fixture(scope="module")
 def browser():
     """For one module only: while Playwright runs, no other test could start an event loop."""
-    if not shutil.which("chromium"):
+    if not CHROMIUM:
         pytest.skip("needs chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 @pytest.fixture
