@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,15 @@ class FieldValues:
             met |= [each in tokens for each in former.tolist()]
         return met
 
+    @cached_property
+    def attached(self) -> dict[bytes, list[int]]:
+        """The rows that have each attachment. Most have none."""
+        rows: dict[bytes, list[int]] = {}
+        for row, keys in enumerate(self.raw.get(ATTACHED, ())):
+            if keys:
+                rows.setdefault(keys, []).append(row)
+        return rows
+
     def _once(self, read: Callable[[str], Any], field: str) -> Any:
         if (key := (read.__name__, field)) not in self._read:
             self._read[key] = read(field)
@@ -91,7 +100,7 @@ class FieldValues:
         return np.array([read_number(field, value) for value in values], np.float64)
 
     def _texts(self, field: str) -> list[str | None]:
-        return list(map(partial(self._vocabulary.text, field), self.raw[field]))
+        return _each_text_once(partial(self._vocabulary.text, field), self.raw[field])
 
     def _tokens(self, field: str) -> list[Token]:
         vocabulary = self._vocabulary
@@ -100,7 +109,13 @@ class FieldValues:
             return [each or None for each in hashes]
         if vocabulary.is_computed(field):
             return [None if math.isnan(number) else "" for number in self.numbers(field).tolist()]
-        return [vocabulary.token(field, value) for value in self.raw[field]]
+        return _each_text_once(partial(vocabulary.token, field), self.raw[field])
+
+
+def _each_text_once(read: Callable[[Any], Any], values: list[Any]) -> list[Any]:
+    """Numbers are read each time, since a dict takes 1 and True for the same key."""
+    known = {text: read(text) for text in {value for value in values if type(value) is str}}
+    return [known[value] if type(value) is str else read(value) for value in values]
 
 
 def as_test(clause: Rule | AnyOf | AllOf | Condition, vocabulary: Vocabulary) -> Test:
@@ -158,8 +173,9 @@ def met_before_masking(tests: Mapping[bytes, Test], values: FieldValues) -> list
 
 def _with_attached(key: bytes, test: Test, values: FieldValues) -> Flags:
     met = test(values)
-    if attached := values.raw.get(ATTACHED):
-        met |= np.fromiter((key in keys for keys in attached), np.bool_, values.size)
+    for keys, rows in values.attached.items():
+        if key in keys:
+            met[rows] = True
     return met
 
 

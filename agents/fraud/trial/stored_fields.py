@@ -36,11 +36,16 @@ def values_of(found: Records, name: str) -> list[Any]:
     """
     numbers = cells.as_written(cells.column(found.rows, number_key(name)))
     values: list[Any] = [None if number != number else number for number in numbers.tolist()]
+    value_of = cache(_value_of)
     for row, text in packing.texts_under(found, category_key(name)):
-        hashed, shown = hash_in_text(text), as_shown(text)
-        cut = HIDDEN * (len(shown) >= KEPT_CHARACTERS)
-        values[row] = _masked(hashed or NO_HASH, shown + cut) if hashed or cut else shown
+        values[row] = value_of(text)
     return values
+
+
+def _value_of(text: bytes) -> str:
+    hashed, shown = hash_in_text(text), as_shown(text)
+    cut = HIDDEN * (len(shown) >= KEPT_CHARACTERS)
+    return _masked(hashed or NO_HASH, shown + cut) if hashed or cut else shown
 
 
 def masked_entities(hashes: Hashes) -> list[Any]:

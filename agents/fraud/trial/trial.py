@@ -76,7 +76,8 @@ class Trial:
             FieldValues, self._vocabulary, self._read(found), found.entities, batch.features
         )
         values = read(scores)
-        self._present.update(f for f in self._fields if not values.among(f, {None}).all())
+        unseen = set(self._fields) - self._present
+        self._present.update(f for f in unseen if not values.among(f, {None}).all())
         before = self._by_model(self._live, found, scores)
         self._live.overrides.apply(values, before)
         if self._model:
@@ -134,8 +135,13 @@ class Trial:
                 if field in entities
                 else stored_fields.values_of(found, name or field)
             )
+        settled = {}
         for (rule, key), condition in self._conditions.items():
-            met, unsettled = stored_fields.settle(condition, raw, self._reader)
+            # What is stored settles all but patterns alike, whatever values they compare with.
+            kind = key if condition.is_pattern else (condition.field, condition.op, condition.other)
+            if kind not in settled:
+                settled[kind] = stored_fields.settle(condition, raw, self._reader)
+            met, unsettled = settled[kind]
             for row in np.flatnonzero(met).tolist():
                 raw[ATTACHED][row] += key
             self._unsettled[f"in rule {rule!r}, {_in_words(condition)}"] += int(unsettled.sum())
