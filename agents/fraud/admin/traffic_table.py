@@ -143,9 +143,11 @@ class TrafficTable:
 
     def _named(self, keys: NDArray[np.uint32]) -> list[tuple[int, NDArray[np.intp]]]:
         """Each key that has a name, and its cells, in the order in which they first come."""
-        order = np.argsort(keys, kind="stable")
-        groups = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
-        found = {int(keys[own[0]]): own for own in sorted(groups, key=lambda own: own[0])}
+        coded = pa.array(keys).dictionary_encode()
+        # Narrow codes sort in linear time.
+        codes = coded.indices.to_numpy().astype(np.min_scalar_type(len(coded.dictionary)))
+        groups = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum())
+        found = dict(zip(coded.dictionary.to_pylist(), groups, strict=False))
         if (wanted := {key & ~1 for key in found} - self._internal) - self._names.keys():
             self._names = self._read_names()
         if wanted - self._names.keys() and not self._has_warned:

@@ -23,6 +23,7 @@ from trueward.agents.fraud.settings import FraudSettings
 from trueward.agents.fraud.store import transaction_store
 from trueward.agents.fraud.store.records import Records
 from trueward.streams.errors import Refusal
+from trueward.streams.runtime.reads import Reads
 from trueward.streams.runtime.state import Store
 
 MOST_OPENED, MOST_LOOKED_UP, MOST_CHECKED, MOST_UNINDEXED = 256, 2048, 5000, 40_000
@@ -30,6 +31,7 @@ MOST_OPENED, MOST_LOOKED_UP, MOST_CHECKED, MOST_UNINDEXED = 256, 2048, 5000, 40_
 candidates' records, and records that no segment covers yet."""
 _MOST_SECONDS = 2.0
 _ATTEMPTS = 8
+_READ_TOGETHER = 16
 
 Range = tuple[float, float]
 ANY: Range = -math.inf, math.inf
@@ -153,6 +155,8 @@ class _Search:
         query: Query,
         after: Key | None,
     ) -> None:
+        if read_together := getattr(store, "read", None):
+            store = Reads(read_together, {})
         self._amount, self._store, self._query = settings.amount, store, query
         until = Key(query.times[1], -1, 0)
         self._before = min(until, after or until)
@@ -162,6 +166,7 @@ class _Search:
         self._heap: list[tuple[float, int, int, int, Iterator[Key]]] = []
         self._entity_rows: dict[tuple[int, bytes], NDArray[np.uint64]] = {}
         sources = []
+        segments.expect_summaries(store, shard_count)
         for shard in range(shard_count):
             held = segments.read_summaries(store, shard)
             self._is_indexing |= any(not {*settings.entities} <= {*s.entities} for s in held)
@@ -207,6 +212,11 @@ class _Search:
                 return
             if self._query.entities and not number % MOST_LOOKED_UP:
                 self._look_up(self._sources[number : number + MOST_LOOKED_UP])
+            if not self._query.entities and not number % _READ_TOGETHER:
+                for _, other, ahead in self._sources[number : number + _READ_TOGETHER]:
+                    segments.expect_parts(
+                        self._store, other, ((ahead, n) for n in self._query.ranges)
+                    )
             opened += self._open(shard, segment)
         yield from self._pop(Key(-math.inf, 0, 0))
 
@@ -223,9 +233,14 @@ class _Search:
         entities, by_shard = self._query.entities, defaultdict(list)
         for _, shard, segment in sources:
             by_shard[shard].append(segment)
+        wanted = {
+            shard: [(s, s.bucket_of(entity)) for s in theirs for entity in entities]
+            for shard, theirs in by_shard.items()
+        }
+        for shard, parts in wanted.items():
+            segments.expect_parts(self._store, shard, parts)
         for shard, theirs in by_shard.items():
-            wanted = [(s, s.bucket_of(entity)) for s in theirs for entity in entities]
-            buckets = iter(segments.read_parts(self._store, shard, wanted))
+            buckets = iter(segments.read_parts(self._store, shard, wanted[shard]))
             for segment in theirs:
                 rows = [segments.rows_with(entity, next(buckets)) for entity in entities]
                 self._entity_rows[shard, segment.name] = np.concatenate(rows)

@@ -20,6 +20,7 @@ from xxhash import xxh3_64_hexdigest
 from trueward.agents.fraud.store.records import Records
 from trueward.models.features import cells
 from trueward.models.features.rows import number_key
+from trueward.streams.runtime.reads import Read, expect
 from trueward.streams.runtime.state import State, Store, Table
 
 PLACES = 2**32
@@ -112,6 +113,14 @@ def read_summaries(store: Store, shard: int) -> list[Segment]:
     """A shard's segments, in order of position."""
     stored = store.get_all(_summaries(shard)).values()
     return sorted(map(_decode, stored), key=lambda segment: segment.first)
+
+
+def expect_summaries(store: Store, shard_count: int) -> None:
+    expect(store, (Read(_summaries(shard)) for shard in range(shard_count)))
+
+
+def expect_parts(store: Store, shard: int, wanted: Iterable[tuple[Segment, str]]) -> None:
+    expect(store, [Read(_parts(shard), [segment.key(part) for segment, part in wanted])])
 
 
 def read_parts(
