@@ -1,5 +1,9 @@
-"""Figures with no peer: start-up, the Python models, bytes in Redis, and growth with size."""
+"""Figures with no peer: start-up, the Python models, bytes in Redis, and growth with size.
 
+Times are of CPU, except a first request's.
+"""
+
+import os
 import time
 import tracemalloc
 
@@ -16,22 +20,24 @@ from trueward.replay.fraud.replay import LabelDelay, Replay
 from trueward.streams.files import Chunk
 
 
-def seconds(action, repeats=1):
+def seconds(action, repeats=1, clock=time.process_time):
     times = []
     for _ in range(repeats):
-        started = time.perf_counter()
+        started = clock()
         action()
-        times.append(time.perf_counter() - started)
+        times.append(clock() - started)
     return np.median(times)
 
 
 def start_up():
-    print(f"--help: {seconds(lambda: trueward('--help'), 5):.2f} s")
+    helping = seconds(lambda: trueward("--help"), 5, lambda: sum(os.times()[2:4]))
+    print(f"--help: {helping:.2f} s")
     firsts = {"transactions": {"id": 1, "x": 1}, "reports": {"task": 1, "worker": 1, "label": 1}}
     with scratch() as folder, Service(folder) as service:
-        print(f"run, until ready: {seconds(service.ready):.1f} s")
+        print(f"run, until ready: {workload.cpu_seconds(service.ready()):.1f} s")
         for kind, event in firsts.items():
-            print(f"first of the {kind}: {1e3 * seconds(lambda: service.post(kind, event)):.0f} ms")
+            first = seconds(lambda: service.post(kind, event), clock=time.perf_counter)
+            print(f"first of the {kind}: {1e3 * first:.0f} ms")
 
 
 def python_models(many=1_000_000):
