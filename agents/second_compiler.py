@@ -4,15 +4,18 @@ import atexit
 import os
 import subprocess
 import sys
-from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+
+import numpy as np
 
 from trueward.models.compiled import before_compiling
+from trueward.models.features import cells
 
 _PROGRAM = """
 import gc
-gc.set_threshold(100_000)
-from {} import {} as warm_up
+gc.set_threshold(1_000_000)
+from {} import warm_up
 warm_up()
 """
 
@@ -23,9 +26,9 @@ class SecondCompiler:
     Nothing depends on it: whatever it has not compiled, this process compiles when it needs to.
     """
 
-    def __init__(self, warm_up: Callable[[], object]) -> None:
-        """`warm_up` should begin with the kernels that this process will need last."""
-        self._program = _PROGRAM.format(warm_up.__module__, warm_up.__name__)
+    def __init__(self, module: str) -> None:
+        """The module's `warm_up` should begin with the kernels that this process will need last."""
+        self._program = _PROGRAM.format(module)
         self._process: subprocess.Popen[bytes] | None = None
         if (os.cpu_count() or 1) > 1:
             before_compiling.append(self._start)
@@ -53,3 +56,11 @@ class SecondCompiler:
             )
             atexit.register(process.wait)
             atexit.register(process.kill)
+
+
+@cache
+def for_fraud() -> SecondCompiler:
+    """On a cold cache it starts at once, so call this before the slow imports."""
+    compiler = SecondCompiler("trueward.agents.fraud.warm_up")
+    cells.compact(np.zeros(1, np.int64), np.zeros(0, np.uint32), np.zeros(0))  # The first kernel.
+    return compiler

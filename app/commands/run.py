@@ -38,7 +38,8 @@ def run(
 ) -> None:
     """Run the service: a Kafka worker with --kafka, or else embedded."""
     from trueward import settings
-    from trueward.service import serve
+    from trueward.agents import second_compiler
+    from trueward.agents.groups import FRAUD
 
     places = {"kafka": kafka, "redis": redis, "data_dir": data_dir, "host": host, "port": port}
     roles = {"entities": entities, "categorical": categorical, "ignore": ignore, "amount": amount}
@@ -46,6 +47,10 @@ def run(
     chosen = settings.load(
         config, accept_deletion=accept_deletion or None, **places, **roles, **names
     )
+    if FRAUD in chosen.groups:
+        second_compiler.for_fraud()
+    from trueward.service import serve
+
     serve.run(chosen)
 
 

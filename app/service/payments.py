@@ -33,13 +33,22 @@ class Payments:
 
     def submit(self, events: Sequence[Event]) -> Coroutine[Any, Any, list[bytes | Refusal]]:
         """Have events processed. Transactions and labels fail as soon as an outage is known."""
-        if (engine := self._engine) and engine.is_cold and not _is_one_payment(events):
-            return self._submit_when_warm(events)
+        if (engine := self._engine) and engine.is_cold:
+            return self._submit_while_cold(engine, events)
         if engine and events and events[0].kind in (TRANSACTIONS, LABELS):
             return self._relay.submit(events, lambda: engine.outage)
         return self._relay.submit(events)
 
-    async def _submit_when_warm(self, events: Sequence[Event]) -> list[bytes | Refusal]:
+    async def _submit_while_cold(
+        self, engine: Engine, events: Sequence[Event]
+    ) -> list[bytes | Refusal]:
+        """An unusual payment may time out while more code is compiled, so it asks again."""
+        while engine.is_cold and len(events) == 1 and events[0].kind == TRANSACTIONS:
+            try:
+                return await self._relay.submit(events, lambda: engine.outage)
+            except Unavailable:
+                if engine.outage or engine.overloaded:
+                    raise
         await self._warm.wait()
         return await self.submit(events)
 
@@ -58,7 +67,3 @@ class Payments:
         _PROVISIONAL.inc(sum(isinstance(answer, bytes) for answer in found))
         answers = iter(cast(list[bytes | Refusal], found))
         return [next(answers) if event.kind == TRANSACTIONS else SKIPPED for event in events]
-
-
-def _is_one_payment(events: Sequence[Event]) -> bool:
-    return len(events) == 1 and events[0].kind == TRANSACTIONS

@@ -12,7 +12,7 @@ from aiohttp import web
 
 from trueward.agents.fraud.warm_up import warm_up, warm_up_scoring
 from trueward.agents.groups import FRAUD
-from trueward.agents.second_compiler import SecondCompiler
+from trueward.agents.second_compiler import SecondCompiler, for_fraud
 from trueward.api.routes import Service
 from trueward.api.server import create_api
 from trueward.service import deployment, running
@@ -36,10 +36,9 @@ def run(settings: Settings, beside: Beside | None = None) -> None:
     # The child is sent the settings, and their class is made anew for each file.
     settings = Settings.model_construct(settings.model_fields_set, **dict(settings))
     driver = running.driver(settings)
-    compiler = SecondCompiler(warm_up)
-    if FRAUD in settings.groups:  # Before the child starts, which would take a core from it.
-        warm_up_scoring(settings.fraud)
-    compiler.stand_down()
+    if compiler := for_fraud() if FRAUD in settings.groups else None:
+        warm_up_scoring(settings.fraud)  # Before the child starts, which would take a core from it.
+        compiler.stand_down()
     with socket_folder() as folder:
         child = Supervisor(folder, settings.groups)
         try:
@@ -52,7 +51,7 @@ async def _serve(
     settings: Settings,
     driver: Any,
     child: Supervisor,
-    compiler: SecondCompiler,
+    compiler: SecondCompiler | None,
     beside: Beside | None,
 ) -> None:
     stop = asyncio.Event()
@@ -62,7 +61,11 @@ async def _serve(
         plan, store, jobs = await driver.prepare(settings, stack)
         supervising = await stack.enter_async_context(child.running(plan))
         # Callers can wait for the rest of the kernels, each by itself. A Kafka reader cannot.
-        if is_early := compiler.has_started and not settings.kafka and not beside:
+        if (
+            is_early := bool(compiler and compiler.has_started)
+            and not settings.kafka
+            and not beside
+        ):
             child.excuse()
             await asyncio.to_thread(warm_up_scoring, plan.settings.fraud)  # It may have new roles.
         elif FRAUD in settings.groups:
@@ -87,7 +90,7 @@ async def _serve(
             tasks.append(asyncio.create_task(beside(url)))
         if is_early:
             stack.callback(payments.note_warm)  # Or a stop would wait for held requests.
-            while compiler.is_running:
+            while compiler and compiler.is_running:
                 if await running.until_one_ends(tasks, 0.1):
                     return
             await asyncio.to_thread(warm_up)

@@ -46,7 +46,7 @@ from shop import later
 from shop.near.kernels import run
 from trueward.agents.second_compiler import SecondCompiler
 os.cpu_count = lambda: 2
-second = SecondCompiler(later.warm_up)
+second = SecondCompiler("shop.later")
 run(1)
 print(second.has_started)
 while second.is_running:

@@ -15,7 +15,7 @@ from trueward.models.strategic import Examples
 
 @cache
 def expect_learning() -> None:
-    SecondCompiler(warm_up)
+    SecondCompiler(__name__)
 
 
 def warm_up_refits() -> None:

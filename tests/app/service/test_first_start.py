@@ -1,14 +1,20 @@
 """A first start, while the kernels that a payment does not need are still being compiled."""
 
+import asyncio
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import pytest
 from numba.core import event
 
 from tests.services import Service
 from trueward.agents.fraud.learning import warm_up
+from trueward.service.payments import Payments
+from trueward.streams.errors import Unavailable
+from trueward.streams.events import Event
 
 # The real compilers would take a minute. These last until a file appears.
 PROGRAM = """
@@ -64,6 +70,25 @@ def test_payments_are_scored_at_once_and_other_events_wait(tmp_path, compiled):
         assert [other.result()[0] for other in others] == [200] * 3
         assert others[0].result()[1]["status"] == "joined"
         assert service.is_ready()
+
+
+def test_a_payment_that_has_to_compile_waits_for_its_answer_but_not_in_an_outage():
+    engine, asked = SimpleNamespace(is_cold=True, outage=None, overloaded=False), []
+
+    async def submit(events, obstacle):
+        asked.append(events)
+        if len(asked) != 3:
+            raise Unavailable("no answer came in time")
+        return [b"approve"]
+
+    payments, one = (
+        Payments(engine, SimpleNamespace(submit=submit)),
+        [Event("transactions", b"", 0)],
+    )
+    assert asyncio.run(payments.submit(one)) == [b"approve"]
+    engine.outage = "Redis is not answering"
+    with pytest.raises(Unavailable):
+        asyncio.run(payments.submit(one))
 
 
 def test_a_second_compiler_for_learning_makes_only_what_the_pipeline_uses(compiled):
