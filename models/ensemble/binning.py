@@ -54,8 +54,8 @@ def _even_cuts(bounds: NDArray[np.intp], most: int) -> NDArray[np.intp]:
     while sizes.max() > 2 * (even := -(-bounds[-1] // most)):
         sizes = np.minimum(sizes, even)
         bounds = np.append(0, sizes.cumsum())
-    cuts = bounds.searchsorted(np.arange(most + 1) * bounds[-1] // most)
-    return cuts[np.append(True, cuts[1:] > cuts[:-1])]
+    cuts: NDArray[np.intp] = bounds.searchsorted(np.arange(most + 1) * bounds[-1] // most)
+    return cuts.compress(np.append(True, cuts[1:] > cuts[:-1]))
 
 
 def _search(highest: Column, column: Column) -> NDArray[np.uint16]:
@@ -63,4 +63,5 @@ def _search(highest: Column, column: Column) -> NDArray[np.uint16]:
         return highest.searchsorted(column).astype(np.uint16)
     # To compare with every bin is many times as fast, since it has no branches.
     within = (column <= highest[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
-    return np.subtract(len(highest), within, dtype=np.uint16)
+    bins: NDArray[np.uint16] = np.subtract(len(highest), within, dtype=np.uint16)
+    return bins

@@ -67,7 +67,8 @@ def boost(
     """Each tree's nodes, and what the trees add to each row's log-odds, from `offsets`."""
     size, width = bins.shape
     taken = min(width, max(round(INPUT_SHARE * width), FEWEST_INPUTS))
-    inputs = np.random.default_rng(0).random((rounds, width)).argsort()[:, :taken]
+    shuffled = np.random.default_rng(0).random((rounds, width)).argsort()
+    inputs = np.sort(shuffled[:, :taken]).astype(np.uint32)
     cells = (int(bins.max()) + 1) * taken
     room = _Room(
         np.empty(size),
@@ -81,7 +82,6 @@ def boost(
     )
     trees, odds = np.zeros((rounds, NODES), GROWN), np.exp(offsets)
     trees["bin"] = BINS
-    inputs = np.sort(inputs).astype(np.uint32)
     _boost(bins, labels.astype(float), weights, odds, inputs, least_gain, DRAWN_ROWS, room, trees)
     return trees, np.log(odds) - offsets
 
@@ -160,7 +160,7 @@ def _partition(bins: Bins, node: np.void, rows: NDArray[np.uint32]) -> int:
         rows[i] = rows[count]
         rows[count] = row
         count += np.uint64(bins[row, asked] <= highest)
-    return np.int64(count)
+    return np.int64(count).item()
 
 
 @helper
@@ -203,8 +203,8 @@ def _grow(
 @helper
 def _set_values(bins: Bins, room: _Room, nodes: NDArray[np.void]) -> None:
     """Below a leaf all rows go left, so the node that they reach has the leaf's value."""
-    for at in range(NODES):
-        nodes[at]["input"] *= nodes[at]["bin"] < BINS
+    for k in range(NODES):
+        nodes[k]["input"] *= nodes[k]["bin"] < BINS
     for row in range(len(bins)):
         at = np.uint64(1)
         for _ in range(DEPTH):

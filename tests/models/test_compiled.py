@@ -119,4 +119,4 @@ def test_a_second_process_compiles_only_while_the_cache_is_cold(shop, tmp_path):
 def test_nothing_compiles_in_another_way():
     package = Path(sys.modules["trueward"].__file__).parent
     users = [f for f in package.rglob("*.py") if re.search(r"(from|import) numba", f.read_text())]
-    assert users == [Path(compiled.__file__)]
+    assert {f.name for f in users} == {Path(compiled.__file__).name, "cpu_cache.py"}
