@@ -29,7 +29,7 @@ LABELS_TO_TRUST = 5
 """Of each class. A model that has seen only fraud, say, would decline everybody."""
 REST_PER_REFIT = 30
 """A service waits this many times a refit's CPU time before it starts the next."""
-FRAUDS_TO_LAG = 1000
+LABELS_TO_LAG, FRAUDS_TO_LAG = 10_000, 1000
 LAG_SHARE, MOST_LAG = 0.2, 8192
 """A replay keeps its old trees for this share of the labels so far, but for no more than these."""
 
@@ -222,12 +222,12 @@ class StoredModel(LoadedModel):
     def refit_beside(self, state: State) -> None:
         """Refit in another thread, and wait for the result a fixed number of labels later.
 
-        So the scores never depend on timing. While frauds are few, each matters, and none waits.
+        So the scores never depend on timing. While labels are few, each matters, and none waits.
         """
         labels = self.model.sample.totals[0]["labels"]
         if labels >= self._take_at:
             self.finish_refit(state)
-        if self.model.forest.metadata[0]["fraud"] < FRAUDS_TO_LAG:
+        if labels < LABELS_TO_LAG or self.model.forest.metadata[0]["fraud"] < FRAUDS_TO_LAG:
             self.refit_now(state)
         elif self._job is None and self.model.refit_is_due:
             self._job = _fitter.submit(_timed, self.model.start_refit())

@@ -70,6 +70,7 @@ def test_they_agree_on_the_trees_if_the_service_does_not_put_off_its_refits():
 
 def test_a_replay_that_refits_in_another_thread_does_not_depend_on_timing(monkeypatch):
     inline, timed = replayed(400)[0], stored_model._timed
+    monkeypatch.setattr(stored_model, "LABELS_TO_LAG", 1)
     monkeypatch.setattr(stored_model, "FRAUDS_TO_LAG", 1)
     prompt = replayed(400)[0].expected
     monkeypatch.setattr(stored_model, "_timed", lambda fit: time.sleep(0.2) or timed(fit))
