@@ -20,7 +20,7 @@ from trueward.models.features.definitions import Inputs
 from trueward.models.features.rows import number_key
 from trueward.models.strategic import Examples
 from trueward.streams.amounts import read_amount, read_amounts
-from trueward.streams.columnar import Column, read_times
+from trueward.streams.columnar import AnyColumn, Coded, read_times
 
 _KEY = b"offline"  # A model keeps only 24 bits of any hash.
 
@@ -106,7 +106,10 @@ def _times(X: Any) -> NDArray[np.float64]:
     return read_times([t.isoformat() if isinstance(t, date) else t for t in known])
 
 
-def _column(values: Any) -> Column:
+def _column(values: Any) -> AnyColumn:
+    if hasattr(values, "factorize") and values.dtype.name in ("str", "string", "category"):
+        codes, distinct = values.factorize()  # A gap's code is -1.
+        return Coded([*map(_plain, distinct.tolist()), None], codes % (len(distinct) + 1))
     array = np.asarray(values)
     if array.dtype.kind in "fiu":
         return array
@@ -116,7 +119,7 @@ def _column(values: Any) -> Column:
 
 def _plain(value: object) -> Any:
     """As JSON would have it."""
-    if type(value) is float or type(value) is str:
+    if type(value) in (str, float, int, bool):
         return value
     if isinstance(value, Mapping):
         return {str(key): _plain(each) for key, each in value.items()}

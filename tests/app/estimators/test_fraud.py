@@ -125,3 +125,14 @@ def test_a_replay_fits_trees_without_importing_scikit_learn(tmp_path):
         [*command, "--out", "out.csv"], cwd=tmp_path, text=True
     ).split()
     assert "trueward.models.ensemble.refit" in loaded and "sklearn.base" not in loaded
+
+
+@pytest.mark.parametrize("dtype", ["string", "category"])
+def test_typed_columns_of_a_data_frame_are_read_as_plain_ones(dtype):
+    kinds = {"shop": ["a", "b", None, "7"], "amount": ["1.5", None, "20", "3"], "none": [None] * 4}
+    plain, y = pd.DataFrame(kinds, dtype=object).iloc[list(range(4)) * 40], [0, 1, 1, 0] * 40
+    plain = plain.assign(size=[1, 2, 3, None] * 40) if dtype == "category" else plain
+    typed = plain.astype(dtype)
+    expected = FraudModel().fit(plain, y).predict_proba(plain)
+    assert FraudModel().fit(typed, y).predict_proba(typed) == pytest.approx(expected, abs=1e-12)
+    assert np.ptp(expected[:, 1]) > 0.5
