@@ -13,7 +13,7 @@ from functools import wraps
 
 import xxhash
 
-from trueward.agents.fraud.features import entity_table
+from trueward.agents.fraud.features import journal
 from trueward.agents.resharding import RULES
 from trueward.agents.router import Router
 from trueward.service import child
@@ -85,7 +85,7 @@ def _around(holder, name):
 def _keep_tallies():
     RULES["harness-*"] = BY_KEY
     # The rig has few cards. With these limits, a worker that is left alone uses its journal.
-    entity_table._FEWEST_JOURNALLED, entity_table._MOST_JOURNALLED = 3, 500
+    journal.FEWEST_ENTITIES, journal.MOST_CHANGES = 3, 500
 
     @_around(Owner, "process")
     def announce(process, owner, events, offsets, state):

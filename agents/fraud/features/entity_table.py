@@ -9,44 +9,36 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from trueward.agents.fraud.features import journal
 from trueward.agents.fraud.features.idle_scan import IdleScan
 from trueward.agents.fraud.features.journal import Changes, Journal
 from trueward.agents.fraud.store.records import rows_as_bytes
 from trueward.models.features.slots import Distinct, Hashes, Places, Slots, with_room
-from trueward.streams.durations import DAY
 from trueward.streams.events import Event
 from trueward.streams.runtime.reads import Read
 from trueward.streams.runtime.shards import Shards
 from trueward.streams.runtime.state import MemoryStore, State, Store, Table
 
 _CACHED_ENTITIES = 2**19
-_FEWEST_JOURNALLED = 128
-"""A batch with fewer entities stores each of them at once."""
-_MOST_JOURNALLED, _MOST_ENTRIES = 2**19, 4096
-"""The changes and batches in a journal, all of which a restart has to apply."""
-_JOURNAL_LIVES_PER_RETENTION = 100
-_QUIET_TIMERS = 120
-"""A journal is emptied once so many timers have passed with no large batch."""
-_DROPPED_PER_TURN, _MOST_DELETED = 4096, 8192
+_MOST_DELETED = 8192
 
 
 class EntityTable:
     """A value for each entity's hash, which starts with the time that it was last changed.
 
-    Any process reads it from the store. Changes to another owner's entities travel as messages,
-    each of which starts with the hash of one of them. The entities that this process owns stay in
-    memory between batches, until that is full.
+    A subclass knows what the values hold. For each batch it calls `load`, which gives each entity
+    a slot in memory, changes those slots, and calls `save`, which does one of three things:
 
-    A process that owns every shard puts a large batch's changes in a `Journal`. Several workers
-    keep none, since each reads the others' entities for every batch.
+    - As a rule, it stores this process's own entities, and sends other owners their changes, in
+      messages that each start with the hash of one of their entities.
+    - If this process owns every shard, a large batch's changes go to a `Journal`, and its entities
+      are *dirty* until they are written back. Several workers keep no journal, since each reads
+      the others' entities for every batch.
+    - Unless the table `is_durable`, as in a replay, its entities are only marked dirty.
 
-    Attributes:
-        is_durable: False in a replay, which stores entities only when `write_back` is called or the
-            cache is full.
+    A process's own entities stay in memory until that is full. Others' are read at each `load`.
     """
 
-    _foreign: Changes
-    """What a former owner of every shard left in the journals of those that others now own."""
     # These have an item for each slot.
     _hashes: Hashes
     _shards: NDArray[np.uint16]
@@ -56,12 +48,11 @@ class EntityTable:
     """Whether it has changes that its own value in the store lacks."""
 
     def __init__(self, suffix: str, change_bytes: int, store: Store, shards: Shards) -> None:
-        self._suffix, self._change_bytes = suffix, change_bytes
         self.changes_kind, self.seed_kind = f"entity-changes{suffix}", f"seed-entities{suffix}"
         self._table = Table(f"entities{suffix}")
         self.is_durable = True
         self._original: Self | None = None
-        self._quiet_timers = 0
+        self._journal = Journal(f"entity-journal{suffix}", change_bytes)
         self._notes = f"entity-notes{suffix}"
         self._idle_scan = IdleScan(self._table.name, self._notes, store, shards)
         self._clear()
@@ -94,7 +85,7 @@ class EntityTable:
             self._is_cached[found.slots[copied]] = True
             lacking = lacking[~self._is_cached[found.slots[lacking]]]
         if len(lacking):
-            self._fill(found.hashes[lacking], found.slots[lacking], state)
+            self._fill(found.hashes[lacking], found.slots[lacking], self._journal.foreign, state)
         return found
 
     def reads_for(self, entities: Hashes, state: State) -> list[Read]:
@@ -110,42 +101,34 @@ class EntityTable:
         Each is to the loaded entity that `owners` gives the place of.
         """
         changed = found.slots[np.bincount(owners, minlength=len(found.slots)) > 0]
-        is_large, stamps = len(changed) >= _FEWEST_JOURNALLED, self._changed_at[changed]
+        stamps = self._changed_at[changed]
         self._changed_at[changed] = np.maximum(stamps, state.now)
         if not self.is_durable:
             self._is_dirty[changed] = True
-        elif state.shards.owns_all and (is_large or self._has_dirty(changed)):
-            self._quiet_timers *= not is_large
+        elif state.shards.owns_all and self._needs_journal(changed):
             self._changed_at[changed] = np.maximum(np.nextafter(stamps, np.inf), state.now)
+            dirtied = self._hashes[changed[~self._is_dirty[changed]]]
+            self._is_dirty[changed] = True
             entities = found.hashes, self._changed_at[found.slots], self._shards[found.slots]
-            self._journal.add(*entities, owners, changes, self._make_dirty(changed), state)
+            self._journal.add(*entities, owners, changes, dirtied, state)
         elif len(changed):
             self._write_changes(found, owners, changes, state)
 
     def write_back(self, state: State) -> None:
         """Write every dirty entity, and empty the journal."""
-        self._shorten_journal(0, state)
-        if not self.is_durable:
-            self._write_dirty(np.arange(self._slots.count), state)
+        dropped = self._journal.shorten(0, state)
+        self._write_dirty(dropped if self.is_durable else [self._hashes[self._is_dirty]], state)
 
     def tend_journal(self, state: State, retention: float) -> bool:
         """Write back some of what has waited for long. True if more is due."""
-        if len(self._foreign):
-            others = set(range(state.shards.count)) - state.shards.owned
-            parts = self._journal.read(state.store, others if state.shards.owned else ())
-            self._foreign = self._journal.joined(parts.values())
         self._make_room(state)
-        self._quiet_timers += 1
-        entries, life = self._journal.entries, min(DAY, retention / _JOURNAL_LIVES_PER_RETENTION)
-        is_old = bool(entries) and entries[0].added_at <= state.now - life
-        if is_old or self._quiet_timers > _QUIET_TIMERS:
-            self._shorten_journal(max(self._journal.size - _DROPPED_PER_TURN, 0), state)
-        return is_old
+        self._write_dirty(self._journal.on_timer(state, retention), state)
+        return self._journal.has_old(state.now, retention)
 
     def scratch_copy(self) -> Self:
         """A copy that may be changed freely. It loads from this one's memory before the store."""
         other: Self = copy(self)
-        other._original = self
+        other._original, other._journal = self, self._journal.emptied()
         other._clear()
         return other
 
@@ -197,70 +180,42 @@ class EntityTable:
         raise NotImplementedError
 
     def _recover(self, state: State) -> None:
-        """Read the journals that an earlier owner left, and load our own entities in them."""
-        parts, owned = (
-            self._journal.read(state.store, range(state.shards.count)),
-            state.shards.owned,
-        )
-        ours = {place: part for place, part in parts.items() if place[0] in owned}
-        self._foreign = self._journal.joined(p for place, p in parts.items() if place not in ours)
-        if ours:
-            changes = self._journal.joined(ours.values())
+        """Load our own entities in the journal that an earlier owner left."""
+        if len(changes := self._journal.recover(state)):
             hashes, slots, _ = self._assign(changes["entity"])[0]
-            self._fill(hashes, slots, state, changes)
-            for place, part in ours.items():
-                slots = self._slots.find(part["entity"]).slots
-                self._journal.resume(place, part, self._make_dirty(slots))
+            self._fill(hashes, slots, changes, state)
+            self._is_dirty[slots] = True
 
-    def _fill(
-        self, hashes: Hashes, slots: Places, state: State, journalled: Changes | None = None
-    ) -> None:
+    def _fill(self, hashes: Hashes, slots: Places, journalled: Changes, state: State) -> None:
         """Read entities from the store, and make the changes to them that only a journal has."""
         keys = rows_as_bytes(hashes)
         self._read(keys, slots, state)
         shards = list(map(state.shards.of, keys))
         self._hashes[slots], self._shards[slots] = hashes, shards
         self._is_cached[slots] = state.shards.owns_all or [s in state.shards.owned for s in shards]
-        if len(changes := self._foreign if journalled is None else journalled):
-            (places := Slots()).assign(hashes)
-            _, theirs, among = places.find(changes["entity"])
-            owners = np.append(theirs, -1)[among]
-            is_new = changes["stamp"] > np.append(self._changed_at[slots], np.inf)[owners]
-            changes, owners = changes.compress(is_new), owners[is_new]
+        if len(journalled):
+            owners, changes = journal.later_than(self._changed_at[slots], hashes, journalled)
             self._apply(slots, owners, changes["change"].copy())
             np.maximum.at(self._changed_at, slots[owners], changes["stamp"])
+
+    def _needs_journal(self, changed: Places) -> bool:
+        """A dirty entity's stored value is behind, so nothing can be added to that."""
+        is_large = len(changed) >= journal.FEWEST_ENTITIES
+        return is_large or bool(self._journal.size and self._is_dirty[changed].any())
+
+    def _write_dirty(self, entities: list[Hashes], state: State) -> None:
+        if entities:
+            slots = self._slots.find(np.concatenate(entities)).slots
+            self._is_dirty[slots] = False
+            self._write_whole(slots, state)
 
     def _delete_unless_changed(self, state: State, keys: list[bytes]) -> int:
         """This batch or the journal may have changed an entity that is stored as idle."""
         hashes, slots, _ = self._slots.find(as_hashes(keys))
-        dirty, written = (
-            set(rows_as_bytes(hashes[self._is_dirty[slots]])),
-            state.writes[self._table],
-        )
+        dirty = set(rows_as_bytes(hashes[self._is_dirty[slots]]))
+        written = state.writes[self._table]
         self._delete(idle := [k for k in keys if k not in dirty and k not in written], state)
         return len(idle)
-
-    def _shorten_journal(self, most: int, state: State) -> None:
-        """Write entities back, until the journal has at most so many changes."""
-        journal, slots = self._journal, []
-        while journal.size > most or len(journal.entries) > _MOST_ENTRIES:
-            slots.append(journal.drop_oldest(state).slots)
-        if slots:
-            self._write_dirty(np.concatenate(slots), state)
-
-    def _write_dirty(self, slots: Places, state: State) -> None:
-        if len(slots := slots[self._is_dirty[slots]]):
-            self._is_dirty[slots] = False
-            self._write_whole(slots, state)
-
-    def _has_dirty(self, slots: Places) -> bool:
-        return bool(self._journal.entries and self._is_dirty[slots].any())
-
-    def _make_dirty(self, slots: Places) -> Places:
-        """Returns those that were not dirty before."""
-        slots = slots[~self._is_dirty[slots]]
-        self._is_dirty[slots] = True
-        return slots
 
     def _assign(self, entities: Hashes) -> tuple[Distinct, Places]:
         """Give entities slots. Also returns the places of those that are not in memory."""
@@ -273,9 +228,9 @@ class EntityTable:
     def _make_room(self, state: State) -> None:
         # The journal shrinks as the cache fills, so that little is left to write when it is full.
         room = _CACHED_ENTITIES - self._slots.count
-        if self._journal.entries:
-            most = min(_MOST_JOURNALLED, 4 * max(room, 0))
-            self._shorten_journal(most if state.shards.owns_all else 0, state)
+        if self._journal.size:
+            most = min(journal.MOST_CHANGES, 4 * max(room, 0)) if state.shards.owns_all else 0
+            self._write_dirty(self._journal.shorten(most, state), state)
         if room < 0:
             self.write_back(state)
             self._clear()
@@ -283,7 +238,6 @@ class EntityTable:
     def _clear(self) -> None:
         """Empty the cache. No entity may be dirty."""
         self._slots = Slots()
-        self._journal = Journal(f"entity-journal{self._suffix}", self._change_bytes)
         self._hashes, self._shards = np.zeros(0, np.uint64), np.zeros(0, np.uint16)
         self._changed_at = np.zeros(0)
         self._is_cached, self._is_dirty = np.zeros((2, 0), np.bool_)

@@ -7,8 +7,8 @@ Each change has a stamp, which is later than that of its entity's last change. A
 the stamp of the last change that it holds, so a reader knows which changes to add to it.
 """
 
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterable
 from itertools import count, pairwise
 from typing import Any, NamedTuple
 
@@ -17,7 +17,8 @@ from cramjam import lz4
 from numpy.typing import NDArray
 
 from trueward.agents.fraud.store.records import rows_as_bytes
-from trueward.models.features.slots import Hashes, Places
+from trueward.models.features.slots import Hashes, Places, Slots
+from trueward.streams.durations import DAY
 from trueward.streams.runtime.each_shard import in_each_shard
 from trueward.streams.runtime.resharding import Resharding
 from trueward.streams.runtime.state import State, Store, Table
@@ -25,45 +26,57 @@ from trueward.streams.runtime.state import State, Store, Table
 Changes = NDArray[Any]
 """Rows with an `entity`, a `stamp` and the bytes of a `change`."""
 
+FEWEST_ENTITIES = 128
+"""A batch with fewer is not worth a journal."""
+MOST_CHANGES, _MOST_ENTRIES = 2**19, 4096
+"""A restart has to apply them all."""
+_LIVES_PER_RETENTION = 100
+_QUIET_TIMERS = 120
+"""A journal is emptied once so many timers have passed with no large batch."""
+_DROPPED_PER_TIMER = 4096
 _WIDTH_BYTES = 4
 
 
-class Entry(NamedTuple):
-    """One batch's changes."""
+class _Entry(NamedTuple):
+    """One batch's changes, which are stored under one key in each of some shards."""
 
-    places: list[tuple[int, bytes]]
-    """The shard and key of each stored part."""
+    key: bytes
+    shards: list[int]
     added_at: float
     size: int
-    slots: Places
-    """Of the entities that had no earlier change in the journal."""
+    dirtied: Hashes
+    """The entities that had no earlier change to write back."""
 
 
 class Journal:
-    """The entries that this process has yet to drop, oldest first.
+    """The entries that this process has yet to drop.
+
+    The methods that drop entries return their entities, which must be written in the same commit.
 
     Attributes:
-        size: How many changes they have.
+        size: How many changes the entries have.
+        foreign: What a former owner of every shard left in those that others now own.
     """
 
     def __init__(self, name: str, change_bytes: int) -> None:
-        self.entries: deque[Entry] = deque()
-        self.size = 0
-        self._name, self._row, self._numbers = name, _row_type(change_bytes), count()
+        self.name, self._row = name, _row_type(change_bytes)
+        self._entries: deque[_Entry] = deque()
+        self.size = self._next_number = self._quiet_timers = 0
+        self.foreign = self._joined(())
 
-    def read(self, store: Store, shards: Iterable[int]) -> dict[tuple[int, bytes], Changes]:
-        """The stored parts of some shards, by shard and key, oldest first."""
-        tables = zip(shards := list(shards), in_each_shard(store, self._name, shards), strict=True)
-        parts = sorted((int(key), s, key, part) for s, own in tables for key, part in own.items())
-        return {(shard, key): _decode(part) for _, shard, key, part in parts}
+    def emptied(self) -> "Journal":
+        return Journal(self.name, self._row["change"].itemsize)
 
-    def joined(self, parts: Iterable[Changes]) -> Changes:
-        return np.frombuffer(b"".join([part.data for part in parts]), self._row)
-
-    def resume(self, place: tuple[int, bytes], part: Changes, slots: Places) -> None:
-        """Take over a stored part. Parts must come oldest first."""
-        self._numbers = count(int(place[1]) + 1)
-        self._append(Entry([place], float(part["stamp"].min()), len(part), slots))
+    def recover(self, state: State) -> Changes:
+        """Take over what an earlier owner left. Returns the changes in our own shards."""
+        self._read_foreign(state)
+        seen, ours = Slots(), []
+        for number, parts in self._read(state.store, state.shards.owned):
+            ours.append(rows := self._joined(parts.values()))
+            known, found = seen.count, seen.assign(rows["entity"])
+            dirtied, added_at = found.hashes[found.slots >= known], float(rows["stamp"].min())
+            self._append(_Entry(b"%d" % number, list(parts), added_at, len(rows), dirtied))
+        return self._joined(ours)
 
     def add(
         self,
@@ -72,30 +85,78 @@ class Journal:
         shards: NDArray[np.uint16],
         owners: Places,
         changes: NDArray[Any],
-        slots: Places,
+        dirtied: Hashes,
         state: State,
     ) -> None:
         """Store changes, each to the entity that `owners` gives the place of."""
-        order, key = shards[owners].argsort(kind="stable"), b"%d" % next(self._numbers)
+        if len(entities) >= FEWEST_ENTITIES:
+            self._quiet_timers = 0
+        order, key = shards[owners].argsort(kind="stable"), b"%d" % self._next_number
         rows, owners = np.empty(len(order), self._row), owners[order]
         rows["entity"], rows["stamp"] = entities[owners], stamps[owners]
         rows["change"] = changes.reshape(len(rows), -1).view(self._row["change"]).take(order)
-        places = []
-        for shard, part in _by_shard(rows, shards[owners]):
-            state.put(Table(self._name, shard), [(key, _encode(part))])
-            places.append((shard, key))
-        self._append(Entry(places, state.now, len(rows), slots))
+        written = _put(self.name, key, rows, shards[owners], state)
+        self._append(_Entry(key, written, state.now, len(rows), dirtied))
 
-    def drop_oldest(self, state: State) -> Entry:
-        entry = self.entries.popleft()
-        self.size -= entry.size
-        for shard, key in entry.places:
-            state.delete(Table(self._name, shard), [key])
-        return entry
+    def shorten(self, most: int, state: State) -> list[Hashes]:
+        """Drop the oldest entries, until at most so many changes are left."""
+        dirtied = []
+        while self.size > most or len(self._entries) > _MOST_ENTRIES:
+            entry = self._entries.popleft()
+            self.size -= entry.size
+            dirtied.append(entry.dirtied)
+            for shard in entry.shards:
+                state.delete(Table(self.name, shard), [entry.key])
+        return dirtied
 
-    def _append(self, entry: Entry) -> None:
-        self.entries.append(entry)
+    def on_timer(self, state: State, retention: float) -> list[Hashes]:
+        """Drop some entries, if any is old or large batches have stopped."""
+        if not state.shards.owned:  # It scores nothing, and another may go on owning them all.
+            self.foreign = self._joined(())
+        elif len(self.foreign):  # Their owners are about to drop them.
+            self._read_foreign(state)
+        self._quiet_timers += 1
+        is_due = self._quiet_timers > _QUIET_TIMERS or self.has_old(state.now, retention)
+        return self.shorten(max(self.size - _DROPPED_PER_TIMER, 0), state) if is_due else []
+
+    def has_old(self, now: float, retention: float) -> bool:
+        """While it has, no entity may expire, or a restart would bring it back from the journal.
+
+        The first entry need not be the oldest, after resharding or if the clock was set back.
+        """
+        added_by = now - min(DAY, retention / _LIVES_PER_RETENTION)
+        return any(entry.added_at <= added_by for entry in self._entries)
+
+    def _append(self, entry: _Entry) -> None:
+        self._entries.append(entry)
         self.size += entry.size
+        self._next_number = int(entry.key) + 1
+
+    def _read_foreign(self, state: State) -> None:
+        stored = self._read(state.store, set(range(state.shards.count)) - state.shards.owned)
+        self.foreign = self._joined(part for _, parts in stored for part in parts.values())
+
+    def _read(self, store: Store, shards: Iterable[int]) -> list[tuple[int, dict[int, Changes]]]:
+        """Each stored entry's number, and its changes by shard, oldest first."""
+        entries, shards = defaultdict[int, dict[int, Changes]](dict), list(shards)
+        for shard, table in zip(shards, in_each_shard(store, self.name, shards), strict=True):
+            for key, part in table.items():
+                entries[int(key)][shard] = _decode(part)
+        return sorted(entries.items())
+
+    def _joined(self, parts: Iterable[Changes]) -> Changes:
+        return np.frombuffer(b"".join([part.data for part in parts]), self._row)
+
+
+def later_than(
+    stamps: NDArray[np.float64], entities: Hashes, changes: Changes
+) -> tuple[Places, Changes]:
+    """The changes that some distinct entities lack, given their stamps, and whose each one is."""
+    (places := Slots()).assign(entities)
+    _, theirs, among = places.find(changes["entity"])
+    owners = np.append(theirs, -1)[among]
+    is_later = changes["stamp"] > np.append(stamps, np.inf)[owners]
+    return owners[is_later], changes.compress(is_later)
 
 
 def reshard(job: Resharding, name: str) -> None:
@@ -106,16 +167,17 @@ def reshard(job: Resharding, name: str) -> None:
         for rows in (_decode(stored[key]) for key in sorted(stored, key=int)):
             shards = np.array(list(map(job.shards.of, rows_as_bytes(rows["entity"].copy()))))
             order, key = shards.argsort(kind="stable"), b"%d" % next(numbers)
-            for shard, part in _by_shard(rows[order], shards[order]):
-                job.state.put(Table(name, shard), [(key, _encode(part))])
+            _put(name, key, rows[order], shards[order], job.state)
         job.commit()
 
 
-def _by_shard(rows: Changes, shards: NDArray[Any]) -> Iterator[tuple[int, Changes]]:
-    """The rows must be sorted by shard."""
-    starts = np.flatnonzero(shards[1:] != shards[:-1]) + 1
-    for start, end in pairwise([0, *starts.tolist(), len(rows)]):
-        yield int(shards[start]), rows[start:end]
+def _put(name: str, key: bytes, rows: Changes, shards: NDArray[Any], state: State) -> list[int]:
+    """Store each shard's rows, which must be sorted by shard. Returns the shards that have any."""
+    starts = [0, *(np.flatnonzero(shards[1:] != shards[:-1]) + 1).tolist()]
+    written: list[int] = shards[starts].tolist()
+    for shard, (start, end) in zip(written, pairwise([*starts, len(rows)]), strict=True):
+        state.put(Table(name, shard), [(key, _encode(rows[start:end]))])
+    return written
 
 
 def _row_type(change_bytes: int) -> np.dtype[Any]:

@@ -102,8 +102,11 @@ class WindowTable(EntityTable):
         for i, snapshot in zip(older, state.get(SNAPSHOTS, [keys[i] for i in older]), strict=True):
             snapshot, log = snapshot or _NO_SNAPSHOT, stored[i][_TIME_BYTES:]
             items[i], number = snapshot[_NUMBER.size :], snapshot[: _NUMBER.size]
-            # Its owner may have written between the two reads.
-            logs[int(slots[i])] = log if log.startswith(number) else number
+            if not log.startswith(number):
+                # Its owner wrote between the two reads, so the snapshot has every change that we
+                # have read, in the changelog or in a journal.
+                log, self._changed_at[slots[i]] = number, math.inf
+            logs[int(slots[i])] = log
         self.arena.put(slots, items)
         for slot in self._changelogs.keys() & slots.tolist():
             del self._changelogs[slot]

@@ -7,7 +7,9 @@ from tests.pipeline import START, encode
 from tests.sharded import Workers
 from trueward.agents.fraud.admin.changes import EraseEntity
 from trueward.agents.fraud.admin.entity import GetEntity
-from trueward.agents.fraud.features import entity_table
+from trueward.agents.fraud.admin.inspection import explain_all
+from trueward.agents.fraud.features import entity_table, journal
+from trueward.agents.fraud.features.windows import SNAPSHOTS
 from trueward.agents.fraud.store import transaction_store
 from trueward.streams.durations import DAY
 from trueward.streams.events import Event
@@ -74,8 +76,8 @@ def live(seed):
 def test_features_are_the_same_with_and_without_it(monkeypatch, seed, changes, cached):
     expected, journalled = live(seed)
     assert not journalled
-    monkeypatch.setattr(entity_table, "_FEWEST_JOURNALLED", 20)
-    monkeypatch.setattr(entity_table, "_MOST_JOURNALLED", changes)
+    monkeypatch.setattr(journal, "FEWEST_ENTITIES", 20)
+    monkeypatch.setattr(journal, "MOST_CHANGES", changes)
     monkeypatch.setattr(entity_table, "_CACHED_ENTITIES", cached)
     found, journalled = live(seed)
     assert journalled
@@ -109,7 +111,7 @@ def test_an_erasure_leaves_no_journal(busy):
 
 
 def test_it_empties_once_batches_are_small(busy):
-    for n in range(entity_table._QUIET_TIMERS // 4 + 2):  # A wait is four timers.
+    for n in range(journal._QUIET_TIMERS // 4 + 2):  # A wait is four timers.
         busy.send("transactions", {"id": f"u{n}", "card": 1, "shop": "s"})
         busy.wait()
     assert not busy.journalled and len(busy.store.held("entities")) == 151
@@ -121,3 +123,45 @@ def test_entities_that_were_never_written_back_expire_after_a_long_stop(busy):
     busy.wait()
     assert not busy.journalled
     assert not any(map(busy.store.held, ("entities", "entities-changelogs", "entity-snapshots")))
+
+
+def large_batch(deployment, first, **fields):
+    made = ({"id": f"t{n}", "card": n, "time": 1.7e9 + n} for n in range(first, first + 300))
+    deployment.send("transactions", *(payment | fields for payment in made))
+
+
+def test_an_expired_entity_stays_gone_though_the_clock_had_jumped(monkeypatch):
+    monkeypatch.setattr(journal, "_MOST_ENTRIES", 2)
+    deployment = Deployment()
+    for first, days, shop in (0, 0, "gone"), (300, 10, "other"), (600, 0, "gone"):
+        deployment.now = START + days * DAY
+        large_batch(deployment, first, shop=shop)
+    deployment.wait(4 * DAY)
+    deployment.rebalance(1)
+    deployment.send("transactions", {"id": "next", "shop": "gone", "time": 1.7e9 + 900})
+    history = explain_all(deployment.settings, deployment.store, 3, [b"next"])
+    assert [each["history"]["shop.count_1h"] for each in history.values()] == [1]
+
+
+def test_a_reader_counts_nothing_twice_while_the_owner_writes_back(monkeypatch):
+    deployment = Deployment()
+    store, write_back = deployment.store, deployment.processors[0].entities.write_back
+    large_batch(deployment, 0, shop="s")
+    deployment._run(0, write_back)
+    large_batch(deployment, 300, shop="s")
+    large_batch(deployment, 600, shop="s")
+
+    def get(table, keys, get=store.get):
+        if table == SNAPSHOTS:
+            deployment._run(0, write_back)
+        return get(table, keys)
+
+    monkeypatch.setattr(store, "get", get)
+    assert deployment.call(GetEntity, field="shop", value="s")["transactions"] == 900
+
+
+def test_a_restart_writes_nothing_back(busy, monkeypatch):
+    monkeypatch.setattr(journal, "_MOST_ENTRIES", 2)  # The one batch is in three shards.
+    busy.rebalance(1)
+    busy.wait()
+    assert not busy.store.held("entities")
