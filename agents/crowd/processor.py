@@ -106,8 +106,10 @@ class CrowdProcessor:
         if stored and stored.header.retirements:
             places = archive.retired_among(state, stored, [event.task for event in events])
             retired = dict.fromkeys(places, Refusal("task", "has retired", conflict=True))
-        refusals = Validation(project).refusals(events, received, state.now) | retired
-        if refusals and self.project_store.offline:
+        offline = self.project_store.offline  # Where one refusal ends the call.
+        refusals = Validation(project).refusals(events, received, state.now, stop_at_first=offline)
+        refusals |= retired
+        if refusals and offline:
             return refusals
         accepted = [e for i, e in enumerate(events) if i not in refusals] if refusals else events
         if refusals:

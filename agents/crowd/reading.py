@@ -79,7 +79,7 @@ def read_events(kind: str, events: Sequence[Event], kind_of: KindOf) -> Batch:
         likely = tuple(field for field in fields if field in _ALWAYS or field.encode() in bodies[0])
         columns = read_table(bodies, likely, exact) or read_table(bodies, fields, exact)
         received = [event.received for event in events]
-        if columns and (batch := _read_plain_reports(columns, np.array(received), kind_of)):
+        if columns and (batch := read_plain_reports(columns, np.array(received), kind_of)):
             return batch
     sources = (partial(read_fields, event.body) for event in events)
     return _read_one_by_one(kind, sources, (event.received for event in events), kind_of)
@@ -89,7 +89,7 @@ def read_columns(
     kind: str, columns: Mapping[str, AnyColumn], size: int, kind_of: KindOf, now: float = 0.0
 ) -> Batch:
     """A file's or a data frame's rows. Those with no time have `now`, by default before any."""
-    if kind == REPORTS and (batch := _read_plain_reports(columns, np.full(size, now), kind_of)):
+    if kind == REPORTS and (batch := read_plain_reports(columns, np.full(size, now), kind_of)):
         return batch
     rows = zip(*map(as_list, columns.values()), strict=True)
     return _read_one_by_one(
@@ -184,19 +184,20 @@ def _read_one_by_one(
                 event = read_other(kind, fields, kind_of(project))
         except Refusal as refusal:
             unread[project].append(i)
-            project, event, batch.refusals[i] = "", None, refusal
+            batch.refusals[i] = refusal.with_traceback(None)  # Its frames would take kilobytes.
+            project, event = "", None
         batch.projects.append(project)
         events.append(event)
     return batch
 
 
-def _read_plain_reports(
+def read_plain_reports(
     columns: Mapping[str, AnyColumn], received: Floats, kind_of: KindOf
 ) -> Batch | None:
     """Each distinct value is read once. None unless all are sound, and of one kind."""
-    filled = {f for f in _optional_fields() if f in columns and not _is_blank(columns[f])}
     if any(name.startswith("features") for name in columns):
         return None
+    filled = {f for f in _optional_fields() if f in columns and not _is_blank(columns[f])}
     gaps = np.full(len(received), np.nan)
     given = defaultdict(lambda: gaps, columns)
 

@@ -1,6 +1,7 @@
 """Checks events against their project: its kind, its limits, and the outcomes that it has."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
+from itertools import islice
 from typing import Any, cast
 
 from trueward.agents.crowd import numeric_labels
@@ -36,7 +37,12 @@ class Validation:
         self._groups = set(project.groups.names)
 
     def refusals(
-        self, events: Sequence[Any], received: Sequence[float] = (), now: float = 0.0
+        self,
+        events: Sequence[Any],
+        received: Sequence[float] = (),
+        now: float = 0.0,
+        *,
+        stop_at_first: bool = False,
     ) -> dict[int, Refusal]:
         """The events are of one kind. Without times of arrival, none is refused for being late."""
         found, project = {}, self._project
@@ -48,10 +54,10 @@ class Validation:
                 return dict.fromkeys(range(len(events)), _MEASUREMENT)
         # In the usual case all pass, which one report with each answer is enough to show.
         if isinstance(events, ReportColumns) and not found:
-            examples = events.examples()
-            if not Validation(project).one_by_one(examples, {}):
+            trial = Validation(project)  # So that this one admits no class yet.
+            if not any(trial.check_each(events.examples())):
                 return {}
-        return self.one_by_one(events, found)
+        return found | dict(islice(self.check_each(events, found), 1 if stop_at_first else None))
 
     def is_stated(self, report: Report) -> bool:
         """Whether the report or its project states the kind, so that its looks do not matter."""
@@ -77,15 +83,16 @@ class Validation:
             cause = f"this project has events of the kind {kind.option}; use another project"
             raise Refusal("kind", cause, conflict=True)
 
-    def one_by_one(self, events: Sequence[Any], found: dict[int, Refusal]) -> dict[int, Refusal]:
-        """The refusals that have been `found`, and those of the other events."""
+    def check_each(
+        self, events: Sequence[Any], skipped: Container[int] = ()
+    ) -> Iterator[tuple[int, Refusal]]:
+        """Check events in order, and yield each refusal with its position."""
         for i, event in enumerate(events):
             try:
-                if i not in found:
+                if i not in skipped:
                     (self._check_report if type(event) is Report else self._check_other)(event)
             except Refusal as refusal:
-                found[i] = refusal
-        return found
+                yield i, refusal
 
     def _check_report(self, report: Report) -> None:
         kind = self._kind_with(KINDS[report.kind])

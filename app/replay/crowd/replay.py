@@ -1,7 +1,7 @@
 """Runs files of reports and outcomes through the crowd's processor."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from trueward.agents.crowd.offline import OfflineCrowd, check_prior
 from trueward.agents.crowd.project import Project
 from trueward.agents.crowd.quality import confusion_rows
-from trueward.agents.crowd.reading import Batch, read_columns, read_events
+from trueward.agents.crowd.reading import Batch, read_columns, read_events, read_plain_reports
 from trueward.agents.crowd.results import Leaderboard
 from trueward.agents.crowd.settings import CrowdSettings, ProjectSettings
 from trueward.agents.reports.events import OUTCOMES, REPORTS
@@ -17,6 +17,7 @@ from trueward.replay.crowd.results import ResultFiles
 from trueward.streams.errors import Refusal
 from trueward.streams.events import Event
 from trueward.streams.files import Chunk, FileError
+from trueward.streams.files.chunks import MAX_ROWS
 
 _CHUNKS_TO_GUESS_FROM = 10
 
@@ -35,17 +36,15 @@ class CrowdReplay:
 
     def read(self, asked: str, file: Path, chunks: Iterable[Chunk]) -> None:
         for number, chunk in enumerate(chunks):
-            kind, kind_of = chunk.kind or asked, self._crowd.kind_of
-            if chunk.columns is None:
-                batch = read_events(kind, [Event(kind, line, 0.0) for line in chunk.lines], kind_of)
-            else:
-                batch = read_columns(kind, chunk.columns, chunk.size, kind_of)
-            if (
-                refusals := batch.refusals
-                or self._strays(kind, batch)
-                or self._crowd.add(kind, batch)
-            ):
-                raise FileError(f"{file}: {chunk.where(min(refusals))}: {refusals[min(refusals)]}")
+            kind = chunk.kind or asked
+            for part, batch in self._batches(kind, chunk):
+                if (
+                    refusals := batch.refusals
+                    or self._strays(kind, batch)
+                    or self._crowd.add(kind, batch)
+                ):
+                    row = min(refusals)
+                    raise FileError(f"{file}: {part.where(row)}: {refusals[row]}")
             if kind == REPORTS and number == _CHUNKS_TO_GUESS_FROM and chunk.progress:
                 # Room takes no memory until it is used, and growing would copy all before it.
                 for project in self.projects.values():
@@ -66,6 +65,22 @@ class CrowdReplay:
             states.update(tasks["state"])
             statuses.update(row.score_status for row in workers)
         return states, statuses
+
+    def _batches(self, kind: str, chunk: Chunk) -> Iterator[tuple[Chunk, Batch]]:
+        """The whole chunk if it can be read as columns, and else small parts of it.
+
+        A chunk may have a million rows, which are too many to make an object for each.
+        """
+        kind_of, size = self._crowd.kind_of, chunk.size
+        if (columns := chunk.columns) is None:
+            events = [Event(kind, line, 0.0) for line in chunk.lines]
+            yield chunk, read_events(kind, events, kind_of)
+        elif kind == REPORTS and (batch := read_plain_reports(columns, np.zeros(size), kind_of)):
+            yield chunk, batch
+        else:
+            for start in range(0, size, MAX_ROWS):
+                part = chunk.take(range(start, min(start + MAX_ROWS, size)))
+                yield part, read_columns(kind, part.columns or {}, part.size, kind_of)
 
     def _strays(self, kind: str, batch: Batch) -> dict[int, Refusal]:
         """Outcomes for a project with no reports, which in a file means a mistake in its name."""

@@ -6,9 +6,12 @@ import pytest
 
 from tests.crowd import Crowd, votes
 from trueward.agents.crowd.kinds import kind_named
+from trueward.agents.crowd.offline import OfflineCrowd
 from trueward.agents.crowd.project_store import headers_in
 from trueward.agents.crowd.reading import read_columns, read_report
 from trueward.agents.crowd.report_columns import ReportColumns
+from trueward.agents.crowd.settings import CrowdSettings
+from trueward.replay.crowd.replay import CrowdReplay
 from trueward.streams.columnar import Coded, as_list, read_times, taken
 from trueward.streams.events import read_time
 from trueward.streams.files import FileError, Layout, read_chunks
@@ -85,3 +88,29 @@ def test_a_restart_applies_only_a_small_part_of_a_growing_project_again(monkeypa
     for start in range(0, len(reports), 100):
         crowd.send("reports", *reports[start : start + 100])
         assert 100 * headers_in(crowd.store, 0)["default"].steps <= (start + 100) / 4
+
+
+def replayed(tmp_path, monkeypatch, header, rows):
+    monkeypatch.setattr("trueward.replay.crowd.replay.MAX_ROWS", 10)
+    (file := tmp_path / "in.csv").write_text("\n".join([header, *rows]))
+    layout = Layout(("task",), text=frozenset({"task", "worker", "label"}), coded=True)
+    (replay := CrowdReplay(CrowdSettings())).read("reports", file, read_chunks(file, layout))
+    return replay.projects["default"]
+
+
+def test_a_large_chunk_is_read_no_further_than_the_part_with_its_first_fault(tmp_path, monkeypatch):
+    rows = ["t,ann,a"] * 15 + ["t,ann,a|b"] * 5 + ["t,,a"] * 30
+    with pytest.raises(FileError, match=r"line 17: label: 'a\|b' beside 'a'"):
+        replayed(tmp_path, monkeypatch, "task,worker,label", rows)
+
+
+def test_a_chunk_that_is_read_in_parts_loses_no_row(tmp_path, monkeypatch):
+    rows = [f"t{i % 7},w{i},{'ab'[i % 2]},{i}" for i in range(25)]
+    project = replayed(tmp_path, monkeypatch, "task,worker,label,features.size", rows)
+    assert (project.reports, project.workers.names) == (25, [f"w{i}" for i in range(25)])
+
+
+def test_offline_the_checks_end_at_the_first_refusal():
+    columns = {"task": ["t"] * 300, "worker": ["ann"] * 300, "label": [f"c{i}" for i in range(300)]}
+    batch = read_columns("reports", columns, 300, lambda _: None)
+    assert list(OfflineCrowd(CrowdSettings()).add("reports", batch)) == [256]
