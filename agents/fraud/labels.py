@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 import msgspec
 import numpy as np
@@ -147,14 +147,21 @@ class Label(msgspec.Struct, gc=False):
         """
         if standing is None:
             return self
-        known = [(each.event.received, each) for each in (standing, *standing.rivals)]
-        sent = [(time if time <= now else -math.inf, each) for time, each in known]
-        sent += [(each.event.received, each) for each in (self, *self.rivals)]
+        sent = [(time if time <= now else -math.inf, each) for time, each in standing.as_sent()]
+        sent += self.as_sent()
         left: list[Label] = []  # By falling rank.
         for _, label in sorted(sent, key=itemgetter(0)):
             left = [*(each for each in left if each.rank > label.rank), label]
         stands = next((each for each in left if each.forced or each.value), left[0])
         return replace(stands, rivals=tuple(each for each in left if each is not stands))
+
+    def as_sent(self) -> list[tuple[float, "Label"]]:
+        """This label and its rivals, with their times, in the order in which they were sent.
+
+        Times may tie, but ranks show the order: each would have replaced an earlier, lower one.
+        """
+        by_rank = sorted((self, *self.rivals), key=attrgetter("rank"), reverse=True)
+        return [(each.event.received, each) for each in by_rank]
 
     def overrules(self, other: "Label") -> bool:
         """Whether this label, which stands, has beaten another by its rank."""

@@ -198,6 +198,19 @@ def test_labels_that_arrive_out_of_order_end_as_they_would_in_order(sent, stands
     assert learned(pipeline)[1 - stands[0]] == 0
 
 
+@pytest.mark.parametrize("when", ["joined", "early", "same batch"])
+def test_labels_sent_at_one_instant_count_in_their_order_of_arrival(when):
+    pipeline, sent = Pipeline(), [(0, "chargeback"), (1, "bank"), (0, "analyst")]
+    labels = [{"id": "a", "label": value, "source": source} for value, source in sent]
+    if when != "early":
+        pipeline.score({"id": "a"})
+    for batch in [labels] if when == "same batch" else [labels[:2], labels[2:]]:
+        pipeline.send("labels", *batch, sent_at=pipeline.now)
+    pipeline.score({"id": "a"})
+    found = pipeline.explain("a")
+    assert (found["label"], found["label_source"]) == (1, "bank")
+
+
 def test_a_source_corrects_itself_and_an_overruled_label_is_told_so():
     pipeline = Pipeline()
     pipeline.score({"id": "a"})
