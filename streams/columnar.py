@@ -2,7 +2,7 @@
 
 import struct
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
@@ -101,6 +101,11 @@ def are_plain_names(values: list[Any]) -> bool:
     return fits and not any(map(str.isspace, values))
 
 
+def has_booleans(values: Iterable[object]) -> bool:
+    """A cast to floats would take them for 0 and 1."""
+    return bool in set(map(type, values))
+
+
 def read_times(column: AnyColumn) -> NDArray[np.float64]:
     """`read_time` of each value, quickly if they are all epoch numbers, or all ISO 8601."""
     if isinstance(column, Coded):
@@ -172,9 +177,9 @@ def as_list(column: AnyColumn) -> list[Any]:
 
 
 def _numbers(values: tuple[object, ...]) -> bytes | tuple[object, ...]:
-    """The values packed as floats, if they are all numbers or booleans."""
+    """The values packed as floats, if they are all numbers."""
     try:
-        return _packer(len(values))(*values)
+        return values if has_booleans(values) else _packer(len(values))(*values)
     except struct.error:
         return values
 

@@ -16,7 +16,7 @@ from trueward.agents.domain_events import ForecastsAccepted, ForecastsResolved, 
 from trueward.agents.reports.events import Outcome, Report
 from trueward.models.crowd.arrays import Floats, Indices, Records
 from trueward.models.crowd.forecasts import LogOddsPool
-from trueward.streams.columnar import AnyColumn
+from trueward.streams.columnar import AnyColumn, has_booleans
 from trueward.streams.errors import Refusal
 from trueward.streams.events import read_yes_or_no
 
@@ -45,7 +45,9 @@ class Forecasts(CategoricalKind):
         return probability
 
     def read_columns(self, columns: Mapping[str, AnyColumn]) -> Floats | None:
-        chances = np.asarray(columns["probability"], float)
+        if isinstance(cells := columns["probability"], list) and has_booleans(cells):
+            return None
+        chances = np.asarray(cells, float)
         are_sound = (
             "option" not in columns
             and chances.ndim == 1

@@ -5,15 +5,16 @@ import pandas as pd
 import pytest
 
 from tests.crowd import Crowd, votes
+from tests.pipeline import encode
 from trueward.agents.crowd.kinds import kind_named
 from trueward.agents.crowd.offline import OfflineCrowd
 from trueward.agents.crowd.project_store import headers_in
-from trueward.agents.crowd.reading import read_columns, read_report
+from trueward.agents.crowd.reading import read_columns, read_events, read_report
 from trueward.agents.crowd.report_columns import ReportColumns
 from trueward.agents.crowd.settings import CrowdSettings
 from trueward.replay.crowd.replay import CrowdReplay
 from trueward.streams.columnar import Coded, as_list, read_times, taken
-from trueward.streams.events import read_time
+from trueward.streams.events import Event, read_time
 from trueward.streams.files import FileError, Layout, read_chunks
 
 
@@ -114,3 +115,15 @@ def test_offline_the_checks_end_at_the_first_refusal():
     columns = {"task": ["t"] * 300, "worker": ["ann"] * 300, "label": [f"c{i}" for i in range(300)]}
     batch = read_columns("reports", columns, 300, lambda _: None)
     assert list(OfflineCrowd(CrowdSettings()).add("reports", batch)) == [256]
+
+
+@pytest.mark.parametrize(
+    ("field", "fields"),
+    [("value", {"value": 2}), ("probability", {"probability": 0.5}), ("time", {"label": "a"})],
+)
+def test_a_boolean_is_no_number_in_a_large_batch_either(field, fields):
+    reports = [{"task": "t", "worker": i, "time": 1.0, **fields} for i in range(20)]
+    reports[3][field] = True
+    events = [Event("reports", encode(report), 0.0) for report in reports]
+    refusals = read_events("reports", events, lambda _: None).refusals
+    assert {i: refusal.field for i, refusal in refusals.items()} == {3: field}
