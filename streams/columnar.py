@@ -141,9 +141,14 @@ def dictionary_encoded(column: AnyColumn) -> Coded:
         return Coded(bits.view(column.dtype).tolist(), codes)
     # Numbers are left, since 1, 1.0 and True are equal.
     if len(column) > 1 and set(map(type, column)) <= {str, type(None)}:
-        places = dict(zip(dict.fromkeys(column), count()))
-        return Coded(list(places), np.fromiter(map(places.__getitem__, column), np.intp))
+        return coded_by_equality(column)
     return Coded(column)
+
+
+def coded_by_equality(values: list[Any]) -> Coded:
+    """Rows share a value if theirs are equal, as 1 and True are. The values must be hashable."""
+    places = dict(zip(dict.fromkeys(values), count()))
+    return Coded(list(places), np.fromiter(map(places.__getitem__, values), np.intp, len(values)))
 
 
 def as_coded(column: list[Any] | Coded) -> Coded:

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import count
 from typing import Any
 from unicodedata import normalize
 
 import msgspec
 import numpy as np
 
-from trueward.streams.columnar import AnyColumn, Coded, are_plain_names, as_list
+from trueward.streams.columnar import AnyColumn, Coded, are_plain_names, as_list, coded_by_equality
 from trueward.streams.errors import Refusal
 from trueward.streams.events import (
     MAX_NAME_CHARACTERS,
@@ -150,6 +149,4 @@ def read_each(read: Callable[[Any], Any], column: AnyColumn) -> Coded:
     others = set(map(type, values)) - _TEXT
     if len(others) > 1 or not all(issubclass(each, int | float) for each in others):
         return Coded(list(map(read, values)))  # A dict takes true and 1 for the same, and no list.
-    places = dict(zip(dict.fromkeys(values), count()))
-    codes = np.fromiter(map(places.__getitem__, values), np.intp, len(values))
-    return Coded(list(map(read, places)), codes)
+    return read_each(read, coded_by_equality(values))

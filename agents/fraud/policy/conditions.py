@@ -26,6 +26,7 @@ from trueward.agents.fraud.policy.schema import (
 from trueward.agents.fraud.policy.vocabulary import Token, Vocabulary
 from trueward.models.features.definitions import Floats
 from trueward.models.features.rows import Rows
+from trueward.streams.columnar import dictionary_encoded
 
 Flags = NDArray[np.bool_]
 Test = Callable[["FieldValues"], Flags]
@@ -100,7 +101,7 @@ class FieldValues:
         return np.array([read_number(field, value) for value in values], np.float64)
 
     def _texts(self, field: str) -> list[str | None]:
-        return _each_text_once(partial(self._vocabulary.text, field), self.raw[field])
+        return dictionary_encoded(self.raw[field]).read(partial(self._vocabulary.text, field))
 
     def _tokens(self, field: str) -> list[Token]:
         vocabulary = self._vocabulary
@@ -109,13 +110,7 @@ class FieldValues:
             return [each or None for each in hashes]
         if vocabulary.is_computed(field):
             return [None if math.isnan(number) else "" for number in self.numbers(field).tolist()]
-        return _each_text_once(partial(vocabulary.token, field), self.raw[field])
-
-
-def _each_text_once(read: Callable[[Any], Any], values: list[Any]) -> list[Any]:
-    """Numbers are read each time, since a dict takes 1 and True for the same key."""
-    known = {text: read(text) for text in {value for value in values if type(value) is str}}
-    return [known[value] if type(value) is str else read(value) for value in values]
+        return dictionary_encoded(self.raw[field]).read(partial(vocabulary.token, field))
 
 
 def as_test(clause: Rule | AnyOf | AllOf | Condition, vocabulary: Vocabulary) -> Test:
