@@ -152,7 +152,8 @@ def _read(module: str, file: Path) -> tuple[bytes, list[str]]:
     """A module's digest, and the modules that its global names come from."""
     source, imported = file.read_bytes(), []
     package = module if file.stem == "__init__" else module.rpartition(".")[0]
-    # To parse only the top of each file saves every process a tenth of a second.
+    # To parse only the top of each file saves every process a tenth of a second. Ruff's E402
+    # keeps the imports there.
     for statement in ast.parse(_FIRST_DEFINITION.split(source, 1)[0]).body:
         for node in () if isinstance(statement, ast.FunctionDef) else ast.walk(statement):
             if isinstance(node, ast.Import):

@@ -60,10 +60,8 @@ class Leaderboard:
     def __init__(self, name: str, project: Project) -> None:
         self.project, self.names = name, np.array(project.workers.names, object)
         self.numbers = dict(project.workers.numbers)
-        folds, jobs = (
-            folds_of(project),
-            (partial(score_reports, project), partial(self._rate, project)),
-        )
+        folds = folds_of(project)
+        jobs = partial(score_reports, project), partial(self._rate, project)
         (of_reports, statuses), _ = in_parallel(jobs, project.reports)
         view, count = project.consensus.view, len(project.workers)
         worker, is_scored = view.reports["worker"].astype(np.intp), ~np.isnan(of_reports)
@@ -85,7 +83,7 @@ class Leaderboard:
         self.ranking = by_name[np.argsort(-as_shown[by_name], kind="stable")]
 
     def _rate(self, project: Project) -> None:
-        """All that does not rest on scores."""
+        """Work out the workers' figures that need no scores, while another thread scores."""
         model = project.consensus
         self.reputations, self._biases = model.reputations(), project.kind.biases(project)
         self._recent = recent_accuracy(model.view, *model.credit_for(np.arange(project.reports)))

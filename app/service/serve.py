@@ -36,7 +36,8 @@ def run(settings: Settings, beside: Beside | None = None) -> None:
     # The child is sent the settings, and their class is made anew for each file.
     settings = Settings.model_construct(settings.model_fields_set, **dict(settings))
     driver = running.driver(settings)
-    if compiler := for_fraud() if FRAUD in settings.groups else None:
+    compiler = for_fraud() if FRAUD in settings.groups else None
+    if compiler:
         warm_up_scoring(settings.fraud)  # Before the child starts, which would take a core from it.
         compiler.stand_down()
     with socket_folder() as folder:
@@ -61,11 +62,8 @@ async def _serve(
         plan, store, jobs = await driver.prepare(settings, stack)
         supervising = await stack.enter_async_context(child.running(plan))
         # Callers can wait for the rest of the kernels, each by itself. A Kafka reader cannot.
-        if (
-            is_early := bool(compiler and compiler.has_started)
-            and not settings.kafka
-            and not beside
-        ):
+        is_early = bool(compiler and compiler.has_started and not settings.kafka and not beside)
+        if is_early:
             child.excuse()
             await asyncio.to_thread(warm_up_scoring, plan.settings.fraud)  # It may have new roles.
         elif FRAUD in settings.groups:

@@ -236,7 +236,8 @@ class ChoicePool(Forecasting, OptionsConsensus):
         true = known << 32 | self.entries(outcomes[known] - 1).option
         named = owners[entries.row] << 32 | entries.option
         keys = distinct(np.append(named, true))
-        (is_true := np.zeros(len(keys), bool))[np.searchsorted(keys, true)] = True
+        is_true = np.zeros(len(keys), bool)
+        is_true[np.searchsorted(keys, true)] = True
         of_entries = np.searchsorted(keys, named)
         return Cells(places, owners, entries, of_entries, keys >> 32, keys & 0xFFFFFFFF, is_true)
 

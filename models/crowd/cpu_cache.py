@@ -8,6 +8,8 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 from numpy.typing import NDArray
 
+_HINTS = 0, 3, 1  # LLVM's codes for: to be read, kept in every level of cache, and not code.
+
 
 def will_need(array: NDArray[Any], row: int) -> None:
     """Start loading a row into the CPU's cache. One that is out of bounds does no harm."""
@@ -24,9 +26,7 @@ def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     address = cgutils.pointer_add(builder, array.data, offset, cgutils.voidptr_t)
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
     prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(
-        prefetch, [address, *map(cgutils.int32_t, (0, 3, 1))]
-    )  # To read data, and keep it.
+    builder.call(prefetch, [address, *map(cgutils.int32_t, _HINTS)])
     return context.get_dummy_value()
 
 

@@ -37,7 +37,8 @@ def refill(
     new.view.workers[rings.FIELDS] = view.workers[rings.FIELDS][workers]
     places = np.empty(len(kept), np.intp)
     for start in range(0, len(kept), _REPORTS_IN_CACHE):
-        some = kept[part := slice(start, start + _REPORTS_IN_CACHE)]
+        part = slice(start, start + _REPORTS_IN_CACHE)
+        some = kept[part]
         reports = view.reports.take(some)  # Whole, as each field alone would wait for memory again.
         values = reports["value"]
         if new.has_text_answers:

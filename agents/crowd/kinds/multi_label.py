@@ -86,9 +86,9 @@ class MultiLabels(Kind):
         chances = model.estimates(tasks)[:, [model.options[label] for label in labels]]
         has_result = ((records["reports"] > 0) | (records["outcome"] > UNKNOWN)).tolist()
         both = list(zip(rounded(chances).tolist(), has_result, strict=True))
-        chosen = (compress(labels, map((0.5).__lt__, row)) if has else None for row, has in both)
+        chosen = (list(compress(labels, row)) for row in (rounded(chances) > 0.5).tolist())
         return {
-            "labels": [each and list(each) for each in chosen],
+            "labels": [each if has else None for each, has in zip(chosen, has_result, strict=True)],
             "confidence": rounded(records["confidence"] * has_result).tolist(),
             "probabilities": [dict(zip(labels, r, strict=True)) if has else {} for r, has in both],
         }
