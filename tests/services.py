@@ -19,6 +19,7 @@ from functools import partial
 from operator import methodcaller
 from pathlib import Path
 
+import psutil
 import redis
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
@@ -110,6 +111,8 @@ class Process:
     def frozen(self):
         self.process.send_signal(signal.SIGSTOP)
         try:
+            # Its threads run on until one of them has taken the signal.
+            wait_for(lambda: psutil.Process(self.process.pid).status() == psutil.STATUS_STOPPED)
             yield
         finally:
             self.process.send_signal(signal.SIGCONT)

@@ -128,11 +128,11 @@ def test_each_step_of_a_review_has_a_before_and_an_after(service):
     ]
 
 
-def test_with_no_entity_key_personal_values_are_masked(admin):
-    admin.call(SetPolicy(parts={"rules": [rule("pan", int(CARD))]}))
-    admin.call(AddToList.read({"entries": {"list": "block", "field": "to", "values": [EMAIL]}}))
-    with recording_command(admin.store, "test"):
-        record_change({}, {"block": ["keyed-hash:50f2673767ab0114 424242******4242"]})
+def test_personal_values_that_format_1_stored_in_clear_are_masked(admin):
+    hashed = "keyed-hash:50f2673767ab0114 424242******4242"
+    for after in {"rules": [rule("pan", int(CARD))]}, {"block": [EMAIL]}, {"block": [hashed]}:
+        with recording_command(admin.store, "test"):
+            record_change({}, after)
     hashed, listed, ruled = entries(admin)
     assert "50f2673767ab0114 " in hashed["after"]["block"][0]
     assert listed["after"]["block"] == ["s***@example.org"]

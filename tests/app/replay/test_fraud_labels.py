@@ -37,7 +37,8 @@ def test_a_file_that_marks_only_fraud_needs_no_setting(replay, frame, delay, dro
     scores, said = replay(marked, "--label-delay", delay)
     assert average_precision_score(frame["label"][500:], scores[500:]) > 0.8
     assert scores[500:].mean() == pytest.approx(0.2, abs=0.04)
-    assert f"{average_precision_score(frame['label'], scores):.4f}" in said
+    printed = float(said.split("average precision")[1].split()[0])
+    assert printed == pytest.approx(average_precision_score(frame["label"], scores), abs=2e-4)
     assert "estimated from" in said
 
 
