@@ -78,9 +78,10 @@ def read_fields(body: bytes) -> Fields:
 
 
 def describe(value: object) -> str:
-    """The kind of a JSON value. The value itself may be a secret, so messages leave it out."""
+    """The kind of a value. The value itself may be a secret, so messages leave it out."""
     kinds = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
-    return kinds.get(type(value), "a number")
+    other = "a number" if isinstance(value, int | float) else f"of type {type(value).__name__}"
+    return kinds.get(type(value), other)
 
 
 def read_text(field: str, value: object) -> str | None:

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from datetime import date
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from pydantic_core import to_jsonable_python
 
 from trueward.agents.fraud.features.encoding import Encoded, RowEncoder, encode_columns
 from trueward.agents.fraud.features.hashing import Hasher
@@ -103,7 +106,7 @@ def _times(X: Any) -> NDArray[np.float64]:
     else:
         times = list(X["time"]) if "time" in getattr(X, "columns", ()) else [None] * len(X)
     known = (_plain(time) if time is not None and time == time else None for time in times)
-    return read_times([t.isoformat() if isinstance(t, date) else t for t in known])
+    return read_times(list(known))
 
 
 def _column(values: Any) -> AnyColumn:
@@ -125,6 +128,8 @@ def _plain(value: object) -> Any:
         return {str(key): _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
         return list(map(_plain, value))
+    if isinstance(value, date | Decimal | UUID):
+        return to_jsonable_python(value) if value == value else None  # NaT is a date.
     return value.item() if isinstance(value, np.generic) else value
 
 

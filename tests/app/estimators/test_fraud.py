@@ -1,6 +1,8 @@
 import pickle
 import subprocess
 import sys
+from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -136,3 +138,21 @@ def test_typed_columns_of_a_data_frame_are_read_as_plain_ones(dtype):
     expected = FraudModel().fit(plain, y).predict_proba(plain)
     assert FraudModel().fit(typed, y).predict_proba(typed) == pytest.approx(expected, abs=1e-12)
     assert np.ptp(expected[:, 1]) > 0.5
+
+
+def test_dates_and_decimals_mean_what_their_text_does():
+    texts = pd.DataFrame({"amount": ["9.50", "900.00", None], "due": ["2026-01-01", None, None]})
+    typed = pd.DataFrame(
+        {
+            "amount": [Decimal("9.50"), Decimal("900.00"), None],
+            "due": [date(2026, 1, 1), pd.NaT, None],
+        }
+    )
+    model = FraudModel().fit(pd.concat([texts] * 30), [0, 1, 0] * 30)
+    for rows in typed, typed.to_dict("records"):
+        np.testing.assert_array_equal(model.predict_proba(rows), model.predict_proba(texts))
+
+
+def test_a_value_that_json_cannot_hold_is_named_by_its_type():
+    with pytest.raises(ValueError, match="age: is of type Interval"):
+        FraudModel().predict([{"age": pd.Interval(20, 30)}])
