@@ -69,7 +69,7 @@ def finds_copy(noise, tasks, seed):
     reports = simulated([0.8] * 5, tasks, seed)
     copy = reports[reports["worker"] == "w0"].assign(worker="copy")
     slips = np.random.default_rng(seed + 99).random(tasks) < noise
-    copy["label"] = (copy["label"].astype(int) ^ slips).astype(str)
+    copy["label"] = (copy["label"].to_numpy(int) ^ slips).astype(str)
     return workers_of(pd.concat([reports, copy]))["flag"]["copy"] == "ring"
 
 

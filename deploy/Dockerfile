@@ -1,7 +1,7 @@
 # From the top of the checkout: docker build -f deploy/Dockerfile -t trueward .
 FROM python:3.11-slim-bookworm
 
-# The embedded service needs redis-server. Only `demo` and `simulate payments` need libgomp1.
+# The embedded service needs redis-server. Only `simulate payments` needs libgomp1.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends libgomp1 redis-server \
     && rm -rf /var/lib/apt/lists/* \

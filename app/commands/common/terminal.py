@@ -35,16 +35,19 @@ def plain(text: str) -> str:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Print a table. A column whose heading starts with `>` is aligned to the right."""
+    from rich.cells import cell_len
     from rich.console import Console
     from rich.table import Table
 
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
+    table, cells = Table(box=None, pad_edge=False), [list(map(plain, row)) for row in rows]
+    for heading, *column in zip(headings, *cells, strict=True):
         side: Any = "right" if heading.startswith(">") else "left"
-        table.add_column(heading.removeprefix(">"), justify=side, overflow="fold")
-    for row in rows:
-        table.add_row(*map(plain, row))
-    Console(markup=False, emoji=False).print(table)
+        # It outgrows a narrow terminal, since a figure or an id that is folded would be misread.
+        longest = max(map(cell_len, " ".join([heading.lstrip(">"), *column]).split()), default=0)
+        table.add_column(heading.lstrip(">"), justify=side, min_width=longest)
+    for row in cells:
+        table.add_row(*row)
+    Console(markup=False, emoji=False).print(table, crop=False)
 
 
 def moment(seconds: float) -> str:

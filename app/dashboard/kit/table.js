@@ -62,7 +62,8 @@ export function table({ key, name, size = 25, sort: firstOrder = "", empty = "No
   function render(row) {
     const cells = columns.map(([, cell, classes]) => h("td", { class: classes }, cell(row)));
     // Only these may break within a word, or the browser would squeeze every column.
-    cells.forEach((cell) => /\S{21}/.test(cell.textContent) && !cell.matches(".actions, .number") && cell.classList.add("long"));
+    const hasLongWord = (cell) => [...cell.childNodes].some((part) => /\S{21}/.test(part.textContent));
+    cells.forEach((cell) => hasLongWord(cell) && !cell.matches(".actions, .number") && cell.classList.add("long"));
     return h("tr", { class: rowClass?.(row), tabindex: -1 }, cells);
   }
 

@@ -38,7 +38,7 @@ def write_pay(
         notes += _write_bonuses(out, rows, rate, assignments)
     if waiting := sum(row.unscored for row in rows):
         notes.append(
-            f"{waiting:,} reports wait for their pay, as nothing can check them yet. "
+            f"Reports that wait for their pay, as nothing can check them yet: {waiting:,}. "
             "Outcomes or other workers' reports would, and a worker's score_status has the cause."
         )
     return notes

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from trueward.agents.fraud.settings import FraudSettings
-from trueward.simulation.payments.defences import BY_COST, NEVER, Pipeline, RetrainedLightGBM, rule
+from trueward.simulation.payments.defences import BY_COST, NEVER, Pipeline, rule
+from trueward.simulation.payments.rival import RetrainedLightGBM
 from trueward.simulation.payments.scenario import Defence, Scenario
 from trueward.simulation.payments.world import ENTITIES, Day, World
 from trueward.streams.durations import DAY
