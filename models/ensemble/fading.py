@@ -68,18 +68,26 @@ def find_faded(
     z = z.clip(0) * (before > 0) * ~of_fields(keys, fixed) / (1 - kept.clip(max=0))
     at = FEWEST_BLOCKS + int((z**2).sum(axis=1)[FEWEST_BLOCKS - 1 : 1 - FEWEST_BLOCKS].argmax())
     start, z, kept = int(starts[at]), z[at - 1], kept[at - 1].clip(0)
-    is_known = np.isin(keys, known)
-    faded = z > np.where(is_known, LEAST_Z_IF_KNOWN, LEAST_Z)
+    faded = z > np.where(np.isin(keys, known), LEAST_Z_IF_KNOWN, LEAST_Z)
     # A field must have fallen at least half as far as is typical of those that fell.
     typical = np.average(kept, weights=z**2 * faded + 1e-30)
     faded &= kept < min((1 + typical) / 2, MOST_KEPT)
-    if not (is_known | (keys & 1 == 1))[faded].any():
+    is_same = is_known_fade(keys[faded], z[faded], known)
+    if not is_same and not (keys[faded] & 1).any():
         faded &= not _is_only_a_shift(evidence[frauds], faded, frauds >= start)
     found = np.zeros(len(keys), GAMED)
     found["key"], found["kept"], found["z"] = keys, kept, z
     found["since"], found["frauds"] = design.sample.added_at[start], labels[start:].sum()
-    least = LEAST_SQUARES_IF_KNOWN if is_known[faded].any() else LEAST_SQUARES
+    least = LEAST_SQUARES_IF_KNOWN if is_same else LEAST_SQUARES
     return found[faded & (z[faded] @ z[faded] > least)], start
+
+
+def is_known_fade(keys: NDArray[np.uint32], z: Floats, known: NDArray[np.uint32]) -> bool:
+    """Whether known fields give most of the evidence.
+
+    If one sufficed, any later change in fraud that touched it would pass for probing.
+    """
+    return bool(np.sum(z**2, where=np.isin(keys, known)) > z @ z / 2)
 
 
 def _is_only_a_shift(frauds: Floats, faded: NDArray[np.bool_], is_late: NDArray[np.bool_]) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueward.models.ensemble.design import Design, Floats
-from trueward.models.ensemble.fading import find_faded
+from trueward.models.ensemble.fading import find_faded, is_known_fade
 from trueward.models.ensemble.fitting import fit_forest
 from trueward.models.ensemble.floor import GAMED, Floor, floored
 from trueward.models.ensemble.floor_fitting import fit_floor
@@ -45,7 +45,7 @@ def refit(
         fewer = rest.without(faded["key"].tolist())
         if not 0 < len(fewer.keys) < len(rest.keys):
             break
-        if not np.isin(faded["key"], known).any() and not _would_catch_more(fewer, start):
+        if not (is_known_fade(faded["key"], faded["z"], known) or _would_catch_more(fewer, start)):
             break
         rest, gamed = fewer, np.append(gamed, faded)
     has_floor = 0 < len(rest.keys) < len(design.keys)

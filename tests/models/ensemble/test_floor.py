@@ -65,6 +65,18 @@ def test_fraud_that_merely_changes_sets_no_floor():
         assert model.gamed_ == []
 
 
+@pytest.mark.parametrize("seed", [0, 6])
+def test_a_later_change_in_fraud_does_not_ride_on_a_field_that_was_taken_for_gamed(seed):
+    random, model, counts = np.random.default_rng(seed), FraudModel(), []
+    for batch in range(14):
+        fraud = random.random(BATCH) < 0.06
+        gaps = np.linspace(1, 0.5, 8) * (1 + np.sin(0.45 * batch + 2 * np.arange(8)))
+        model.partial_fit(pd.DataFrame(random.normal(np.outer(fraud, gaps))).add_prefix("n"), fraud)
+        counts.append(len(model.gamed_))
+    # Three of the eight fields swing down together, which is mistaken for probing for a while.
+    assert max(counts) <= 3 and counts[-1] == 0
+
+
 @pytest.fixture(scope="module")
 def told():
     rows, fraud = payments(np.random.default_rng(2), 4000)
