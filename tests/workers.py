@@ -44,7 +44,8 @@ def entity_histories(store):
     state = State(store, Shards(store.shard_count, frozenset()), 0.0)
     table = HistoryTable(DECAYED, history.DECAYED_SUMS, [], store, state.shards)
     stored = (store.get_all(Table("entities", shard)) for shard in range(store.shard_count))
-    return table.histories(np.union1d(as_hashes(chain(*stored)), table._foreign["entity"]), state)
+    journalled = table._journal.foreign["entity"]
+    return table.histories(np.union1d(as_hashes(chain(*stored)), journalled), state)
 
 
 def entity_totals(store):
