@@ -1,6 +1,7 @@
 """Connects a command to a deployment's admin interface, through its service if one is running."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
 from functools import cache
@@ -17,6 +18,8 @@ from trueward.streams.redis.store import RedisStore, StoreError
 from trueward.streams.runtime.owner import Assignment, Owner
 
 _Submit = Callable[[Sequence[Event]], list[bytes | Refusal]]
+_HOLDER = "command"
+_RESUBSCRIBING_SECONDS = 1.5
 
 
 @contextmanager
@@ -49,14 +52,25 @@ def admin_of(settings: Settings, store: RedisStore) -> Iterator[Admin]:
         def submitter(group: str) -> _Submit:
             """On first use, since with no service it claims the shards, which reading need not."""
             writer = stack.enter_context(closing(store.in_group(group)))
-            return through_relay() if writer.is_served() else _directly(settings, writer)
+            is_served = writer.is_served() or (settings.redis and _resubscribes(writer))
+            return through_relay() if is_served else _directly(settings, writer)
 
         yield Admin(settings, store, lambda e: submitter(group_of(e[0].kind))(e) if e else [])
 
 
+def _resubscribes(store: RedisStore) -> bool:
+    """Just after Redis restarts or fails over, a service looks stopped. A claim would stop it."""
+    deadline = time.monotonic() + _RESUBSCRIBING_SECONDS
+    while set(store.holders()) - {"", _HOLDER} and time.monotonic() < deadline:
+        time.sleep(0.05)
+        if store.is_served():
+            return True
+    return False
+
+
 def _directly(settings: Settings, store: RedisStore) -> _Submit:
     everything = Assignment(frozenset(range(store.shard_count)))
-    owner = Owner(store, deployment.processor_factory(settings, store), everything, "command")
+    owner = Owner(store, deployment.processor_factory(settings, store), everything, _HOLDER)
 
     def submit(events: Sequence[Event]) -> list[bytes | Refusal]:
         state = owner.begin()
