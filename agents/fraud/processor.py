@@ -7,6 +7,7 @@ from trueward.agents.admin import answer_request
 from trueward.agents.fraud import provisional
 from trueward.agents.fraud.admin.changes import REQUEST, AnyChange
 from trueward.agents.fraud.admin.context import Context
+from trueward.agents.fraud.admin.erasure import AnyErasure
 from trueward.agents.fraud.backfill import Backfill
 from trueward.agents.fraud.features import former_histories
 from trueward.agents.fraud.features.entities import EntityHistory
@@ -110,7 +111,7 @@ class FraudProcessor:
         if kind == LABELS:
             return self.labelling.process(events, state)
         if kind == REQUEST:
-            return [self._admin.process(event, state, AnyChange) for event in events]
+            return [self._admin.process(event, state, AnyChange | AnyErasure) for event in events]
         if kind == requests.REVIEW_REQUEST:
             return [requests.process(event, self.labelling, state) for event in events]
         if kind == CATCH_UP:

@@ -3,6 +3,7 @@
 from trueward.agents.fraud.admin import (
     changes,
     entity,
+    erasure,
     policy_history,
     queries,
     rule_fields,
@@ -49,4 +50,4 @@ routes.expose("GET", "/v1/fraud/versions/{version}", queries.ExportModel)
 routes.expose("POST", "/v1/fraud/versions", changes.ImportModel, body="file")
 routes.expose("POST", "/v1/fraud/versions/{version}/roll-back", changes.RollBack)
 routes.expose("POST", "/v1/fraud/shadow/promote", changes.PromoteShadow)
-routes.expose("POST", "/v1/fraud/erase-entity", changes.EraseEntity, body="entity")
+routes.expose("POST", "/v1/fraud/erase-entity", erasure.EraseEntity, body="entity")

@@ -20,7 +20,7 @@ def erase_entity(
     value: Annotated[str, Argument(metavar="VALUE", help="Its value, or its keyed hash.")],
 ) -> object:
     """Erase an entity's history, transactions, sampled rows and list entries."""
-    from trueward.agents.fraud.admin.changes import EraseEntity
+    from trueward.agents.fraud.admin.erasure import EraseEntity
 
     return admin.call(EraseEntity.read({"entity": {"field": field, "value": value}}))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from trueward.agents.admin import Admin, Request
 from trueward.agents.fraud.admin import inspection
-from trueward.agents.fraud.admin.changes import Entity, hashes_of
+from trueward.agents.fraud.admin.erasure import Entity, hashes_of
 from trueward.agents.fraud.features import names
 from trueward.agents.fraud.features.names import DECLINED, FRAUD, Definition
 from trueward.agents.fraud.features.plan import Events, Plan

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from trueward.agents.admin import Admin, Request
 from trueward.agents.fraud.admin import inspection, reasons
-from trueward.agents.fraud.admin.changes import hashes_of
+from trueward.agents.fraud.admin.erasure import hashes_of
 from trueward.agents.fraud.admin.inspection import Explanation
 from trueward.agents.fraud.features.values import MASK_PREFIX
 from trueward.agents.fraud.policy.schema import override_number

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from tests.pipeline import Pipeline, encode
-from trueward.agents.fraud.admin.changes import Entity, EraseEntity, SetPolicy
+from trueward.agents.fraud.admin.changes import SetPolicy
+from trueward.agents.fraud.admin.erasure import Entity, EraseEntity
 from trueward.agents.fraud.features import gaps
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.settings import FraudSettings

@@ -6,9 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.pipeline import START, Pipeline, traffic
-from trueward.agents.fraud.admin.changes import (
-    EraseHistory,
-)
+from trueward.agents.fraud.admin.erasure import EraseHistory
 from trueward.agents.fraud.features import entity_table
 from trueward.agents.fraud.store.packing import unpack
 from trueward.agents.fraud.store.transaction_store import RECORDS

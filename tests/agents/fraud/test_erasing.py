@@ -2,7 +2,7 @@ import pytest
 
 from tests.pipeline import Pipeline
 from tests.sharded import Workers
-from trueward.agents.fraud.admin.changes import Entity, EraseEntity
+from trueward.agents.fraud.admin.erasure import Entity, EraseEntity
 from trueward.streams.durations import DAY
 
 SENT = {"id": "a", "card": "c", "amount": 1}

@@ -5,8 +5,8 @@ import pytest
 
 from tests.pipeline import START, encode
 from tests.sharded import Workers
-from trueward.agents.fraud.admin.changes import EraseEntity
 from trueward.agents.fraud.admin.entity import GetEntity
+from trueward.agents.fraud.admin.erasure import EraseEntity
 from trueward.agents.fraud.admin.inspection import explain_all
 from trueward.agents.fraud.features import entity_table, journal
 from trueward.agents.fraud.features.windows import SNAPSHOTS

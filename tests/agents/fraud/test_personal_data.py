@@ -9,7 +9,8 @@ import pytest
 
 from tests.pipeline import START, Pipeline, encode
 from trueward import FraudModel
-from trueward.agents.fraud.admin.changes import EraseEntity, RemoveFromList, SetPolicy
+from trueward.agents.fraud.admin.changes import RemoveFromList, SetPolicy
+from trueward.agents.fraud.admin.erasure import EraseEntity
 from trueward.agents.fraud.features import transactions
 from trueward.agents.fraud.features.former_histories import joining
 from trueward.agents.fraud.features.transactions import TransactionReader

@@ -6,11 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.pipeline import Pipeline, traffic
-from trueward.agents.fraud.admin.changes import (
-    Entity,
-    EraseEntity,
-    SetPolicy,
-)
+from trueward.agents.fraud.admin.changes import SetPolicy
+from trueward.agents.fraud.admin.erasure import Entity, EraseEntity
 from trueward.agents.fraud.admin.transactions import ListLetThrough, ListReviews
 from trueward.agents.fraud.processor import FraudProcessor
 from trueward.agents.fraud.store import review_queue

@@ -9,7 +9,7 @@ import pytest
 
 from tests.pipeline import Pipeline, encode
 from trueward.agents.alarms.monitor import recent_alarms
-from trueward.agents.fraud.admin.changes import Entity, EraseEntity
+from trueward.agents.fraud.admin.erasure import Entity, EraseEntity
 from trueward.agents.fraud.admin.gaming import gamed_fields
 from trueward.agents.fraud.learning.offline import OfflineModel
 from trueward.agents.fraud.probing import linking

@@ -7,8 +7,9 @@ import pytest
 
 from tests.pipeline import traffic
 from tests.sharded import Workers
-from trueward.agents.fraud.admin.changes import AddToList, EraseEntity, SetPolicy
+from trueward.agents.fraud.admin.changes import AddToList, SetPolicy
 from trueward.agents.fraud.admin.entity import GetEntity
+from trueward.agents.fraud.admin.erasure import EraseEntity
 from trueward.agents.fraud.admin.queries import GetActivity, GetModel
 from trueward.agents.fraud.admin.rule_results import GetRuleResults
 from trueward.agents.fraud.admin.transactions import GetDecision, ListReviews

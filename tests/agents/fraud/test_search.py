@@ -7,8 +7,9 @@ import pytest
 
 from tests.pipeline import START
 from tests.sharded import Workers
-from trueward.agents.fraud.admin.changes import AddToList, EraseEntity, SetPolicy
+from trueward.agents.fraud.admin.changes import AddToList, SetPolicy
 from trueward.agents.fraud.admin.entity import GetEntity, GetHandle
+from trueward.agents.fraud.admin.erasure import EraseEntity
 from trueward.agents.fraud.admin.transactions import SearchTransactions
 from trueward.agents.fraud.search import indexer, searching, segments
 

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.memory import PARTS, STORED
 from benchmarks.payments import payments
 from tests.pipeline import Pipeline
-from trueward.agents.fraud.admin.changes import EraseEntity
+from trueward.agents.fraud.admin.erasure import EraseEntity
 from trueward.agents.fraud.features.encoding import FieldReaders, RowEncoder
 from trueward.agents.fraud.store.layouts import LAYOUTS
 from trueward.agents.fraud.store.records import HEADER, SCORED, Records, as_kept

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.pipeline import START, Pipeline, encode
-from trueward.agents.fraud.admin.changes import EraseEntity
+from trueward.agents.fraud.admin.erasure import EraseEntity
 from trueward.agents.fraud.features import names, windows
 from trueward.agents.fraud.learning.seeding import entity_seeds
 from trueward.agents.fraud.processor import FraudProcessor

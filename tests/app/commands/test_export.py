@@ -10,7 +10,7 @@ import pytest
 from benchmarks.payments import payments
 from tests.pipeline import START, Pipeline
 from tests.services import Service, trueward
-from trueward.agents.fraud.admin.changes import EraseEntity
+from trueward.agents.fraud.admin.erasure import EraseEntity
 from trueward.agents.fraud.admin.export import ExportTransactions
 from trueward.agents.fraud.admin.traffic_table import DETAILS, FIRST, rank
 from trueward.agents.fraud.store import transaction_store

@@ -1,6 +1,6 @@
 from tests.services import Service
 from trueward import settings
-from trueward.agents.fraud.admin.changes import EraseEntity
+from trueward.agents.fraud.admin.erasure import EraseEntity
 from trueward.service.connection import connect
 
 SETTINGS = {"fraud__entities": '["card"]', "entity_key": "sixteen characters"}
