@@ -1,1 +1,1 @@
-"""The fraud pipeline's admin interface: `queries` read it, and `changes` change it."""
+"""The fraud pipeline's admin interface: `queries` read it, and `changes` and `erasure` write."""
